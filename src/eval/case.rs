@@ -91,15 +91,29 @@ impl Suite {
 
 impl Case {
     /// A digest of all that a reviewer sees. Labels are left out, so mending one costs no new review.
+    ///
+    /// Journals store it, so the text that is hashed must not change.
     pub fn key(&self) -> String {
         let code = match &self.code {
             Code::Files { base, head } => format!("{base:?}{head:?}"),
             Code::Commits {
                 target, base, head, ..
-            } => format!("{target}{base:?}{head}"),
+            } => match base {
+                Some(base) => format!("{target}Some(Sha(\"{base}\")){head}"),
+                None => format!("{target}None{head}"),
+            },
             Code::Gone(_) => String::new(),
         };
-        digest([&self.name, &format!("{:?}", self.details), &code])
+        let details = &self.details;
+        let details = format!(
+            "Details {{ title: {:?}, description: {:?}, author: {:?}, source_branch: {:?}, target_branch: {:?} }}",
+            details.title,
+            details.description,
+            details.author,
+            details.source_branch,
+            details.target_branch
+        );
+        digest([&self.name, &details, &code])
     }
 
     /// The inner error says why the commits are gone.
@@ -151,4 +165,29 @@ impl Case {
 /// The server answers, and no longer has a commit.
 pub fn is_gone(error: &anyhow::Error) -> bool {
     error.is::<Absent>() && !SetupError::caused(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_key_is_the_one_that_journals_hold() {
+        let case = Case {
+            name: "name".to_owned(),
+            group: String::new(),
+            clean: false,
+            labels: Vec::new(),
+            kinds: Vec::new(),
+            details: Details {
+                title: "A title".to_owned(),
+                ..Details::default()
+            },
+            code: Code::Files {
+                base: Snapshot::new(),
+                head: Snapshot::from([("a".to_owned(), "b\n".to_owned())]),
+            },
+        };
+        assert_eq!(case.key(), "d8b87747d2fcd431");
+    }
 }

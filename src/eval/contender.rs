@@ -1,7 +1,7 @@
 //! A configuration under test.
 
 use crate::config::{Config, Layers, builtin_reviewers};
-use crate::domain::{BASELINE, Class, GENERAL, SetupError, digest};
+use crate::domain::{BASELINE, Class, GENERAL, Reviewer, SetupError, Tier, digest};
 use crate::prompt;
 
 pub struct Contender {
@@ -12,6 +12,31 @@ pub struct Contender {
     pub naive: bool,
     /// A digest of the settings, the prompts and the version. A review is reused only under the same one.
     pub key: String,
+}
+
+/// Journals store a digest of this text, so its form must not change.
+fn key_text(reviewer: &Reviewer) -> String {
+    let class = match reviewer.class {
+        Class::Top => "Top",
+        Class::Standard => "Standard",
+        Class::Light => "Light",
+    };
+    let tiers: Vec<&str> = (reviewer.tiers.iter())
+        .map(|tier| match tier {
+            Tier::Trivial => "Trivial",
+            Tier::Lite => "Lite",
+            Tier::Full => "Full",
+        })
+        .collect();
+    format!(
+        "Reviewer {{ name: {:?}, description: {:?}, class: {class}, tiers: [{}], paths: {:?}, timeout_factor: {:?}, prompt: {:?} }}",
+        reviewer.name,
+        reviewer.description,
+        tiers.join(", "),
+        reviewer.paths,
+        reviewer.timeout_factor,
+        reviewer.prompt
+    )
 }
 
 impl Contender {
@@ -37,7 +62,10 @@ impl Contender {
             .collect();
         let roles = match naive {
             true => prompt::BASELINE.to_owned(),
-            false => format!("{}{:?}", prompt::COORDINATOR, builtin_reviewers()),
+            false => {
+                let reviewers: Vec<String> = builtin_reviewers().iter().map(key_text).collect();
+                format!("{}[{}]", prompt::COORDINATOR, reviewers.join(", "))
+            }
         };
         let key = digest([
             env!("CARGO_PKG_VERSION"),
@@ -52,5 +80,24 @@ impl Contender {
             naive,
             key,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reviewer_is_hashed_as_journals_hold_it() {
+        let reviewer = Reviewer {
+            name: "sql".to_owned(),
+            description: "Queries".to_owned(),
+            class: Class::Light,
+            tiers: vec![Tier::Lite, Tier::Full],
+            paths: vec!["db/**".to_owned()],
+            timeout_factor: 1.0,
+            prompt: "Read.\n".to_owned(),
+        };
+        assert_eq!(digest([key_text(&reviewer)]), "b46b6700460758be");
     }
 }

@@ -37,6 +37,21 @@ fn state_of(passes: bool) -> StatusState {
     }
 }
 
+/// Summaries store this digest, so the text that is hashed must not change.
+fn status_key(commit: &Sha, pipeline: Option<u64>, status: &CommitStatus) -> String {
+    let state = match status.state {
+        StatusState::Running => "Running",
+        StatusState::Success => "Success",
+        StatusState::Failed => "Failed",
+        StatusState::Canceled => "Canceled",
+    };
+    let said = format!(
+        "{pipeline:?} CommitStatus {{ state: {state}, description: {:?} }}",
+        status.description
+    );
+    digest([commit.as_str(), &said])
+}
+
 fn unset(error: &anyhow::Error) -> String {
     format!("The commit status was not set, so it does not gate this merge: {error:#}")
 }
@@ -124,8 +139,7 @@ impl<'a> Gate<'a> {
         let running = self.announced.take_if(|earlier| *earlier == place);
         // A pipeline that our own status made is no news.
         let pipeline = place.pipeline.filter(|_| place.has_jobs);
-        let said = format!("{pipeline:?} {status:?}");
-        let key = digest([place.sha.as_str(), &said]);
+        let key = status_key(&place.sha, pipeline, status);
         let standing = running.is_none()
             && match self.api.status_at(&place).await {
                 Ok(last) => last.as_ref() == Some(status),
@@ -174,4 +188,16 @@ pub async fn hold(run: &Run, api: MergeRequestApi, outcome: &Outcome) {
             "Not reviewed: the run failed. Add any comment to try again.",
         )
         .await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_is_hashed_as_summaries_hold_it() {
+        let commit = Sha::parse(&"a".repeat(40)).unwrap();
+        let status = CommitStatus::new(StatusState::Success, "Approved");
+        assert_eq!(status_key(&commit, Some(7), &status), "74bebee50dffa696");
+    }
 }
