@@ -1,43 +1,21 @@
 //! Tribunal reviews GitLab merge requests. It is a program: this library is only its entry point.
 
-mod atomic;
-mod backstage;
-mod ci_file;
+mod agent;
 mod cli;
+mod commands;
 mod config;
-mod diff;
-mod doctor;
+mod decide;
 mod domain;
-mod eval;
-mod evidence;
-mod gateway;
+mod forge;
 mod git;
-mod gitlab;
-mod history;
-mod init;
-mod learn;
-mod library;
-mod marker;
-mod net;
-mod opencode;
-mod page;
-mod panel;
-mod pipeline;
-mod plugins;
-mod prompt;
-mod publish;
-mod reconcile;
-mod render;
+mod io;
 mod report;
+mod review;
 #[cfg(test)]
 #[path = "../tests/rig/mod.rs"]
 mod rig;
-mod runner;
 mod sanitize;
-mod scanners;
-mod stats;
-mod tools;
-mod triage;
+mod view;
 
 /// Runs the `tribunal` command with this process's arguments and environment.
 pub fn main() -> std::process::ExitCode {

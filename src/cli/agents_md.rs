@@ -6,9 +6,10 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use super::context::{Context, checkout_root, print};
-use crate::atomic::{self, Existing};
+use crate::commands::draft;
 use crate::domain::{SetupError, counted};
-use crate::{pipeline, render};
+use crate::io::atomic::{self, Existing};
+use crate::view::render;
 
 const NAME: &str = "AGENTS.md";
 
@@ -49,7 +50,7 @@ pub async fn run(context: &Context, Command::Draft { force, stdout }: Command) -
     })?;
     let path = (!stdout).then(|| destination(&root, force)).transpose()?;
     let run = context.run().await?;
-    let draft = pipeline::draft(&run, &root).await?;
+    let draft = draft::draft(&run, &root).await?;
     context.log.finish();
     let Some(path) = path else {
         print(&draft.text);

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::context::{Context, checkout_root, print};
 use crate::config::{self, Origin, Source};
 use crate::domain::{SetupError, clean_text};
-use crate::pipeline::REPOSITORY_CONFIG;
 use crate::report;
+use crate::review::REPOSITORY_CONFIG;
 use crate::sanitize::one_line;
 
 /// Origins line up, unless one long value would push them all off the screen.

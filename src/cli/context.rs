@@ -14,10 +14,10 @@ use tokio_util::sync::CancellationToken;
 use super::{Global, parse_mode};
 use crate::config::{self, Config, Environment, Layers, Overrides, Source};
 use crate::domain::{SetupError, clean_text};
-use crate::gitlab::{GitLab, Instance};
-use crate::net;
-use crate::pipeline::Run;
+use crate::forge::gitlab::{GitLab, Instance};
+use crate::io::net;
 use crate::report::Log;
+use crate::review::Run;
 use crate::sanitize::Redactor;
 
 const MAX_CONFIG_BYTES: usize = 1 << 20;

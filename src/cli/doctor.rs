@@ -4,8 +4,8 @@ use anyhow::Result;
 use clap::Args;
 
 use super::context::{Context, print};
+use crate::commands::doctor::{self, Question};
 use crate::config::{self, Config};
-use crate::doctor::{self, Question};
 use crate::sanitize::Redactor;
 
 #[derive(Args)]

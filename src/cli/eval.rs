@@ -7,11 +7,12 @@ use clap::{Args, ValueEnum, value_parser};
 
 use super::context::{Context, print};
 use super::path_from;
+use crate::commands::eval::{self, Contender, Evaluation, Gates, Journal, Judge, Results};
 use crate::config;
 use crate::domain::{BASELINE, SetupError};
-use crate::eval::{self, Contender, Evaluation, Gates, Journal, Judge, Results};
-use crate::pipeline::Run;
-use crate::{net, report};
+use crate::io::net;
+use crate::report;
+use crate::review::Run;
 
 pub const EXIT_CODES: &str = "Exit codes: 0 measured, 1 a gate failed, 2 wrong call or set-up, 3 some reviews did not finish.";
 

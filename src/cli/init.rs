@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::context::{Context, print};
-use crate::init::{self, Options};
+use crate::commands::init::{self, Options};
 
 #[derive(Args)]
 pub struct Arguments {

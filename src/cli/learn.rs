@@ -5,10 +5,10 @@ use clap::Args;
 
 use super::context::{Context, checkout_root, print};
 use super::since;
+use crate::commands::learn::{Learner, Proposal, Revised};
 use crate::config::MEMORY_FILE;
 use crate::domain::{SetupError, Time};
-use crate::gitlab::ProjectRef;
-use crate::learn::{Learner, Proposal, Revised};
+use crate::forge::gitlab::ProjectRef;
 use crate::sanitize::one_line;
 
 #[derive(Args)]

@@ -6,8 +6,9 @@ use clap::{Args, ValueEnum};
 use super::context::{Context, print};
 use super::target::{TargetArguments, Writing};
 use crate::domain::{Estimate, Outcome};
-use crate::pipeline::{self, Run};
-use crate::{render, report};
+use crate::report;
+use crate::review::{self, Run};
+use crate::view::render;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -35,7 +36,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         .resolve(context, &run, Writing::Never)
         .await?
     {
-        Ok(target) => pipeline::plan(&run, target, &mut outcome).await?,
+        Ok(target) => review::plan(&run, target, &mut outcome).await?,
         Err(reason) => {
             outcome.skipped = Some(reason.to_owned());
             Estimate::default()
@@ -47,7 +48,10 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
             .redactor
             .redact(&render::plan_text(&outcome, &estimate))
             .into_owned(),
-        Format::Json => report::pretty(&report::plan_json(&outcome, &estimate), &run.redactor),
+        Format::Json => report::pretty(
+            &crate::view::report::plan_json(&outcome, &estimate),
+            &run.redactor,
+        ),
     });
     Ok(0)
 }

@@ -11,10 +11,11 @@ use super::context::{Context, print};
 use super::path_from;
 use super::target::{TargetArguments, Writing};
 use crate::domain::{Outcome, Recorded, RunEvent};
-use crate::pipeline::{self, Run, Target};
+use crate::report;
 use crate::report::Telemetry;
+use crate::review::{self, Run, Target};
 use crate::sanitize::Redactor;
-use crate::{render, report};
+use crate::view::render;
 
 /// After a signal, the time in which what has been done may still be posted.
 const LAST_WORDS: Duration = Duration::from_millis(2500);
@@ -85,7 +86,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         let resolved = target.resolve(context, &run, writing).await;
         telemetry = Some(start_telemetry(&run, resolved.iter().flatten().next()));
         match resolved? {
-            Ok(target) => pipeline::review(&run, target, &mut outcome).await?,
+            Ok(target) => review::review(&run, target, &mut outcome).await?,
             Err(reason) => outcome.skipped = Some(reason.to_owned()),
         }
         anyhow::Ok(())
@@ -121,8 +122,8 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         Format::Text => redactor
             .redact(&render::review_text(&outcome, colour))
             .into_owned(),
-        Format::Json => report::pretty(&report::report_json(&outcome), &redactor),
-        Format::Sarif => report::pretty(&report::sarif(&outcome), &redactor),
+        Format::Json => report::pretty(&crate::view::report::report_json(&outcome), &redactor),
+        Format::Sarif => report::pretty(&crate::view::report::sarif(&outcome), &redactor),
     });
     if let Some(Err(error)) = out.map(|out| report::save(&out, &outcome, &history, &redactor)) {
         context.log.error(&format!("{error:#}"));

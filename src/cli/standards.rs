@@ -6,8 +6,8 @@ use clap::Subcommand;
 use super::context::{Context, checkout_root, print};
 use crate::config::Source;
 use crate::domain::{Rule, SetupError, counted};
-use crate::library::{self, Library, REPOSITORY_STANDARDS};
-use crate::pipeline::Run;
+use crate::review::Run;
+use crate::review::plugins::standards::sources::{self, Library, REPOSITORY_STANDARDS};
 use crate::sanitize::one_line;
 
 #[derive(Subcommand)]
@@ -52,7 +52,7 @@ pub async fn run(context: &Context, Command::Check { places }: Command) -> Resul
     for places in layers {
         let mut files: Vec<Source> = Vec::new();
         for place in places {
-            match library::read(&place, &run.http, &run.env).await {
+            match sources::read(&place, &run.http, &run.env).await {
                 Ok(found) => files.extend(found),
                 Err(error) => problems.push(format!("{error:#}")),
             }

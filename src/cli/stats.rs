@@ -5,9 +5,9 @@ use chrono::{SubsecRound, TimeDelta, Utc};
 use clap::{Args, ValueEnum};
 
 use super::context::{Context, print};
+use crate::commands::scan::Scan;
+use crate::commands::stats::{self, Tally};
 use crate::domain::Time;
-use crate::history::Scan;
-use crate::stats::{self, Tally};
 
 /// A merge request's time of update can lag behind its notes, and GitLab's clock is not the runner's.
 const CLOCK_SLACK: TimeDelta = TimeDelta::hours(1);

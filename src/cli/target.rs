@@ -7,9 +7,9 @@ use clap::Args;
 
 use super::context::Context;
 use crate::domain::SetupError;
-use crate::gitlab::{Event, Instance, Job, ProjectRef};
-use crate::net;
-use crate::pipeline::{Origin, Request, Run, Target};
+use crate::forge::gitlab::{Event, Instance, Job, ProjectRef};
+use crate::io::net;
+use crate::review::{Origin, Request, Run, Target};
 
 /// GitLab's own limit on a webhook's payload.
 const MAX_EVENT_BYTES: usize = 25 << 20;

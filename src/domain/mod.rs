@@ -2,6 +2,7 @@
 
 mod agent;
 mod change;
+pub mod diff;
 mod digest;
 mod error;
 mod event;
@@ -9,6 +10,7 @@ mod finding;
 mod globs;
 mod memory;
 mod merge_request;
+pub mod names;
 mod outcome;
 mod path;
 mod reviewer;

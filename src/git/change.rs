@@ -9,9 +9,9 @@ use super::content::{MAX_FILE_BYTES, SNIFF_BYTES, decode, reads_as_text};
 use super::process::Output;
 use super::tree::{MAX_PATH_BYTES, blob_kind, path_text};
 use super::{Repository, lock};
-use crate::diff::HunkParser;
+use crate::domain::diff::HunkParser;
+use crate::domain::names::is_noise_by_name;
 use crate::domain::{Blob, BlobKind, Change, ChangedFile, Content, Sha};
-use crate::triage::is_noise_by_name;
 
 /// Files a change, not counting lock files, vendored trees and the like.
 const MAX_FILES: usize = 20_000;

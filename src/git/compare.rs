@@ -8,8 +8,8 @@ use tempfile::TempDir;
 use super::Repository;
 use super::change::{DIFF_OPTIONS, MAX_LINE_BYTES};
 use super::process::Failed;
-use crate::diff::HunkParser;
 use crate::domain::Hunk;
+use crate::domain::diff::HunkParser;
 
 pub(super) struct Comparison<'a> {
     repository: &'a Repository,

@@ -11,9 +11,9 @@ use anyhow::Result;
 use super::Repository;
 use super::compare::Comparison;
 use super::content::MAX_FILE_BYTES;
-use crate::diff::replay;
+use crate::domain::diff::replay;
+use crate::domain::names::is_noise_by_name;
 use crate::domain::{Change, ChangedFile, Content, Hunk, Sha};
-use crate::triage::is_noise_by_name;
 
 /// A file as it was reviewed, and as it is now.
 struct Versions<'a> {

@@ -12,7 +12,7 @@ use super::process::Git;
 use super::store::Store;
 use crate::config::Environment;
 use crate::domain::{SetupError, clean_text};
-use crate::net;
+use crate::io::net;
 
 /// Where Debian and Alpine, Red Hat, SUSE and macOS keep their authorities.
 const SYSTEM_BUNDLES: [&str; 4] = [

@@ -8,13 +8,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::findings::code_quality;
-use super::html::html;
-use super::metrics::metrics;
-use super::report_json;
-use crate::diff;
+use crate::domain::diff;
 use crate::domain::{ChangedFile, Outcome, Recorded, SetupError, digest};
 use crate::sanitize::Redactor;
+use crate::view::report::{code_quality, html, metrics, report_json};
 
 const REPORT: &str = "report.json";
 const CODE_QUALITY: &str = "gl-code-quality-report.json";

@@ -12,8 +12,8 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::Environment;
 use crate::domain::{Events, Recorded, RunEvent, counted};
-use crate::render;
 use crate::sanitize::{Redactor, one_line, terminal};
+use crate::view::render;
 
 #[derive(Default)]
 struct Display {

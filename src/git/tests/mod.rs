@@ -175,7 +175,7 @@ impl Project {
 fn shown(files: &[std::sync::Arc<crate::domain::ChangedFile>]) -> String {
     files
         .iter()
-        .map(|file| crate::diff::numbered(file))
+        .map(|file| crate::domain::diff::numbered(file))
         .collect()
 }
 

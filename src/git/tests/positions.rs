@@ -1,7 +1,7 @@
 //! Random edits, checked against the diff that git unfolds.
 
 use super::*;
-use crate::diff::{address, numbered, numbered_len, split, unified, widen};
+use crate::domain::diff::{address, numbered, numbered_len, split, unified, widen};
 use crate::domain::{LineKind, LinePair, Side};
 
 const FILES: usize = 120;

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::otlp::{self, Span, TraceContext};
 use crate::config::Environment;
-use crate::net;
+use crate::io::net;
 
 const TRACES_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";
 

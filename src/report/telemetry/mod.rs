@@ -19,7 +19,7 @@ use self::events::Identity;
 use self::exporter::Exporter;
 use crate::config::{Config, Environment};
 use crate::domain::{Events, Outcome, Recorded};
-use crate::net;
+use crate::io::net;
 
 /// All that a job ever waits for telemetry.
 const PATIENCE: Duration = Duration::from_millis(1800);

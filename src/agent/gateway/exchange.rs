@@ -1,0 +1,287 @@
+//! One request to a provider, read to its end. The whole answer is kept until then, so that a cut or
+//! stalled stream can be tried again without OpenCode having seen any of it.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, RequestBuilder, Response};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::Attribution;
+use super::fault::{Cause, Fault};
+use super::sse::Splitter;
+use super::wire::{self, Answer, Ending, Progress, Reader, Request};
+use crate::config::Protocol;
+use crate::io::net;
+
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+/// Its cache belongs to one instance, which `x-session-affinity` selects.
+const PROVIDER_WITH_AFFINITY: &str = "workers-ai";
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// A stream may wrap every token in an event of its own.
+const ANSWER_BYTES_A_TOKEN: usize = 512;
+const ANSWER_BYTES_BESIDES: usize = 4 << 20;
+/// How long to wait for the end of a finished stream, which lets the connection be used again.
+const LINGER: Duration = Duration::from_millis(50);
+
+pub struct Exchange {
+    request: RequestBuilder,
+    protocol: Protocol,
+    max_bytes: usize,
+}
+
+impl Exchange {
+    pub fn new(
+        http: &Client,
+        request: &Request,
+        agent: &str,
+        attribution: &Attribution,
+    ) -> Result<Self, Fault> {
+        let provider = &request.model.provider;
+        let url = format!("{}{}", provider.base_url, wire::route(provider.protocol));
+        let mut body = request.body().to_string();
+        body.shrink_to_fit();
+        Ok(Self {
+            request: http
+                .post(url)
+                .headers(headers(request, agent, attribution)?)
+                .body(body),
+            protocol: provider.protocol,
+            max_bytes: (request.max_output as usize)
+                .saturating_mul(ANSWER_BYTES_A_TOKEN)
+                .saturating_add(ANSWER_BYTES_BESIDES),
+        })
+    }
+
+    /// `observe` hears of every change in the answer's progress, however it ends.
+    pub async fn run(
+        self,
+        stall: Duration,
+        observe: &mut (dyn FnMut(&Progress) + Send),
+    ) -> Result<Answer, Fault> {
+        let unbilled = Progress {
+            unbilled: true,
+            ..Progress::default()
+        };
+        let response = match timeout(stall, self.request.send()).await {
+            Err(_) => return Err(stalled(stall)),
+            Ok(Err(error)) if error.is_connect() || error.is_builder() => {
+                observe(&unbilled);
+                return Err(Fault::new(Cause::Unreachable, net::describe(error)));
+            }
+            Ok(Err(error)) => return Err(Fault::new(Cause::Cut, net::describe(error))),
+            Ok(Ok(response)) => response,
+        };
+        if !response.status().is_success() {
+            observe(&unbilled);
+            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            let body = timeout(stall, net::bounded_body(response, MAX_ERROR_BYTES)).await;
+            return Err(Fault::of_response(
+                status,
+                &headers,
+                &body.ok().and_then(Result::ok).unwrap_or_default(),
+            ));
+        }
+        let mut reception = Reception {
+            reader: wire::reader(self.protocol),
+            body: Body::Unknown,
+            progress: Progress::default(),
+            observe,
+        };
+        reception.receive(response, stall, self.max_bytes).await?;
+        match reception.progress.ending {
+            Some(Ending::Refused) => Err(Fault::new(Cause::Refusal, "")),
+            Some(Ending::ContextFull) => Err(Fault::new(Cause::Overflow, "")),
+            ending => Ok(reception.reader.answer(ending == Some(Ending::OutputLimit))),
+        }
+    }
+}
+
+fn headers(request: &Request, agent: &str, attribution: &Attribution) -> Result<HeaderMap, Fault> {
+    let provider = &request.model.provider;
+    let mut headers = HeaderMap::new();
+    let mut set = |name: &str, value: &str, is_secret: bool| {
+        let unfit = || {
+            Fault::new(
+                Cause::KeyRefused,
+                format!("the header {name} has a character that HTTP does not allow"),
+            )
+        };
+        let mut value = HeaderValue::from_str(value).map_err(|_| unfit())?;
+        value.set_sensitive(is_secret);
+        headers.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
+        Ok::<(), Fault>(())
+    };
+    set("content-type", "application/json", false)?;
+    set(
+        "x-tribunal-agent",
+        &utf8_percent_encode(agent, CONTROLS).to_string(),
+        false,
+    )?;
+    if provider.protocol == Protocol::Anthropic {
+        set("anthropic-version", ANTHROPIC_VERSION, false)?;
+    }
+    if let Some(key) = request
+        .cache_key
+        .filter(|_| provider.name == PROVIDER_WITH_AFFINITY)
+    {
+        set("x-session-affinity", key, false)?;
+    }
+    if let Some(name) = &provider.attribution_header {
+        let who =
+            json!({"project": attribution.project, "author": attribution.author, "agent": agent});
+        set(name, &ascii_json(&who), false)?;
+    }
+    for credential in &provider.credentials {
+        set(&credential.header, credential.value.expose_secret(), true)?;
+    }
+    Ok(headers)
+}
+
+fn ascii_json(value: &Value) -> String {
+    let mut text = String::new();
+    for unit in value.to_string().encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ b' '..=b'~') => text.push(char::from(byte)),
+            _ => _ = write!(text, "\\u{unit:04x}"),
+        }
+    }
+    text
+}
+
+fn stalled(stall: Duration) -> Fault {
+    Fault::new(
+        Cause::Stalled,
+        format!("no byte for {}", humantime::format_duration(stall)),
+    )
+}
+
+struct Reception<'a> {
+    reader: Box<dyn Reader>,
+    body: Body,
+    progress: Progress,
+    observe: &'a mut (dyn FnMut(&Progress) + Send),
+}
+
+/// Told from the first byte, since servers mislabel their content.
+enum Body {
+    Unknown,
+    Events(Splitter),
+    Whole(Vec<u8>),
+}
+
+impl Reception<'_> {
+    async fn receive(
+        &mut self,
+        mut response: Response,
+        stall: Duration,
+        max_bytes: usize,
+    ) -> Result<(), Fault> {
+        let mut received = 0;
+        while !self.progress.closed {
+            let chunk = match timeout(stall, response.chunk()).await {
+                Ok(Ok(Some(chunk))) => chunk,
+                Ok(Ok(None)) => return self.end(),
+                // Only the usage or the last event is missing.
+                _ if self.progress.ending.is_some() => return Ok(()),
+                Ok(Err(error)) => return Err(Fault::new(Cause::Cut, net::describe(error))),
+                Err(_) => return Err(stalled(stall)),
+            };
+            received += chunk.len();
+            if received > max_bytes {
+                return Err(Fault::new(
+                    Cause::Malformed,
+                    format!("it is larger than the limit of {max_bytes} bytes"),
+                ));
+            }
+            self.take(&chunk)?;
+        }
+        _ = timeout(LINGER, response.chunk()).await;
+        Ok(())
+    }
+
+    fn take(&mut self, chunk: &[u8]) -> Result<(), Fault> {
+        if let (Body::Unknown, Some(first)) = (&self.body, chunk.trim_ascii_start().first()) {
+            self.body = match first {
+                b'{' | b'<' => Body::Whole(Vec::new()),
+                _ => Body::Events(Splitter::default()),
+            };
+        }
+        match &mut self.body {
+            Body::Unknown => {}
+            Body::Whole(bytes) => bytes.extend_from_slice(chunk),
+            Body::Events(splitter) => {
+                for data in splitter.feed(chunk) {
+                    self.event(&data)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, data: &[u8]) -> Result<(), Fault> {
+        if data == b"[DONE]" {
+            self.progress.closed = self.progress.begun;
+            return Ok(());
+        }
+        match serde_json::from_slice(data) {
+            Ok(event) => self.read(|reader, progress| reader.event(&event, progress)),
+            // Skipping it could lose part of a tool call and leave the rest looking whole.
+            Err(_) if data.starts_with(b"{") => {
+                Err(Fault::new(Cause::Malformed, "an event is not JSON"))
+            }
+            Err(_) => Ok(()),
+        }
+    }
+
+    fn end(&mut self) -> Result<(), Fault> {
+        let mut unfinished = Fault::new(Cause::Cut, "the answer ended early");
+        match std::mem::replace(&mut self.body, Body::Unknown) {
+            Body::Unknown => {}
+            Body::Events(mut splitter) => {
+                for data in splitter.finish() {
+                    match self.event(&data) {
+                        Err(fault) if fault.cause == Cause::Malformed => {}
+                        outcome => outcome?,
+                    }
+                }
+            }
+            Body::Whole(bytes) => match serde_json::from_slice(&bytes) {
+                Err(error) if error.is_eof() => {}
+                body => {
+                    unfinished = Fault::new(
+                        Cause::Malformed,
+                        "check the provider's protocol and base_url",
+                    );
+                    self.read(|reader, progress| {
+                        reader.whole(&body.unwrap_or_default(), progress)
+                    })?;
+                }
+            },
+        }
+        if self.progress.closed || self.progress.ending.is_some() {
+            Ok(())
+        } else {
+            Err(unfinished)
+        }
+    }
+
+    fn read(
+        &mut self,
+        step: impl FnOnce(&mut dyn Reader, &mut Progress) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let before = self.progress;
+        let outcome = step(self.reader.as_mut(), &mut self.progress);
+        // An error in place of an answer is an HTTP error in all but its status.
+        self.progress.unbilled =
+            outcome.is_err() && !self.progress.begun && self.progress.prompt.is_none();
+        if self.progress != before {
+            (self.observe)(&self.progress);
+        }
+        outcome
+    }
+}

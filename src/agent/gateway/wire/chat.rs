@@ -1,0 +1,264 @@
+//! OpenAI's Chat Completions protocol, as compatible servers speak it.
+
+use serde_json::{Value, json};
+
+use super::{
+    Answer, Ending, Progress, Reader, Request, ToolUse, arguments_text, call_id, count, extend,
+    list, mark, text,
+};
+use crate::agent::gateway::conversation::Entry;
+use crate::agent::gateway::fault::{Cause, Fault};
+
+/// Servers that send reasoning in these fields need it back between tool calls.
+const REASONING_TEXT: &str = "reasoning_content";
+const REASONING_DETAILS: &str = "reasoning_details";
+
+pub fn write(request: &Request, body: &mut Value) {
+    let conversation = request.conversation;
+    body[request.model.max_tokens_field.as_str()] = json!(request.max_output);
+    if body.get("stream_options").is_none() {
+        body["stream_options"] = json!({"include_usage": true});
+    }
+    if !conversation.tools.is_empty() {
+        let functions = conversation.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema}));
+        body["tools"] = functions
+            .map(|function| json!({"type": "function", "function": function}))
+            .collect();
+    }
+    let mut messages = Vec::new();
+    if !conversation.system.is_empty() {
+        messages.push(json!({"role": "system", "content": conversation.system}));
+    }
+    // Every server takes a string, and not every one a list of parts.
+    let opening = match conversation.shared.as_str() {
+        "" => json!(conversation.role),
+        _ => Value::Array(request.opening("text")),
+    };
+    messages.push(json!({"role": "user", "content": opening}));
+    for (index, entry) in conversation.entries.iter().enumerate() {
+        let content = |words: &str| {
+            if !request.marks_entry(index) {
+                return json!(words);
+            }
+            let mut part = json!({"type": "text", "text": words});
+            mark(&mut part);
+            json!([part])
+        };
+        match entry {
+            Entry::Answer { said, .. } if index < request.reasoning_from => {
+                messages.extend(said.iter().map(without_reasoning))
+            }
+            Entry::Answer { said, .. } => messages.extend_from_slice(said),
+            Entry::ToolResult { id, result } => {
+                messages.push(
+                    json!({"role": "tool", "tool_call_id": id, "content": content(&result.text)}),
+                );
+            }
+            Entry::Note(note) => messages.push(json!({"role": "user", "content": content(note)})),
+        }
+    }
+    body["messages"] = Value::Array(messages);
+}
+
+fn without_reasoning(message: &Value) -> Value {
+    let mut message = message.clone();
+    if let Some(fields) = message.as_object_mut() {
+        fields.retain(|name, _| name != REASONING_TEXT && name != REASONING_DETAILS);
+    }
+    message
+}
+
+#[derive(Default)]
+pub struct Message {
+    text: String,
+    reasoning: String,
+    details: Vec<Value>,
+    calls: Vec<Call>,
+    refused: bool,
+}
+
+#[derive(Default)]
+struct Call {
+    index: Option<u64>,
+    id: Value,
+    name: String,
+    arguments: String,
+    /// Where some servers sign the reasoning behind a call.
+    extra_content: Value,
+}
+
+impl Message {
+    fn add(&mut self, delta: &Value) {
+        self.text.push_str(text(&delta["content"]));
+        self.text.extend(
+            list(&delta["content"])
+                .iter()
+                .map(|part| text(&part["text"])),
+        );
+        self.reasoning.push_str(text(&delta[REASONING_TEXT]));
+        self.refused |= !text(&delta["refusal"]).is_empty();
+        list(&delta[REASONING_DETAILS])
+            .iter()
+            .for_each(|detail| self.add_detail(detail));
+        list(&delta["tool_calls"])
+            .iter()
+            .for_each(|call| self.add_call(call));
+    }
+
+    fn add_detail(&mut self, detail: &Value) {
+        let Some(fields) = detail.as_object() else {
+            return;
+        };
+        let continued = self.details.last_mut().filter(|last| {
+            let is_sealed = !text(&last["signature"]).is_empty() || !last["data"].is_null();
+            !is_sealed && last["type"] == detail["type"] && last["index"] == detail["index"]
+        });
+        let Some(last) = continued else {
+            return self.details.push(detail.clone());
+        };
+        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+            match name.as_str() {
+                "text" | "summary" => extend(last, name, text(value)),
+                _ => last[name] = value.clone(),
+            }
+        }
+    }
+
+    /// Some servers give no index, or the same one for every call, so a new id also starts a call.
+    fn add_call(&mut self, fragment: &Value) {
+        let (index, id, function) = (
+            fragment["index"].as_u64(),
+            &fragment["id"],
+            &fragment["function"],
+        );
+        let name = text(&function["name"]);
+        let known = self.calls.iter().rposition(|call| match (text(id), index) {
+            ("", None) => name.is_empty(),
+            ("", _) => call.index == index,
+            _ => call.index == index && (call.id == *id || name.is_empty()),
+        });
+        let position = known.unwrap_or_else(|| {
+            self.calls.push(Call {
+                index,
+                id: id.clone(),
+                ..Call::default()
+            });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[position];
+        if call.name.is_empty() {
+            name.clone_into(&mut call.name);
+        }
+        call.arguments
+            .push_str(&arguments_text(&function["arguments"]));
+        if let Some(extra) = fragment.get("extra_content") {
+            call.extra_content = extra.clone();
+        }
+    }
+}
+
+impl Reader for Message {
+    fn event(&mut self, event: &Value, progress: &mut Progress) -> Result<(), Fault> {
+        let choice = &event["choices"][0];
+        if let Some(error) = [&event["error"], &event["errors"][0], &choice["error"]]
+            .into_iter()
+            .find(|error| !error.is_null())
+        {
+            return Err(Fault::of_event(error));
+        }
+        progress.begun |= choice.is_object();
+        self.add(choice.get("delta").unwrap_or(&choice["message"]));
+        progress.ending = match text(&choice["finish_reason"]) {
+            "" => progress.ending,
+            "error" => {
+                return Err(Fault::new(
+                    Cause::ServerError,
+                    "the answer ended in an error",
+                ));
+            }
+            "content_filter" => Some(Ending::Refused),
+            _ if self.refused => Some(Ending::Refused),
+            "length" => Some(Ending::OutputLimit),
+            _ => Some(Ending::Finished),
+        };
+        let usage = event
+            .get("usage")
+            .filter(|usage| usage.is_object())
+            .unwrap_or(&choice["usage"]);
+        progress.count_inclusive(
+            &usage["prompt_tokens"],
+            &usage["prompt_tokens_details"],
+            &usage["completion_tokens"],
+        );
+        // Some providers bill reasoning as output, and count it only in the total.
+        if let (Some(output), Some(total), Some(prompt)) = (
+            &mut progress.output,
+            count(&usage["total_tokens"]),
+            count(&usage["prompt_tokens"]),
+        ) {
+            *output = total.saturating_sub(prompt).max(*output);
+        }
+        Ok(())
+    }
+
+    fn whole(&mut self, body: &Value, progress: &mut Progress) -> Result<(), Fault> {
+        self.event(body, progress)?;
+        progress.closed = progress.begun;
+        Ok(())
+    }
+
+    fn answer(self: Box<Self>, cut: bool) -> Answer {
+        let mut answer = Answer {
+            text: self.text,
+            cut,
+            ..Answer::default()
+        };
+        let mut calls_said = Vec::new();
+        for Call {
+            id,
+            name,
+            arguments,
+            extra_content,
+            ..
+        } in self.calls
+        {
+            let call = ToolUse {
+                id: call_id(&id),
+                name,
+                arguments,
+            };
+            if cut && call.is_half_written() {
+                break;
+            }
+            // Servers parse the arguments in the history, and refuse what is not JSON.
+            let arguments = if call.is_half_written() {
+                "{}"
+            } else {
+                &call.arguments
+            };
+            let mut said = json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}});
+            if !extra_content.is_null() {
+                said["extra_content"] = extra_content;
+            }
+            calls_said.push(said);
+            answer.calls.push(call);
+        }
+        if answer.text.trim().is_empty() && calls_said.is_empty() {
+            return answer;
+        }
+        let mut message = json!({"role": "assistant", "content": answer.text});
+        if !self.reasoning.is_empty() {
+            message[REASONING_TEXT] = Value::String(self.reasoning);
+        }
+        for (field, values) in [
+            (REASONING_DETAILS, self.details),
+            ("tool_calls", calls_said),
+        ] {
+            if !values.is_empty() {
+                message[field] = Value::Array(values);
+            }
+        }
+        answer.said.push(message);
+        answer
+    }
+}

@@ -1,0 +1,351 @@
+//! One agent from its admission to its outcome, over as many starts of OpenCode as it takes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Instant, sleep};
+
+use super::conversation::{Conversation, Record};
+use super::switchboard::{Connection, Line, LineState};
+use super::{AgentTask, Shared, cancelled, lock};
+use crate::agent::gateway::{Seat, TICKET_ARGUMENT, Terms};
+use crate::agent::opencode::{Event, EventKind, Journal};
+use crate::agent::tools::Toolset;
+use crate::domain::{AgentOutcome, Failure, FailureKind, RunEvent, digest};
+use crate::sanitize::{clip, one_line};
+
+/// After a session, an agent may lose this many processes of its own.
+const MAX_LOST_PROCESSES: u32 = 2;
+/// An OpenCode that was silent twice may be starved rather than hung, so its last start gets this long.
+const LAST_PATIENCE: Duration = Duration::from_secs(120);
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_REASON_CHARS: usize = 400;
+
+/// Dropped before its end, it reports itself as cancelled.
+pub(super) struct Agent<'a> {
+    shared: &'a Shared,
+    task: AgentTask,
+    label: String,
+    seat: Option<Seat>,
+    started: Option<Instant>,
+    concluded: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Venue {
+    Session,
+    Process,
+}
+
+/// How one start of OpenCode ended.
+enum Ending {
+    Submitted(Event),
+    Failed(Failure),
+    /// OpenCode let the agent down, as the clause says.
+    Lost(String),
+    /// The shared server did. With the clause, unless that has been said already.
+    ServerLost(Option<String>),
+}
+
+impl<'a> Agent<'a> {
+    pub fn new(shared: &'a Shared, task: AgentTask) -> Self {
+        Self {
+            label: shared.new_label(&task.name),
+            shared,
+            task,
+            seat: None,
+            started: None,
+            concluded: false,
+        }
+    }
+
+    pub async fn run(mut self) -> AgentOutcome {
+        let failure = match self.admit().await {
+            Ok((seat, slot)) => self.work(&seat, slot).await.err(),
+            Err(failure) => Some(failure),
+        };
+        self.conclude(failure)
+    }
+
+    /// The seat comes before the queue, so that the gateway knows who will read a cached prefix.
+    async fn admit(&mut self) -> Result<(Seat, Option<OwnedSemaphorePermit>), Failure> {
+        let (shared, task) = (self.shared, &self.task);
+        let is_coordinator = task.toolset == Toolset::Coordinator;
+        let shared_key = || digest([task.toolset.name(), &task.shared]);
+        let seat = shared.gateway.admit(Terms {
+            name: task.name.clone(),
+            label: self.label.clone(),
+            class: task.class,
+            submit_tool: task.toolset.submit_tool(),
+            max_turns: shared.max_turns,
+            timeout: task.timeout,
+            leaves_time: task.leaves_time,
+            may_use_held_back: is_coordinator,
+            shared_key: task.shared_with_others.then(shared_key),
+        })?;
+        self.seat = Some(seat.clone());
+        // A coordinator with a slot could wait for ever on the specialists that it spawns.
+        let queueing = async {
+            match is_coordinator {
+                true => None,
+                false => shared.slots.clone().acquire_owned().await.ok(),
+            }
+        };
+        let slot = tokio::select! {
+            biased;
+            failure = shared.halted() => return Err(failure),
+            failure = seat.failed() => return Err(failure),
+            slot = queueing => slot,
+        };
+        self.started = Some(Instant::now());
+        shared.events.emit(RunEvent::AgentStarted {
+            agent: self.label.clone(),
+            model: self.routed_model(),
+        });
+        Ok((seat, slot))
+    }
+
+    async fn work(&self, seat: &Seat, slot: Option<OwnedSemaphorePermit>) -> Result<(), Failure> {
+        let runtime = &self.shared.runtime;
+        let mut record = self.open_record();
+        let mut venue = match self.task.toolset {
+            Toolset::Specialist if runtime.has_server() => Venue::Session,
+            _ => Venue::Process,
+        };
+        let mut lost_processes = 0;
+        loop {
+            let mut conversation = None;
+            let patience = match lost_processes + 1 == MAX_LOST_PROCESSES {
+                true => LAST_PATIENCE,
+                false => self.shared.patience,
+            };
+            match self
+                .attempt(seat, venue, patience, &mut conversation, &mut record)
+                .await
+            {
+                Ending::Submitted(call) => {
+                    self.record_epilogue(conversation, record, call, slot);
+                    return Ok(());
+                }
+                Ending::Failed(failure) => return Err(failure),
+                Ending::ServerLost(how) => {
+                    if let Some(how) = how {
+                        self.shared.events.warn(format!(
+                            "OpenCode's server {}. Each agent goes on in a process of its own.",
+                            self.quotable(&how)
+                        ));
+                    }
+                    venue = Venue::Process;
+                }
+                Ending::Lost(how) => {
+                    let reason = format!("OpenCode {}", self.quotable(&how));
+                    lost_processes += u32::from(venue == Venue::Process);
+                    if lost_processes == MAX_LOST_PROCESSES {
+                        return Err(Failure::new(FailureKind::Runtime, reason));
+                    }
+                    let warning = format!("{reason}. Starting {} again.", self.label);
+                    self.shared.events.warn(warning);
+                    venue = Venue::Process;
+                }
+            }
+            seat.restart();
+        }
+    }
+
+    async fn attempt(
+        &self,
+        seat: &Seat,
+        venue: Venue,
+        patience: Duration,
+        place: &mut Option<Conversation>,
+        record: &mut Record,
+    ) -> Ending {
+        let connection = self.shared.runtime.switchboard.connect(Line {
+            label: self.label.clone(),
+            toolset: self.task.toolset,
+            seat: seat.clone(),
+            handler: self.task.handler.clone(),
+            events: self.shared.events.clone(),
+            redactor: self.shared.redactor.clone(),
+            state: LineState::default(),
+        });
+        let heard = AtomicBool::new(false);
+        // The gateway's verdict comes before OpenCode's end, which is only its echo.
+        let ending = tokio::select! {
+            biased;
+            call = connection.submitted() => Ending::Submitted(call),
+            failure = self.shared.halted() => Ending::Failed(failure),
+            failure = seat.failed() => Ending::Failed(failure),
+            ending = self.converse(seat, venue, place, record, &heard) => ending,
+            () = silence(seat, &connection, &heard, patience) => {
+                let how = format!("did nothing for {}s", patience.as_secs());
+                match venue {
+                    Venue::Session => self.server_lost(how),
+                    Venue::Process => Ending::Lost(how),
+                }
+            }
+        };
+        connection.submission().map_or(ending, Ending::Submitted)
+    }
+
+    /// Ends only if OpenCode does. The conversation is left in `place`, to outlive this future.
+    async fn converse(
+        &self,
+        seat: &Seat,
+        venue: Venue,
+        place: &mut Option<Conversation>,
+        record: &mut Record,
+        heard: &AtomicBool,
+    ) -> Ending {
+        let opened = match venue {
+            Venue::Session => self.open_session(seat).await,
+            Venue::Process => self.start_process(seat),
+        };
+        let conversation = match opened {
+            Ok(conversation) => place.insert(conversation),
+            Err(ending) => return ending,
+        };
+        let mut complaint = String::new();
+        while let Some(event) = conversation.next().await {
+            heard.store(true, Ordering::Relaxed);
+            record.add(&event);
+            if let EventKind::Error(message) = event.kind {
+                complaint = format!(" with the error \"{message}\"");
+            }
+        }
+        match place.take() {
+            Some(Conversation::Process(child)) => {
+                Ending::Lost(format!("ended{complaint} ({})", child.post_mortem().await))
+            }
+            Some(Conversation::Session(session)) if let Some(how) = session.post_mortem() => {
+                self.server_lost(format!("died ({how})"))
+            }
+            _ => Ending::Lost(format!("ended the session{complaint}")),
+        }
+    }
+
+    async fn open_session(&self, seat: &Seat) -> Result<Conversation, Ending> {
+        let server = self.shared.runtime.server().await.map_err(|reason| {
+            Ending::ServerLost(reason.map(|reason| format!("would not start: {reason}")))
+        })?;
+        let opening = async {
+            let session = server.open().await?;
+            seat.bind_session(session.id());
+            session.prompt(&self.blocks()).await?;
+            anyhow::Ok(Conversation::Session(session))
+        };
+        let failed = |error| self.server_lost(format!("took no prompt: {error:#}"));
+        opening.await.map_err(failed)
+    }
+
+    fn start_process(&self, seat: &Seat) -> Result<Conversation, Ending> {
+        let mut keyed = self
+            .shared
+            .runtime
+            .child(self.task.toolset, self.shared.gateway.new_api_key())
+            .map_err(|error| Ending::Lost(format!("would not start: {error:#}")))?;
+        seat.bind_api_key(&keyed.api_key);
+        let mut pieces = self.blocks();
+        if pieces.len() == 2 {
+            pieces.insert(1, seat.separator().into());
+        }
+        keyed.child.prompt(pieces);
+        Ok(Conversation::Process(Box::new(keyed.child)))
+    }
+
+    /// Providers refuse a blank block.
+    fn blocks(&self) -> Vec<Arc<str>> {
+        let mut blocks = vec![self.task.shared.clone(), self.task.role.as_str().into()];
+        blocks.retain(|block| !block.trim().is_empty());
+        blocks
+    }
+
+    fn server_lost(&self, how: String) -> Ending {
+        Ending::ServerLost(self.shared.runtime.retire_server(&how).then_some(how))
+    }
+
+    fn open_record(&self) -> Record {
+        let shared = self.shared;
+        let journal = shared.events_dir.as_ref().map(|directory| {
+            let redactor = shared.redactor.clone();
+            Journal::create(directory, &self.label, redactor, TICKET_ARGUMENT)
+        });
+        Record::new(journal, &self.label, &shared.events)
+    }
+
+    /// In the background, so that the review goes on. The slot stands for OpenCode's memory.
+    fn record_epilogue(
+        &self,
+        conversation: Option<Conversation>,
+        mut record: Record,
+        submission: Event,
+        slot: Option<OwnedSemaphorePermit>,
+    ) {
+        let Some(conversation) = conversation.filter(|_| record.is_kept()) else {
+            return record.add(&submission);
+        };
+        let epilogue = conversation.epilogue(record, submission, self.shared.stopping.clone());
+        lock(&self.shared.epilogues).spawn(async move {
+            epilogue.await;
+            drop(slot);
+        });
+    }
+
+    /// OpenCode's words may quote anything that it was given.
+    fn quotable(&self, text: &str) -> String {
+        let text = one_line(&self.shared.redactor.redact(text));
+        clip(&text, MAX_REASON_CHARS).into_owned()
+    }
+
+    fn routed_model(&self) -> String {
+        self.shared.routed_model(&self.task.name, self.task.class)
+    }
+
+    fn conclude(&mut self, failure: Option<Failure>) -> AgentOutcome {
+        self.concluded = true;
+        if let Some(failure) = &failure {
+            self.shared.halt_if_setup(failure);
+        }
+        let mut outcome = AgentOutcome {
+            name: self.task.name.clone(),
+            label: self.label.clone(),
+            model: self.routed_model(),
+            failure,
+            spend: Default::default(),
+            turns: 0,
+            duration: self.started.map_or(Duration::ZERO, |at| at.elapsed()),
+        };
+        if let Some(seat) = &self.seat {
+            let totals = seat.finish();
+            outcome.model = totals.model;
+            outcome.spend = totals.spend;
+            outcome.turns = totals.turns;
+        }
+        let finished = RunEvent::AgentFinished(outcome.clone());
+        self.shared.events.emit(finished);
+        outcome
+    }
+}
+
+impl Drop for Agent<'_> {
+    fn drop(&mut self) {
+        if !self.concluded {
+            self.conclude(Some(cancelled()));
+        }
+    }
+}
+
+/// Ends when OpenCode has long been waiting for neither a model nor a tool, and said nothing.
+async fn silence(seat: &Seat, connection: &Connection<'_>, heard: &AtomicBool, patience: Duration) {
+    // Counted in ticks, so that a machine which was suspended does not blame OpenCode.
+    let mut silent = Duration::ZERO;
+    while silent < patience {
+        sleep(WATCH_INTERVAL).await;
+        silent += WATCH_INTERVAL;
+        if heard.swap(false, Ordering::Relaxed) || connection.was_busy() || seat.is_busy() {
+            silent = Duration::ZERO;
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! One pass of an agent through OpenCode, as a session or as a process, and the record of its events.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::opencode::{Event, EventKind, Journal, RunChild, Session};
+use crate::domain::Events;
+
+/// The events of a submission follow it within some tens of milliseconds.
+const EPILOGUE_WAIT: Duration = Duration::from_millis(500);
+
+/// Dropping it ends it.
+pub(super) enum Conversation {
+    Session(Session),
+    Process(Box<RunChild>),
+}
+
+impl Conversation {
+    /// `None` when OpenCode has no more to say. Cancel-safe.
+    pub async fn next(&mut self) -> Option<Event> {
+        let event = match self {
+            Self::Session(session) => session.next().await,
+            Self::Process(child) => child.next().await,
+        };
+        event.filter(|event| event.kind != EventKind::Idle)
+    }
+
+    /// Records what is still to come of the step that made the accepted submission. A stopping run
+    /// waits for a process, but not for the shared server, which may have a backlog. Either way
+    /// the record holds the submission.
+    pub async fn epilogue(
+        mut self,
+        mut record: Record,
+        submission: Event,
+        stopping: CancellationToken,
+    ) {
+        let is_session = matches!(self, Self::Session(_));
+        let mut recorded = false;
+        let recording = async {
+            while let Some(event) = self.next().await {
+                record.add(&event);
+                recorded |= event.kind == submission.kind;
+                if recorded && event.kind == EventKind::StepFinished {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = recording => {}
+            () = stopping.cancelled(), if is_session => {}
+            () = tokio::time::sleep(EPILOGUE_WAIT) => {}
+        }
+        if !recorded {
+            record.add(&submission);
+        }
+    }
+}
+
+/// An agent's journal, if one is kept. Failing to write it costs one warning.
+pub(super) struct Record {
+    journal: Option<Journal>,
+    label: String,
+    events: Events,
+}
+
+impl Record {
+    pub fn new(journal: Option<std::io::Result<Journal>>, label: &str, events: &Events) -> Self {
+        let mut record = Self {
+            journal: None,
+            label: label.to_owned(),
+            events: events.clone(),
+        };
+        match journal.transpose() {
+            Ok(journal) => record.journal = journal,
+            Err(error) => record.give_up(&error),
+        }
+        record
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.journal.is_some()
+    }
+
+    pub fn add(&mut self, event: &Event) {
+        if let Some(Err(error)) = self.journal.as_mut().map(|journal| journal.record(event)) {
+            self.give_up(&error);
+        }
+    }
+
+    fn give_up(&mut self, error: &std::io::Error) {
+        self.journal = None;
+        let label = &self.label;
+        self.events
+            .warn(format!("Cannot write the events of {label}: {error}"));
+    }
+}

@@ -1,0 +1,224 @@
+//! Runs agents: it joins the gateway, OpenCode and the tool server, which do not know each other.
+//!
+//! An agent has succeeded when its submission was accepted, and in no other way.
+
+mod agent;
+mod conversation;
+mod runtime;
+mod switchboard;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::agent::Agent;
+use self::runtime::Runtime;
+use crate::agent::gateway::{Endpoint, Gateway, GatewaySettings};
+use crate::agent::tools::{ToolHandler, Toolset};
+use crate::config::{Environment, Isolation, Routes};
+use crate::domain::{AgentOutcome, Class, Events, Failure, FailureKind, Spend};
+use crate::sanitize::Redactor;
+
+/// How long OpenCode may do nothing at all: the stall time-out, within bounds that allow for a
+/// start on a busy machine.
+const LEAST_PATIENCE: Duration = Duration::from_secs(30);
+const MOST_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Trusted, fixed text.
+pub struct SystemPrompts {
+    pub specialist: String,
+    pub coordinator: String,
+    pub drafter: String,
+}
+
+/// What can start before the settings are known. Dropping it ends everything.
+pub struct Warm {
+    endpoint: Endpoint,
+    runtime: Runtime,
+}
+
+impl Warm {
+    /// Binds the ports and, with `serve`, starts `opencode serve` in the background.
+    pub async fn start(
+        binary: PathBuf,
+        env: &Environment,
+        scratch: &Path,
+        prompts: SystemPrompts,
+        serve: bool,
+    ) -> Result<Self> {
+        let endpoint = Endpoint::bind().await?;
+        let runtime = Runtime::start(binary, env, scratch, prompts, &endpoint).await?;
+        if serve {
+            runtime.start_server();
+        }
+        Ok(Self { endpoint, runtime })
+    }
+
+    /// Waits until `opencode serve` answers, or says why it will not.
+    pub async fn serving(&self) -> Result<()> {
+        let server = self.runtime.server().await;
+        server
+            .map(drop)
+            .map_err(|reason| anyhow::anyhow!(reason.unwrap_or_default()))
+    }
+}
+
+pub struct RunnerSettings {
+    pub gateway: GatewaySettings,
+    pub isolation: Isolation,
+    /// Agents at a time, coordinators aside.
+    pub concurrency: usize,
+    pub max_turns: u32,
+    /// Gets `<label>.jsonl` for each agent.
+    pub events_dir: Option<PathBuf>,
+    pub redactor: Redactor,
+    pub cancel: CancellationToken,
+}
+
+pub struct AgentTask {
+    pub name: String,
+    pub class: Class,
+    pub toolset: Toolset,
+    /// The first block of the prompt.
+    pub shared: Arc<str>,
+    pub role: String,
+    /// Whether another agent gets the same first block, so that caching it pays.
+    pub shared_with_others: bool,
+    pub timeout: Duration,
+    /// The end of the run's time that it must leave to those who come after it.
+    pub leaves_time: Duration,
+    pub handler: Arc<dyn ToolHandler>,
+}
+
+/// Dropping the last clone ends everything.
+#[derive(Clone)]
+pub struct Runner(Arc<Shared>);
+
+struct Shared {
+    runtime: Runtime,
+    gateway: Gateway,
+    routes: watch::Receiver<Arc<Routes>>,
+    events: Events,
+    slots: Arc<Semaphore>,
+    max_turns: u32,
+    patience: Duration,
+    events_dir: Option<PathBuf>,
+    redactor: Redactor,
+    labels: Mutex<HashSet<String>>,
+    /// Tasks that record the last events of agents which have submitted.
+    epilogues: Mutex<JoinSet<()>>,
+    stopping: CancellationToken,
+    /// Ends all agents: on cancellation, on `stop`, and on a failure of the set-up.
+    halt: CancellationToken,
+    setup_failure: OnceLock<Failure>,
+    _halt_on_drop: DropGuard,
+}
+
+impl Runner {
+    pub async fn start(warm: Warm, settings: RunnerSettings) -> Result<Self> {
+        let Warm { endpoint, runtime } = warm;
+        if settings.isolation == Isolation::Process {
+            runtime.retire_server("every agent has a process of its own");
+        }
+        let halt = settings.cancel.child_token();
+        runtime.close_when(halt.clone());
+        let stall_timeout = settings.gateway.stall_timeout;
+        let concurrency = settings.concurrency.clamp(1, Semaphore::MAX_PERMITS);
+        Ok(Self(Arc::new(Shared {
+            runtime,
+            routes: settings.gateway.routes.clone(),
+            events: settings.gateway.events.clone(),
+            gateway: Gateway::start(endpoint, settings.gateway).await?,
+            slots: Arc::new(Semaphore::new(concurrency)),
+            max_turns: settings.max_turns,
+            patience: stall_timeout.clamp(LEAST_PATIENCE, MOST_PATIENCE),
+            events_dir: settings.events_dir,
+            redactor: settings.redactor,
+            labels: Mutex::default(),
+            epilogues: Mutex::default(),
+            stopping: CancellationToken::new(),
+            setup_failure: OnceLock::new(),
+            _halt_on_drop: halt.clone().drop_guard(),
+            halt,
+        })))
+    }
+
+    /// Returns as soon as a reply finishes the agent. Call it concurrently: first come, first
+    /// served. Dropping the future ends the agent, which is then reported as cancelled.
+    pub async fn run(&self, task: AgentTask) -> AgentOutcome {
+        Agent::new(&self.0, task).run().await
+    }
+
+    /// Starts the next coordinator's process, so that its start-up overlaps the specialists' work.
+    pub fn prepare_coordinator(&self) {
+        let api_key = self.0.gateway.new_api_key();
+        self.0.runtime.prepare_coordinator(api_key);
+    }
+
+    pub fn spend(&self) -> Spend {
+        self.0.gateway.spend()
+    }
+
+    /// Completes the event files, and ends every agent and process.
+    pub async fn stop(&self) {
+        self.0.stopping.cancel();
+        let mut epilogues = std::mem::take(&mut *lock(&self.0.epilogues));
+        while epilogues.join_next().await.is_some() {}
+        // In this order, or agents would take the killing for a crash and start again.
+        self.0.halt.cancel();
+        self.0.runtime.close();
+        self.0.gateway.close();
+    }
+}
+
+impl Shared {
+    /// `security`, then `security-2`.
+    fn new_label(&self, name: &str) -> String {
+        let mut labels = lock(&self.labels);
+        let mut label = name.to_owned();
+        let mut number = 1;
+        while !labels.insert(label.clone()) {
+            number += 1;
+            label = format!("{name}-{number}");
+        }
+        label
+    }
+
+    fn routed_model(&self, agent: &str, class: Class) -> String {
+        let routes = self.routes.borrow().clone();
+        let chain = routes.chain(agent, class);
+        let callable = chain.iter().find(|model| routes.can_call(model));
+        let model = callable.or(chain.first());
+        model.map(|model| model.id.clone()).unwrap_or_default()
+    }
+
+    async fn halted(&self) -> Failure {
+        self.halt.cancelled().await;
+        self.setup_failure.get().cloned().unwrap_or_else(cancelled)
+    }
+
+    /// A refused key fails every agent alike, so none of them should go on trying.
+    fn halt_if_setup(&self, failure: &Failure) {
+        if failure.kind == FailureKind::Setup {
+            self.setup_failure.get_or_init(|| failure.clone());
+            self.halt.cancel();
+        }
+    }
+}
+
+fn cancelled() -> Failure {
+    Failure::new(FailureKind::Cancelled, "the run was cancelled")
+}
+
+/// Nothing here is left half changed by a panic, and clean-up must go on after one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,81 @@
+//! Checks what a verdict would do to a merge in this project.
+
+use super::Checks;
+use crate::config::{Mode, Review};
+use crate::domain::User;
+use crate::forge::gitlab::{GitLab, Project};
+
+const CURE: &str = "Turn on \"Pipelines must succeed\" under Settings > Merge requests.";
+
+/// `enterprise` is the kind of build. Only an administrator can see the licence.
+pub fn blocks(project: &Project, review: &Review, enterprise: Option<bool>, checks: &mut Checks) {
+    const SUBJECT: &str = "blocking";
+    let advisory = review.mode == Mode::Advisory;
+    if advisory {
+        checks.warning(SUBJECT, "The mode is advisory, so no verdict blocks. When the team is ready, set review.mode to \"blocking\".");
+    } else if !review.drafts {
+        checks.warning(SUBJECT, "Drafts are skipped, and leaving draft starts no pipeline, so one can merge unreviewed outside central mode. Set review.drafts to true.");
+    }
+    let threads = project.threads_must_be_resolved == Some(true);
+    match project.pipeline_must_succeed {
+        None => checks.unchecked(SUBJECT, "that a block stops a merge", format!(
+            "GitLab does not show the project's merge checks to this token. {CURE}"
+        )),
+        Some(true) if project.skipped_pipelines_pass == Some(true) => checks.warning(
+            SUBJECT,
+            "A skipped pipeline counts as a success here, so an author can skip the review. Turn off \"Skipped pipelines are considered successful\".",
+        ),
+        Some(true) => checks.fine(SUBJECT, "Pipelines must succeed, so a failed review stops a merge."),
+        Some(false) if enterprise != Some(false) => checks.warning(SUBJECT, format!(
+            "A failed pipeline does not stop a merge here. The request for changes does, but only on Premium and Ultimate. {CURE}"
+        )),
+        Some(false) if threads => checks.warning(SUBJECT, format!(
+            "Only open threads stop a merge here, and an author may resolve them. {CURE}"
+        )),
+        Some(false) => {
+            let text = format!("A block would not stop a merge in this project. {CURE}");
+            if advisory {
+                checks.warning(SUBJECT, text);
+            } else {
+                checks.problem(SUBJECT, text);
+            }
+        }
+    }
+}
+
+pub async fn approvals(
+    gitlab: &GitLab,
+    project: &Project,
+    bot: &User,
+    review: &Review,
+    enterprise: Option<bool>,
+    checks: &mut Checks,
+) {
+    const SUBJECT: &str = "approvals";
+    if !review.approve {
+        return checks.fine(SUBJECT, "The bot does not approve.");
+    }
+    if enterprise == Some(false) {
+        return checks.fine(SUBJECT, "This edition has no approval rules.");
+    }
+    let (rules, sign_in) = tokio::join!(
+        gitlab.rules_satisfied_by(project.id, bot.id),
+        gitlab.approval_needs_sign_in(project.id),
+    );
+    match rules {
+        Ok(rules) if rules.is_empty() => checks.fine(
+            SUBJECT,
+            "The bot's approval alone satisfies none of the project's rules.",
+        ),
+        Ok(rules) => checks.warning(SUBJECT, format!(
+            "The bot's approval alone satisfies \"{}\", so a change could merge that no person has read. Require two approvals, name the approvers, or set review.approve to false.",
+            rules.join("\", \"")
+        )),
+        Err(error) => checks.unchecked(SUBJECT, "the approval rules, which need Premium", error),
+    }
+    match sign_in {
+        Ok(true) => checks.warning(SUBJECT, "Approvers must sign in again here, which a token cannot. Set review.approve to false, or lift that requirement."),
+        Ok(false) => {}
+        Err(error) => checks.unchecked(SUBJECT, "that a token may approve", error),
+    }
+}

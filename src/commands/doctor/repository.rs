@@ -1,0 +1,143 @@
+//! Fetches the target branch with git, and reads there what a review would read.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::{Checks, Scope};
+use crate::config::{Config, check_file};
+use crate::domain::{Events, Sha};
+use crate::forge::gitlab::ci_file;
+use crate::forge::gitlab::{GitLab, Project, ProjectRef};
+use crate::git::{Remote, Repository};
+use crate::review::{self, REPOSITORY_CONFIG, Run, Subject};
+use crate::view::prompt::Details;
+
+const SUBJECT: &str = "configuration";
+
+/// Returns the settings that hold on that branch, if they load.
+pub async fn check(
+    run: &Run,
+    gitlab: &GitLab,
+    project: &Project,
+    scope: &Scope,
+    checks: &mut Checks,
+) -> Option<Config> {
+    let fetched = fetch(run, gitlab, project, scope.iid).await;
+    let Some(subject) = checks.require("repository", fetched) else {
+        let why = "the target branch was not fetched.";
+        checks.unchecked(SUBJECT, "the repository's settings", why);
+        return None;
+    };
+    let branch = &subject.details.target_branch;
+    checks.fine(
+        "repository",
+        format!("git fetches {branch} of {}.", project.path),
+    );
+    if !scope.central {
+        pipeline_file(&subject, project, checks).await;
+    }
+    let config = settings(run, subject, checks).await;
+    checks.require(SUBJECT, config)?
+}
+
+/// An empty change at the tip of the merge request's target, or else of the default branch.
+async fn fetch(run: &Run, gitlab: &GitLab, project: &Project, iid: Option<u64>) -> Result<Subject> {
+    let branch = match iid {
+        Some(iid) => {
+            let id = ProjectRef::Id(project.id);
+            gitlab.merge_request(&id, iid).await?.target_branch
+        }
+        None => project.default_branch.clone().unwrap_or("main".to_owned()),
+    };
+    let tip = gitlab.branch_tip(project.id, &branch).await?;
+    let tip: Sha = tip.with_context(|| {
+        format!("The branch {branch} was not found. Push it, and check that the token may read the code.")
+    })?;
+    let remote = Remote {
+        url: project.clone_url.clone(),
+        token: Some(gitlab.token()),
+    };
+    // With no checkout and no cache, git has to reach the server.
+    let repository = Repository::for_remote(remote, None, None, &run.scratch, &run.env).await?;
+    let hint = format!("refs/heads/{branch}");
+    repository.fetch(&[&tip], &[hint]).await?;
+    Ok(Subject {
+        change: Arc::new(repository.change(&tip, &tip).await?),
+        repository,
+        target: tip,
+        details: Details {
+            target_branch: branch,
+            ..Details::default()
+        },
+    })
+}
+
+async fn pipeline_file(subject: &Subject, project: &Project, checks: &mut Checks) {
+    const WHAT: &str = "that the tests run in merge request pipelines";
+    let Some(path) = &project.ci_file else {
+        return checks.unchecked("pipeline", WHAT, "the CI file is kept elsewhere.");
+    };
+    match subject.repository.text(&subject.target, path).await {
+        Ok(Some(text)) => match ci_file::warning(&text) {
+            Ok(Some(warning)) => checks.warning("pipeline", format!(
+                "{warning} `tribunal init` prints the workflow rules that mend it."
+            )),
+            Ok(None) => checks.fine("pipeline", format!(
+                "No job in {path} is left out of merge request pipelines. Included files were not read."
+            )),
+            Err(why) => checks.unchecked("pipeline", WHAT, format!("{path} {why}")),
+        },
+        Ok(None) => checks.warning("pipeline", format!(
+            "There is no {path}, so only central mode reviews this project. `tribunal init` prints the job to add."
+        )),
+        Err(error) => checks.unchecked("pipeline", WHAT, error),
+    }
+}
+
+async fn settings(run: &Run, subject: Subject, checks: &mut Checks) -> Result<Option<Config>> {
+    let Ok(operator) = &run.operator else {
+        let why = "the operator's do not load.";
+        checks.unchecked(SUBJECT, "the repository's settings", why);
+        return Ok(None);
+    };
+    let (repository, tip) = (&subject.repository, &subject.target);
+    let mut sound = true;
+    for path in repository.list(tip, ".tribunal").await? {
+        let text = checks.require(SUBJECT, repository.settings_file(tip, &path).await);
+        if let Some(error) = text
+            .flatten()
+            .and_then(|text| check_file(&path, &text, operator))
+        {
+            checks.problem(SUBJECT, error);
+            sound = false;
+        }
+    }
+    let Ok(policy) = run.policy(repository.settings_file(tip, REPOSITORY_CONFIG).await?) else {
+        return Ok(None);
+    };
+    let config = policy.config.clone();
+    if sound {
+        // Its warnings belong in our list, and not in the log as well.
+        let quiet = Run {
+            events: Events::new(drop),
+            ..run.clone()
+        };
+        let rehearsal = review::rehearse(&quiet, policy, subject).await;
+        if let Some(outcome) = checks.require(SUBJECT, rehearsal) {
+            if outcome.missing.is_empty() {
+                checks.fine(
+                    SUBJECT,
+                    "The repository's settings, reviewers and standards load.",
+                );
+            }
+            for missing in outcome.missing {
+                checks.problem(SUBJECT, missing);
+            }
+            for warning in outcome.warnings {
+                checks.warning(SUBJECT, warning);
+            }
+        }
+    }
+    Ok(Some(config))
+}

@@ -1,0 +1,210 @@
+//! Has one agent draft a repository's `AGENTS.md`.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use crate::agent::gateway::{Attribution, GatewaySettings};
+use crate::agent::runner::{AgentTask, Runner, RunnerSettings};
+use crate::agent::tools::{Reader, ToolHandler, ToolReply, Toolset};
+use crate::config::{Config, Isolation, Routes};
+use crate::domain::{AGENTS_MD, Change, Class, FailureKind, RunEvent, SetupError, Sha, State};
+use crate::git::Repository;
+use crate::review::agents::{Warming, budget};
+use crate::review::plugins::catalogue::backstage::DESCRIPTOR_NAMES;
+use crate::review::plugins::{self, Contributions, Plugins};
+use crate::review::survey::site;
+use crate::review::{Run, Subject};
+use crate::sanitize::terminal;
+use crate::view::prompt::{self, Details};
+
+const MAX_LINES: usize = 200;
+/// It reads far more files than a reviewer does.
+const TIMEOUT_FACTOR: u32 = 2;
+
+pub struct Draft {
+    pub text: String,
+    /// `None` when the model has no price.
+    pub cost_usd: Option<f64>,
+}
+
+struct Desk {
+    reader: Reader,
+    submitted: OnceLock<String>,
+}
+
+/// The error is for the model.
+fn accept(markdown: &str) -> Result<String, String> {
+    let cleaned = terminal(markdown);
+    let text = cleaned.trim();
+    let unwrapped = ["```markdown\n", "```md\n"]
+        .into_iter()
+        .find_map(|fence| text.strip_prefix(fence)?.strip_suffix("```"));
+    let text = unwrapped.unwrap_or(text).trim();
+    match text.lines().count() {
+        0 => Err("`markdown` is missing: submit the whole file.".to_owned()),
+        1..=MAX_LINES => Ok(format!("{text}\n")),
+        lines => Err(format!(
+            "The draft has {lines} lines, and the limit is {MAX_LINES}. Shorten it and submit again."
+        )),
+    }
+}
+
+#[async_trait]
+impl ToolHandler for Desk {
+    async fn call(&self, tool: &str, arguments: Value) -> ToolReply {
+        if let Some(answer) = self.reader.call(tool, &arguments).await {
+            return answer.map_or_else(ToolReply::error, ToolReply::answer);
+        }
+        match accept(arguments["markdown"].as_str().unwrap_or_default()) {
+            Ok(text) => {
+                self.submitted.get_or_init(|| text);
+                ToolReply::finished("Accepted.")
+            }
+            Err(problem) => ToolReply::error(problem),
+        }
+    }
+}
+
+/// The repository's files and its catalogue entry.
+async fn brief(run: &Run, config: &Config, repository: &Repository, head: &Sha) -> Result<String> {
+    let files = repository.list(head, "").await?;
+    let is_descriptor = |path: &&String| {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        DESCRIPTOR_NAMES
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(name))
+    };
+    let mut descriptors: Vec<String> = files.iter().filter(is_descriptor).cloned().collect();
+    descriptors.sort_by_key(|path| path.matches('/').count());
+    let mut warnings = Vec::new();
+    let mut catalogue = plugins::read_catalogue(repository, head, descriptors, &mut warnings).await;
+    let completed = catalogue
+        .complete(&config.backstage, &run.http, &run.env)
+        .await;
+    warnings.extend(completed.err().map(|error| format!("{error:#}")));
+    warnings
+        .into_iter()
+        .for_each(|warning| run.events.warn(warning));
+    Ok(prompt::drafter_brief(&files, catalogue.lines()))
+}
+
+async fn start_runner(
+    run: &Run,
+    config: &Config,
+    routes: watch::Receiver<Arc<Routes>>,
+    warming: Warming,
+) -> Result<Runner> {
+    let limits = &config.limits;
+    let gateway = GatewaySettings {
+        routes,
+        http: run.http.clone(),
+        budget: budget(limits, &State::default(), &config.routes, None),
+        stall_timeout: limits.stall_timeout,
+        heartbeat: limits.heartbeat,
+        deadline: run.started + limits.total_timeout,
+        attribution: Attribution {
+            project: String::new(),
+            author: String::new(),
+        },
+        events: run.events.clone(),
+    };
+    let settings = RunnerSettings {
+        gateway,
+        isolation: Isolation::Process,
+        concurrency: 1,
+        max_turns: limits.max_turns,
+        events_dir: None,
+        redactor: run.redactor.clone(),
+        cancel: run.cancel.clone(),
+    };
+    Runner::start(warming.ready().await?, settings).await
+}
+
+/// From the work tree at `root`, as it is now.
+pub async fn draft(run: &Run, root: &Path) -> Result<Draft> {
+    run.events.emit(RunEvent::Step("Reading the work tree"));
+    let (repository, tree) =
+        Repository::for_work_tree(root, Some("HEAD"), &run.scratch, &run.env).await?;
+    let policy = run.policy_at(&repository, &tree.head).await?;
+    let unchanged = Change {
+        base: tree.head.clone(),
+        head: tree.head.clone(),
+        files: Vec::new(),
+    };
+    let subject = Subject {
+        repository,
+        change: Arc::new(unchanged),
+        target: tree.head,
+        details: Details::default(),
+    };
+    let (site, config) = (site(run, &policy, &subject), &policy.config);
+    let (mut plugins, mut given) = (Plugins::routing(), Contributions::default());
+    plugins.configure(site, &mut given).await?;
+    plugins.post_configure(site, &mut given).await;
+    given
+        .warnings
+        .drain(..)
+        .for_each(|warning| run.events.warn(warning));
+    given.routes.borrow().check(AGENTS_MD, Class::Standard)?;
+    let warming = Warming::start(run, false);
+    let brief = brief(run, config, site.repository, site.target).await?;
+
+    run.events.emit(RunEvent::Step("Drafting"));
+    let desk = Arc::new(Desk {
+        reader: Reader::new(subject.repository.clone(), subject.change.clone()),
+        submitted: OnceLock::new(),
+    });
+    let runner = start_runner(run, config, given.routes.subscribe(), warming).await?;
+    let task = AgentTask {
+        name: AGENTS_MD.to_owned(),
+        class: Class::Standard,
+        toolset: Toolset::Drafter,
+        shared: brief.into(),
+        role: "Draft this repository's AGENTS.md.".to_owned(),
+        shared_with_others: false,
+        timeout: config.limits.agent_timeout * TIMEOUT_FACTOR,
+        leaves_time: std::time::Duration::ZERO,
+        handler: desk.clone(),
+    };
+    let outcome = runner.run(task).await;
+    runner.stop().await;
+    match (desk.submitted.get(), outcome.failure) {
+        (Some(text), _) => Ok(Draft {
+            text: run.redactor.redact(text).into_owned(),
+            cost_usd: (outcome.spend.unpriced_tokens == 0).then_some(outcome.spend.usd),
+        }),
+        (None, Some(failure)) if failure.kind == FailureKind::Setup => {
+            bail!(SetupError(failure.reason))
+        }
+        (None, failure) => bail!(
+            "There is no draft: {}.",
+            failure.map_or("the model submitted none".to_owned(), |failure| failure
+                .reason)
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::accept;
+
+    #[test]
+    fn a_draft_is_unwrapped_cleaned_and_bounded() {
+        assert_eq!(
+            accept("```markdown\n# A\r\n\n```sh\nmake\u{1b}[2J\n```\n```").unwrap(),
+            "# A\n\n```sh\nmake\n```\n"
+        );
+        assert!(accept(" \n").unwrap_err().contains("missing"));
+        assert!(accept(&"x\n".repeat(200)).is_ok());
+        assert!(
+            accept(&"x\n".repeat(201))
+                .unwrap_err()
+                .contains("201 lines")
+        );
+    }
+}

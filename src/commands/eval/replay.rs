@@ -1,0 +1,313 @@
+//! Cases from a project's merged merge requests as they first stood, labelled by people's threads.
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+use chrono::{TimeDelta, Utc};
+use regex::Regex;
+
+use super::case::{Case, Code, Label, Suite, Traffic, is_gone};
+use crate::domain::diff;
+use crate::domain::{
+    Change, Content, DiffRefs, MergeRequest, MergeRequestState, Note, NoteKind, Position, RunEvent,
+    SetupError, Side, Thread, counted,
+};
+use crate::forge::gitlab::{self, GitLab, ProjectRef};
+use crate::git::{Remote, Repository};
+use crate::review::Run;
+use crate::view::prompt::Details;
+
+const CAVEAT: &str = "The labels are people's threads on lines that a later push changed. People miss faults, so a \
+                      finding with no label may be right: read the findings before you trust precision or false alarms.";
+
+/// What the cases lack, for the reader of the scores.
+#[derive(Default)]
+struct Omissions {
+    descriptions: usize,
+    threads: usize,
+}
+
+struct Replay<'a> {
+    repository: Repository,
+    bot_users: &'a [String],
+    omitted: Omissions,
+}
+
+pub async fn replay(gitlab: &GitLab, url: &str, last: usize, run: &Run) -> Result<Suite> {
+    run.events
+        .emit(RunEvent::Step("Reading the project's history"));
+    let path = gitlab.instance().path_url(url)?;
+    let project = gitlab.project(&ProjectRef::Path(path)).await?;
+    let month_ago = Utc::now() - TimeDelta::days(30);
+    let (merged, recent) = tokio::try_join!(
+        gitlab.merge_requests(
+            &project.path,
+            Some(MergeRequestState::Merged),
+            None,
+            Some(last)
+        ),
+        gitlab.merge_requests(&project.path, None, Some(month_ago), None),
+    )?;
+    if merged.is_empty() {
+        bail!(SetupError(format!(
+            "{} has no merged merge request. Give --replay another project.",
+            project.path
+        )));
+    }
+    let remote = Remote {
+        url: project.clone_url.clone(),
+        token: Some(gitlab.token()),
+    };
+    let cache = run.env.cache_dir();
+    let mut replay = Replay {
+        repository: Repository::for_remote(remote, None, cache.as_deref(), &run.scratch, &run.env)
+            .await?,
+        bot_users: &run.operator.clone()?.config()?.bot_users,
+        omitted: Omissions::default(),
+    };
+
+    let (mut cases, mut pushes) = (Vec::new(), 0);
+    for merge_request in &merged {
+        let api = gitlab.on(project.id, merge_request.iid);
+        let (versions, threads) = tokio::try_join!(api.versions(), api.threads())?;
+        pushes += versions.len().max(1);
+        // One that was opened before its first commit starts with an empty version.
+        let first = versions
+            .iter()
+            .map(|version| &version.refs)
+            .find(|refs| refs.base != refs.head);
+        cases.push(replay.case(merge_request, first, &threads).await?);
+    }
+
+    let mut notes = vec![CAVEAT.to_owned()];
+    let Omissions {
+        descriptions,
+        threads,
+    } = replay.omitted;
+    if descriptions > 0 {
+        notes.push(format!(
+            "Left out: {}, edited later.",
+            counted(descriptions, "description")
+        ));
+    }
+    if threads > 0 {
+        notes.push(format!(
+            "Left out: {} on code that the first version lacks.",
+            counted(threads, "thread")
+        ));
+    }
+    Ok(Suite {
+        name: format!("the history of {}", project.path),
+        notes,
+        cases,
+        traffic: Some(Traffic {
+            opened_in_30_days: recent
+                .iter()
+                .filter(|each| each.created_at >= month_ago)
+                .count(),
+            mean_pushes: pushes as f64 / merged.len() as f64,
+        }),
+    })
+}
+
+impl Replay<'_> {
+    async fn case(
+        &mut self,
+        merge_request: &MergeRequest,
+        first: Option<&DiffRefs>,
+        threads: &[Thread],
+    ) -> Result<Case> {
+        let heeded: Vec<_> = threads
+            .iter()
+            .filter_map(|thread| self.heeded(thread, merge_request))
+            .collect();
+        let hints = vec![
+            gitlab::head_ref(merge_request.iid),
+            format!("refs/heads/{}", merge_request.target_branch),
+        ];
+        let (labels, code) = match first {
+            None => (
+                Vec::new(),
+                Code::Gone("GitLab keeps no version of it".to_owned()),
+            ),
+            Some(first) => match self.labels(first, &heeded, &hints).await {
+                Err(error) if is_gone(&error) => (Vec::new(), Code::Gone(format!("{error:#}"))),
+                labels => (
+                    labels?,
+                    Code::Commits {
+                        repository: self.repository.clone(),
+                        target: first.start.clone(),
+                        base: Some(first.base.clone()),
+                        head: first.head.clone(),
+                        hints,
+                        public: false,
+                    },
+                ),
+            },
+        };
+        let (details, edited) = first_details(merge_request, threads);
+        self.omitted.descriptions += usize::from(edited);
+        let name = format!("!{}", merge_request.iid);
+        Ok(Case {
+            group: name.clone(),
+            name,
+            clean: heeded.is_empty(),
+            labels,
+            kinds: Vec::new(),
+            details,
+            code,
+        })
+    }
+
+    /// The thread's place and words, if a person other than the author began it and a push then changed its line.
+    fn heeded<'t>(
+        &self,
+        thread: &'t Thread,
+        merge_request: &MergeRequest,
+    ) -> Option<(&'t Position, &'t Note)> {
+        let note = thread.notes.first()?;
+        // A label goes to the judge and into the results, where an internal note must not.
+        let human =
+            note.kind == NoteKind::Comment && !note.internal && !is_bot(note, self.bot_users);
+        let changed = thread
+            .notes
+            .iter()
+            .any(|later| later.kind == NoteKind::LineChanged);
+        let position = thread.position.as_ref()?;
+        (human && changed && note.author.id != merge_request.author.id).then_some((position, note))
+    }
+
+    async fn labels(
+        &mut self,
+        first: &DiffRefs,
+        heeded: &[(&Position, &Note)],
+        hints: &[String],
+    ) -> Result<Vec<Label>> {
+        if heeded.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.repository
+            .fetch(&[&first.base, &first.head], hints)
+            .await?;
+        let change = self.repository.change(&first.base, &first.head).await?;
+        let mut labels = Vec::new();
+        for (position, note) in heeded {
+            match self.trace(position, &change, hints).await {
+                Ok(Some(label)) => labels.push(Label {
+                    description: note.body.clone(),
+                    ..label
+                }),
+                Err(error) if !is_gone(&error) => return Err(error),
+                _ => self.omitted.threads += 1,
+            }
+        }
+        Ok(labels)
+    }
+
+    /// GitLab moves a thread along with each push that spares its line, so its line is followed back to the first version.
+    async fn trace(
+        &self,
+        position: &Position,
+        first: &Change,
+        hints: &[String],
+    ) -> Result<Option<Label>> {
+        let (side, later, path) = match position.at.new.is_none() && position.at.old.is_some() {
+            true => (Side::Old, &position.refs.base, &position.old_path),
+            false => (Side::New, &position.refs.head, &position.new_path),
+        };
+        self.repository.fetch(&[later], hints).await?;
+        let since = self.repository.change(first.commit(side), later).await?;
+        let edited = since.file(path);
+        let Some(file) = first.file(edited.map_or(path, |file| &file.old_path)) else {
+            return Ok(None);
+        };
+        let moved = edited.filter(|file| file.content != Content::Text(Vec::new()));
+        let lines = match (position.at.on(side), moved) {
+            // A comment on the whole file.
+            (None, _) => Some((1, u32::MAX)),
+            (Some(line), None) => Some((line, line)),
+            (Some(line), Some(moved)) => diff::address(moved, Side::New, line)
+                .and_then(|at| at.old)
+                .map(|line| (line, line)),
+        };
+        Ok(lines.map(|(line, end_line)| Label {
+            path: file.path.clone(),
+            side,
+            line,
+            end_line,
+            reviewer: None,
+            description: String::new(),
+        }))
+    }
+}
+
+/// A note does not say whether its author is a bot. The token's own user may well be a person.
+fn is_bot(note: &Note, bot_users: &[String]) -> bool {
+    static BOT_NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)^(project|group)_\d+_bot|^service_account_|^gitlabduo$|[-_.]bot$")
+            .expect("the pattern is a constant")
+    });
+    let name = &note.author.username;
+    let listed = |bot: &String| bot.trim_start_matches('@').eq_ignore_ascii_case(name);
+    BOT_NAME.is_match(name) || bot_users.iter().any(listed) || note.body.contains("<!-- tribunal:")
+}
+
+/// Also whether the description was edited. REST keeps no earlier one, and a later one may tell what the review found.
+fn first_details(merge_request: &MergeRequest, threads: &[Thread]) -> (Details, bool) {
+    let mut records: Vec<&Note> = threads.iter().flat_map(|thread| &thread.notes).collect();
+    records.retain(|note| note.kind == NoteKind::OtherSystem);
+    records.sort_by_key(|note| note.id);
+    let first = |words: &str| records.iter().find(|note| note.body.contains(words));
+    let edited = first("changed the description").is_some();
+    let details = Details {
+        title: match first("changed title from") {
+            Some(note) => earlier_title(&note.body).unwrap_or_default(),
+            None => merge_request.title.clone(),
+        },
+        description: if edited {
+            String::new()
+        } else {
+            merge_request.description.clone()
+        },
+        author: merge_request.author.username.clone(),
+        source_branch: merge_request.source_branch.clone(),
+        target_branch: merge_request.target_branch.clone(),
+    };
+    (details, edited)
+}
+
+/// GitLab marks what differs between two titles, in Markdown or, in later versions, in HTML.
+fn earlier_title(record: &str) -> Option<String> {
+    static MARKS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\{-|-\}|</?span[^>]*>").expect("the pattern is a constant"));
+    let (_, rest) = record.split_once("changed title from ")?;
+    let title = match rest.strip_prefix("**") {
+        Some(rest) => rest.split_once("** to **")?.0,
+        None => rest.split_once('>')?.1.split_once("</code>")?.0,
+    };
+    let entities = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&quot;", "\""),
+        ("&#39;", "'"),
+        ("&amp;", "&"),
+    ];
+    let plain = MARKS.replace_all(title, "").into_owned();
+    Some(entities.iter().fold(plain, |text, (entity, character)| {
+        text.replace(entity, character)
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::earlier_title;
+
+    #[test]
+    fn the_earlier_title_is_read_from_either_form_of_the_record() {
+        let markdown = "changed title from **Add {-paging-}** to **Add {+safe paging+}**";
+        let html = r#"<p>changed title from <code class="idiff">A &amp; <span class="idiff left right deletion">B</span></code> to <code class="idiff">A &amp; C</code></p>"#;
+        assert_eq!(earlier_title(markdown).unwrap(), "Add paging");
+        assert_eq!(earlier_title(html).unwrap(), "A & B");
+        assert_eq!(earlier_title("changed title from one to another"), None);
+    }
+}

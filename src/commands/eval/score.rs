@@ -1,0 +1,401 @@
+//! Counts what reviews got right and wrong. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::case::{Case, Label};
+use super::matching::{self, Pairs, one_to_one};
+use super::review::{Cost, Ending, Remark, Review, Stage};
+use super::statistics::{Counts, Estimate, estimate};
+use crate::domain::{BASELINE, GENERAL, Severity, counted};
+use crate::view::render;
+
+/// One review of one case, set against its labels.
+pub struct Trial<'a> {
+    pub case: &'a Case,
+    pub repeat: u32,
+    pub review: Review,
+    pub pairs: Pairs,
+}
+
+impl Trial<'_> {
+    fn reviewed(&self) -> bool {
+        self.review.ending == Ending::Reviewed
+    }
+
+    /// A review that did not finish earns nothing: its labels are missed, and it is no clean review.
+    fn counts_of(
+        &self,
+        pairs: &Pairs,
+        said: impl Fn(&Remark) -> bool,
+        owed: impl Fn(&Label) -> bool,
+    ) -> Counts {
+        let (remarks, labels) = (&self.review.remarks, &self.case.labels);
+        if matches!(self.review.ending, Ending::Gone(_)) {
+            return Counts::default();
+        }
+        let owing = Counts {
+            labels: labels.iter().filter(|label| owed(label)).count(),
+            ..Counts::default()
+        };
+        if !self.reviewed() {
+            return owing;
+        }
+        let findings = || remarks.iter().filter(|remark| said(remark));
+        let critical = findings().any(|remark| remark.severity == Some(Severity::Critical));
+        let clean = self.case.clean;
+        Counts {
+            findings: findings().count(),
+            right_findings: one_to_one(pairs, |remark, _| said(&remarks[remark])).len(),
+            found_labels: one_to_one(pairs, |remark, label| {
+                said(&remarks[remark]) && owed(&labels[label])
+            })
+            .len(),
+            clean_reviews: usize::from(clean),
+            false_alarms: usize::from(clean && findings().next().is_some()),
+            wrong_blocks: usize::from(clean && self.review.blocks && critical),
+            ..owing
+        }
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts_of(
+            &self.pairs,
+            |remark| remark.stage == Stage::Reported,
+            |_| true,
+        )
+    }
+
+    pub fn counts_by_location(&self) -> Counts {
+        let pairs = matching::by_location(&self.review.remarks, &self.case.labels);
+        self.counts_of(&pairs, |remark| remark.stage == Stage::Reported, |_| true)
+    }
+
+    /// A reviewer gets credit for a finding that was merged into another's, and answers for the labels of its field.
+    pub fn counts_for(&self, reviewer: &str) -> Counts {
+        let sat = self.review.work.iter().any(|work| work.agent == reviewer);
+        let counts = self.counts_of(
+            &self.pairs,
+            |remark| {
+                remark.reviewer == reviewer
+                    && matches!(remark.stage, Stage::Reported | Stage::Merged)
+            },
+            |label| match &label.reviewer {
+                Some(field) if ![GENERAL, BASELINE].contains(&reviewer) => field == reviewer,
+                field => sat || field.as_deref() == Some(reviewer),
+            },
+        );
+        Counts {
+            clean_reviews: if sat { counts.clean_reviews } else { 0 },
+            ..counts
+        }
+    }
+
+    /// The reported remarks by the label that each stands for.
+    pub fn matched(&self) -> BTreeMap<usize, usize> {
+        self.matched_with(Stage::Reported)
+    }
+
+    fn matched_with(&self, stage: Stage) -> BTreeMap<usize, usize> {
+        let stages = [Stage::Reported, stage];
+        one_to_one(&self.pairs, |remark, _| {
+            self.reviewed() && stages.contains(&self.review.remarks[remark].stage)
+        })
+    }
+
+    pub fn describe(&self) -> String {
+        let Counts {
+            findings,
+            right_findings,
+            labels,
+            ..
+        } = self.counts();
+        let cost = render::dollars(self.review.cost.known_usd());
+        match &self.review.ending {
+            Ending::Reviewed if labels == 0 => format!("{}, {cost}", counted(findings, "finding")),
+            Ending::Reviewed => format!(
+                "found {right_findings} of {labels} with {}, {cost}",
+                counted(findings, "finding")
+            ),
+            Ending::Skipped(reason) => format!("skipped: {reason}"),
+            Ending::Failed(reason) => format!("failed: {reason}"),
+            Ending::Gone(reason) => format!("gone: {reason}"),
+            Ending::NotRun => "not run".to_owned(),
+        }
+    }
+}
+
+/// The counts of each group that has code to review, in the order of the groups' names.
+pub fn by_group<'t, 'c: 't>(
+    trials: impl IntoIterator<Item = &'t Trial<'c>>,
+    counts: impl Fn(&Trial) -> Counts,
+) -> Vec<Counts> {
+    let mut groups: BTreeMap<&str, Counts> = BTreeMap::new();
+    for trial in trials
+        .into_iter()
+        .filter(|trial| !matches!(trial.review.ending, Ending::Gone(_)))
+    {
+        let total = groups.entry(&trial.case.group).or_default();
+        *total = *total + counts(trial);
+    }
+    groups.into_values().collect()
+}
+
+#[derive(Debug, Serialize)]
+pub struct Quality {
+    pub precision: Option<Estimate>,
+    pub recall: Option<Estimate>,
+    pub f1: Option<Estimate>,
+    pub false_alarms: Option<Estimate>,
+    pub wrong_blocks: Option<Estimate>,
+    pub counts: Counts,
+}
+
+impl Quality {
+    pub fn of(groups: &[Counts]) -> Self {
+        Self {
+            precision: estimate(groups, Counts::precision),
+            recall: estimate(groups, Counts::recall),
+            f1: estimate(groups, Counts::f1),
+            false_alarms: estimate(groups, Counts::false_alarm_rate),
+            wrong_blocks: estimate(groups, Counts::wrong_block_rate),
+            counts: groups.iter().copied().sum(),
+        }
+    }
+}
+
+/// A cost is `None` when a model has no price, and so is every mean over no review.
+#[derive(Debug, Serialize)]
+pub struct Effort {
+    pub cost_usd: Option<f64>,
+    pub mean_cost_usd: Option<f64>,
+    pub mean_seconds: Option<f64>,
+    pub models: BTreeSet<String>,
+}
+
+impl Effort {
+    /// Of whole reviews, or of one agent's part in those that it sat on.
+    pub fn of(trials: &[Trial], agent: Option<&str>) -> Self {
+        let (mut cost, mut seconds, mut reviews, mut models) =
+            (Cost::default(), 0.0, 0, BTreeSet::new());
+        for review in trials
+            .iter()
+            .map(|trial| &trial.review)
+            .filter(|review| review.ran())
+        {
+            let work = || {
+                review
+                    .work
+                    .iter()
+                    .filter(|work| agent.is_none_or(|agent| work.agent == agent))
+            };
+            models.extend(work().map(|work| work.model.clone()));
+            let (its_cost, its_seconds) = match agent {
+                // One that failed before any agent began would only make the mean look better.
+                None if work().count() == 0 && matches!(review.ending, Ending::Failed(_)) => {
+                    continue;
+                }
+                None => (review.cost, review.seconds),
+                Some(_) if work().count() == 0 => continue,
+                Some(_) => (
+                    work().map(|work| work.cost).sum(),
+                    work().map(|work| work.seconds).sum(),
+                ),
+            };
+            (cost, seconds, reviews) = (cost + its_cost, seconds + its_seconds, reviews + 1);
+        }
+        let mean = |total: f64| (reviews > 0).then(|| total / f64::from(reviews));
+        Self {
+            cost_usd: cost.known_usd(),
+            mean_cost_usd: cost.known_usd().and_then(mean),
+            mean_seconds: mean(seconds),
+            models,
+        }
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Removed {
+    pub rightly: usize,
+    /// Keeping it would have found a label that the review missed.
+    pub wrongly: usize,
+}
+
+impl Removed {
+    pub fn at(stage: Stage, trials: &[Trial]) -> Self {
+        let mut removed = Self::default();
+        for trial in trials.iter().filter(|trial| trial.reviewed()) {
+            let lost = trial.matched_with(stage).len() - trial.matched().len();
+            removed.wrongly += lost;
+            removed.rightly += trial
+                .review
+                .remarks
+                .iter()
+                .filter(|remark| remark.stage == stage)
+                .count()
+                - lost;
+        }
+        removed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::commands::eval::case::Code;
+    use crate::commands::eval::review::Work;
+    use crate::domain::Side;
+
+    fn case(lines: &[u32]) -> Case {
+        let label = |&line: &u32| Label {
+            path: "a.rs".to_owned(),
+            side: Side::New,
+            line,
+            end_line: line,
+            reviewer: Some("security".to_owned()),
+            description: String::new(),
+        };
+        Case {
+            name: String::new(),
+            group: String::new(),
+            clean: lines.is_empty(),
+            labels: lines.iter().map(label).collect(),
+            kinds: Vec::new(),
+            details: Default::default(),
+            code: Code::Gone(String::new()),
+        }
+    }
+
+    fn remark(line: u32, stage: Stage, reviewer: &str) -> Remark {
+        Remark {
+            stage,
+            reviewer: reviewer.to_owned(),
+            path: "a.rs".to_owned(),
+            side: Side::New,
+            line,
+            end_line: line,
+            severity: Some(Severity::Warning),
+            title: String::new(),
+            body: String::new(),
+        }
+    }
+
+    fn trial(case: &Case, ending: Ending, remarks: Vec<Remark>) -> Trial<'_> {
+        let pairs = matching::by_location(&remarks, &case.labels);
+        Trial {
+            case,
+            repeat: 1,
+            review: Review {
+                remarks,
+                ..Review::ended(ending)
+            },
+            pairs,
+        }
+    }
+
+    #[test]
+    fn a_finding_matches_within_two_lines_on_the_same_side_of_the_same_file() {
+        let case = case(&[10]);
+        let at = |line| remark(line, Stage::Reported, "general");
+        let found = |remark| {
+            trial(&case, Ending::Reviewed, vec![remark])
+                .counts()
+                .found_labels
+        };
+        assert_eq!([7, 8, 12, 13].map(|line| found(at(line))), [0, 1, 1, 0]);
+        assert_eq!(
+            found(Remark {
+                end_line: 8,
+                ..at(3)
+            }),
+            1
+        );
+        assert_eq!(
+            found(Remark {
+                side: Side::Old,
+                ..at(10)
+            }),
+            0
+        );
+        assert_eq!(
+            found(Remark {
+                path: "b.rs".to_owned(),
+                ..at(10)
+            }),
+            0
+        );
+        let twice = trial(&case, Ending::Reviewed, vec![at(10), at(11)]).counts();
+        assert_eq!((twice.precision(), twice.recall()), (Some(0.5), Some(1.0)));
+    }
+
+    #[test]
+    fn a_review_that_did_not_finish_misses_its_labels_and_is_not_clean() {
+        for ending in [
+            Ending::Failed(String::new()),
+            Ending::Skipped(String::new()),
+            Ending::NotRun,
+        ] {
+            let right = vec![remark(10, Stage::Reported, "general")];
+            assert_eq!(
+                trial(&case(&[10]), ending.clone(), right).counts(),
+                Counts {
+                    labels: 1,
+                    ..Counts::default()
+                }
+            );
+            assert_eq!(
+                trial(&case(&[]), ending, Vec::new()).counts(),
+                Counts::default()
+            );
+        }
+    }
+
+    #[test]
+    fn a_removal_is_wrong_only_when_it_loses_a_label() {
+        let case = case(&[10, 20]);
+        let remarks = vec![
+            remark(10, Stage::Reported, "code-quality"),
+            remark(10, Stage::Merged, "security"),
+            remark(10, Stage::Dropped, "release"),
+            remark(20, Stage::Dropped, "release"),
+            remark(21, Stage::Dropped, "release"),
+            remark(40, Stage::Rejected, "release"),
+        ];
+        let trials = [trial(&case, Ending::Reviewed, remarks)];
+        let removed = [Stage::Merged, Stage::Dropped, Stage::Rejected]
+            .map(|stage| Removed::at(stage, &trials));
+        assert_eq!(
+            removed.map(|each| (each.rightly, each.wrongly)),
+            [(1, 0), (2, 1), (1, 0)]
+        );
+        let [security, quality] =
+            ["security", "code-quality"].map(|name| trials[0].counts_for(name));
+        assert_eq!(
+            (security.precision(), security.recall()),
+            (Some(1.0), Some(0.5))
+        );
+        assert_eq!((quality.precision(), quality.recall()), (Some(1.0), None));
+    }
+
+    #[test]
+    fn one_model_with_no_price_makes_the_cost_unknown() {
+        let case = case(&[]);
+        let work = |agent: &str, usd, unpriced_tokens| Work {
+            agent: agent.to_owned(),
+            model: String::new(),
+            cost: Cost {
+                usd,
+                unpriced_tokens,
+            },
+            seconds: 1.0,
+        };
+        let mut mixed = trial(&case, Ending::Reviewed, Vec::new());
+        mixed.review.work = vec![work("security", 0.5, 0), work("release", 0.0, 900)];
+        mixed.review.cost = mixed.review.work.iter().map(|work| work.cost).sum();
+        let trials = [mixed, trial(&case, Ending::NotRun, Vec::new())];
+        let means = [None, Some("security"), Some("release")]
+            .map(|agent| Effort::of(&trials, agent).mean_cost_usd);
+        assert_eq!(means, [None, Some(0.5), None]);
+    }
+}

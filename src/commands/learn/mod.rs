@@ -1,0 +1,108 @@
+//! Turns the findings that did not stand in merged merge requests into `.tribunal/memory.toml`.
+
+mod lessons;
+mod notebook;
+mod proposal;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::Result;
+
+use self::lessons::{Closed, Lesson};
+use self::notebook::Notebook;
+pub use self::notebook::Revised;
+pub use self::proposal::Proposal;
+use crate::commands::scan::Scan;
+use crate::config::MEMORY_FILE;
+use crate::domain::{MergeRequestState, SetupError, Time};
+use crate::forge::gitlab::{GitLab, Project};
+use crate::git::Repository;
+use crate::io::atomic::{self, Existing};
+use crate::review::{Policy, Run};
+
+pub struct Learner<'a> {
+    pub run: &'a Run,
+    pub gitlab: &'a GitLab,
+    pub project: &'a Project,
+    pub since: Time,
+    /// Beside those of the configuration.
+    pub bot_users: &'a [String],
+}
+
+impl Learner<'_> {
+    /// Revises the memory of the checkout at `root`, against the files that it holds.
+    pub async fn in_checkout(&self, root: &Path) -> Result<Revised> {
+        let Run { scratch, env, .. } = self.run;
+        let (repository, tree) =
+            Repository::for_work_tree(root, Some("HEAD"), scratch, env).await?;
+        let path = root.join(MEMORY_FILE);
+        let open = || match std::fs::read(&path) {
+            Ok(bytes) => Notebook::open(&bytes),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Notebook::open(b""),
+            Err(error) => Err(SetupError(format!(
+                "{} cannot be read: {error}.",
+                path.display()
+            ))),
+        };
+        // A broken file is named before a long scan, and an edit made during the scan is kept.
+        open()?;
+        let lessons = self
+            .lessons(&self.run.policy_at(&repository, &tree.head).await?)
+            .await?;
+        let files = repository.list(&tree.head, "").await?;
+        let revised = open()?.revise(&lessons, &BTreeSet::from_iter(files));
+        if let Some(text) = &revised.text {
+            atomic::write(&path, text, Existing::Replace)?;
+        }
+        Ok(revised)
+    }
+
+    /// Oldest first.
+    async fn lessons(&self, policy: &Policy) -> Result<Vec<Lesson>> {
+        let Self {
+            run,
+            gitlab,
+            project,
+            ..
+        } = *self;
+        let scan = Scan {
+            gitlab,
+            scope: &project.path,
+            state: Some(MergeRequestState::Merged),
+            updated_after: Some(self.since),
+            limit: None,
+            bot_users: &[&policy.config.bot_users, self.bot_users].concat(),
+            events: &run.events,
+            in_ci: run.env.in_ci(),
+        };
+        let mut closed: Vec<Closed> = Vec::new();
+        let scanned = scan
+            .run(|merge_request, conversation| {
+                closed.extend(lessons::closed_in(&merge_request, &conversation))
+            })
+            .await?;
+        run.events.info(format!(
+            "Tribunal reviewed {} of {} merged since {}.",
+            scanned.reviewed,
+            scanned.listed,
+            self.since.date_naive()
+        ));
+        let mut roles = BTreeMap::new();
+        for user in closed
+            .iter()
+            .flat_map(Closed::people)
+            .collect::<BTreeSet<u64>>()
+        {
+            roles.insert(user, gitlab.role(project.id, user).await?);
+        }
+        let who_may = policy.config.review.dismiss_critical;
+        Ok(closed
+            .into_iter()
+            .rev()
+            .filter_map(|each| each.lesson(&roles, who_may, &run.redactor))
+            .collect())
+    }
+}

@@ -1,0 +1,9 @@
+//! The work of every command other than `review` and `plan`.
+
+pub mod doctor;
+pub mod draft;
+pub mod eval;
+pub mod init;
+pub mod learn;
+pub mod scan;
+pub mod stats;

@@ -1,0 +1,237 @@
+//! Adds up merge requests, one at a time.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use chrono::{Datelike, NaiveDate, Weekday};
+
+use super::figures::{
+    Bill, Findings, Override, ProjectTotals, Row, Stats, TierRuns, cache_share, tokens,
+};
+use crate::commands::scan::Scanned;
+use crate::decide::reconcile::Conversation;
+use crate::domain::{MergeRequest, RunRecord, Severity, State, Tier, Time, Tracked, counted};
+use crate::forge::gitlab::note_url;
+use crate::sanitize::{Redactor, one_line};
+
+const SCHEMA: u32 = 1;
+/// The name of the row for runs in which no specialist read code.
+pub(super) const NO_TIER: &str = "none";
+
+#[derive(Default)]
+pub struct Tally {
+    since: Option<Time>,
+    redactor: Redactor,
+    runs: Vec<RunRecord>,
+    /// Merge requests with runs in the period that are known only as a sum.
+    shortened: usize,
+    verdicts: BTreeMap<&'static str, usize>,
+    findings: Findings,
+    projects: BTreeMap<String, ProjectTotals>,
+    reviewers: BTreeMap<String, Findings>,
+    severities: BTreeMap<Severity, Findings>,
+    rules: BTreeMap<String, Findings>,
+    overrides: Vec<Override>,
+}
+
+impl Tally {
+    pub fn new(since: Option<Time>, redactor: Redactor) -> Self {
+        Self {
+            since,
+            redactor,
+            ..Self::default()
+        }
+    }
+
+    fn covers(&self, time: Time) -> bool {
+        self.since.is_none_or(|since| time >= since)
+    }
+
+    /// All text passes through here, so no format can show a secret or a control character.
+    fn clean(&self, text: &str) -> String {
+        self.redactor.redact(&one_line(text)).into_owned()
+    }
+
+    pub fn add(&mut self, project: &str, request: &MergeRequest, conversation: &Conversation) {
+        let state = &conversation.state;
+        let runs: Vec<&RunRecord> = state
+            .runs
+            .iter()
+            .filter(|run| self.covers(run.at))
+            .collect();
+        let in_period = |tracked: &&Tracked| {
+            self.covers(raised_at(tracked, conversation).unwrap_or(request.created_at))
+        };
+        let findings: Vec<&Tracked> = state.findings.iter().filter(in_period).collect();
+        let overrides = state.overrides.iter().filter(|each| self.covers(each.at));
+        let overrides: Vec<Override> = overrides
+            .map(|each| Override {
+                name: self.clean(&format!("{project}!{}", request.iid)),
+                url: self.clean(&note_url(&request.web_url, each.note)),
+                by: self.clean(&each.by),
+                at: each.at,
+                reason: self.clean(&each.reason),
+            })
+            .collect();
+        if runs.is_empty() && findings.is_empty() && overrides.is_empty() {
+            return;
+        }
+
+        let mut bill = Bill::of(runs.iter().copied());
+        if runs.len() == state.runs.len() {
+            self.shortened += usize::from(state.forgotten_runs > 0);
+            if state.forgotten_runs == 0 || self.covers(request.created_at) {
+                bill.add(remainder(state, &bill));
+            }
+        }
+        let totals = self.projects.entry(self.clean(project)).or_default();
+        totals.merge_requests += 1;
+        totals.bill.add(bill);
+        totals.findings += findings.len();
+        totals.break_glass += overrides.len();
+
+        let verdict = state.verdict.map_or("none", |verdict| verdict.name());
+        *self.verdicts.entry(verdict).or_default() += 1;
+        self.runs.extend(runs.into_iter().cloned());
+        self.overrides.extend(overrides);
+        findings.into_iter().for_each(|tracked| self.count(tracked));
+    }
+
+    fn count(&mut self, tracked: &Tracked) {
+        let finding = &tracked.finding;
+        self.findings.count(tracked);
+        let reviewer = self.clean(&finding.reviewer);
+        self.reviewers.entry(reviewer).or_default().count(tracked);
+        self.severities
+            .entry(finding.severity)
+            .or_default()
+            .count(tracked);
+        if let Some(rule) = finding.rule_id() {
+            self.rules
+                .entry(self.clean(rule))
+                .or_default()
+                .count(tracked);
+        }
+    }
+
+    pub fn finish(mut self, scope: &str, scanned: &Scanned, now: Time) -> Stats {
+        let mut warnings: Vec<String> = scanned
+            .warnings()
+            .iter()
+            .map(|each| self.clean(each))
+            .collect();
+        if self.shortened > 0 {
+            warnings.push(format!(
+                "The oldest runs of {} are kept only as a sum. They are in no tier or period, and in the totals only if the merge request was opened in the period.",
+                counted(self.shortened, "merge request")
+            ));
+        }
+        let mut bill = Bill::default();
+        self.projects.values().for_each(|each| bill.add(each.bill));
+        let mut projects = rows(self.projects);
+        let cost = |row: &Row<ProjectTotals>| row.figures.bill.priced_cost_usd;
+        projects.sort_by(|one, other| cost(other).total_cmp(&cost(one)));
+        let most_first = |counts| {
+            let mut rows: Vec<Row<Findings>> = rows(counts);
+            rows.sort_by_key(|row| Reverse(row.figures.total));
+            rows
+        };
+        let worst_first = self.severities.into_iter().rev();
+        self.overrides.sort_by_key(|each| Reverse(each.at));
+        let (period, periods) = periods(&self.runs);
+        let tokens = tokens(&self.runs);
+        Stats {
+            schema: SCHEMA,
+            scope: scope.to_owned(),
+            since: self.since,
+            generated_at: now,
+            merge_requests: self.verdicts.values().sum(),
+            merge_requests_scanned: scanned.listed,
+            merge_requests_unreadable: scanned.unreadable.len(),
+            merge_requests_damaged: scanned.damaged.len(),
+            merge_requests_newer_format: scanned.newer_format.len(),
+            merge_requests_untrusted: scanned.untrusted.values().sum(),
+            bill,
+            incomplete_runs: self.runs.iter().filter(|run| !run.complete).count(),
+            tokens,
+            cache_share: cache_share(tokens),
+            break_glass: self.overrides.len(),
+            verdicts: self.verdicts,
+            findings: self.findings,
+            tiers: tiers(&self.runs),
+            periods,
+            period,
+            projects,
+            reviewers: most_first(self.reviewers),
+            severities: rows(
+                worst_first.map(|(severity, each)| (severity.name().to_owned(), each)),
+            ),
+            rules: most_first(self.rules),
+            overrides: self.overrides,
+            warnings,
+        }
+    }
+}
+
+/// A run that ended before its summary left only the thread to tell.
+fn raised_at(tracked: &Tracked, conversation: &Conversation) -> Option<Time> {
+    let recorded = conversation.state.raised.get(&tracked.finding.id).copied();
+    recorded.or_else(|| Some(conversation.thread_of(tracked)?.notes.first()?.created_at))
+}
+
+/// What a merge request's totals hold beyond its records: forgotten runs, and the priced part of unpriced ones.
+fn remainder(state: &State, recorded: &Bill) -> Bill {
+    let usd = (state.spent_usd - recorded.priced_cost_usd).max(0.0);
+    Bill {
+        runs: state.forgotten_runs,
+        cost_usd: (state.unpriced_tokens == 0).then_some(usd),
+        priced_cost_usd: usd,
+        unpriced_runs: 0,
+    }
+}
+
+fn rows<T>(named: impl IntoIterator<Item = (String, T)>) -> Vec<Row<T>> {
+    let row = |(name, figures)| Row { name, figures };
+    named.into_iter().map(row).collect()
+}
+
+fn tiers(runs: &[RunRecord]) -> Vec<Row<TierRuns>> {
+    let row = |tier: Option<Tier>| {
+        let runs: Vec<&RunRecord> = runs.iter().filter(|run| run.tier == tier).collect();
+        let name = tier.map_or(NO_TIER, Tier::name).to_owned();
+        (!runs.is_empty()).then(|| (name, TierRuns::of(&runs)))
+    };
+    let all = [
+        Some(Tier::Trivial),
+        Some(Tier::Lite),
+        Some(Tier::Full),
+        None,
+    ];
+    rows(all.into_iter().filter_map(row))
+}
+
+/// Days, weeks or months, whichever gives a readable number. Each is named by its first day.
+fn periods(runs: &[RunRecord]) -> (&'static str, Vec<Row<Bill>>) {
+    let days = runs.iter().map(|run| run.at.date_naive());
+    let Some((first, last)) = days.clone().min().zip(days.max()) else {
+        return ("day", Vec::new());
+    };
+    let (period, start): (_, fn(NaiveDate) -> NaiveDate) = match (last - first).num_days() {
+        0..=14 => ("day", |day| day),
+        15..=120 => ("week", |day| day.week(Weekday::Mon).first_day()),
+        _ => ("month", |day| day.with_day(1).unwrap_or(day)),
+    };
+    let every_day = first.iter_days().take_while(|day| *day <= last);
+    let mut bills: BTreeMap<NaiveDate, Bill> =
+        every_day.map(|day| (start(day), Bill::default())).collect();
+    for run in runs {
+        bills
+            .entry(start(run.at.date_naive()))
+            .or_default()
+            .add(Bill::of([run]));
+    }
+    (
+        period,
+        rows(bills.into_iter().map(|(day, bill)| (day.to_string(), bill))),
+    )
+}

@@ -1,0 +1,7 @@
+//! The decisions of a review, as functions of their inputs. Pure.
+
+pub mod evidence;
+pub mod marker;
+pub mod reconcile;
+pub mod skip;
+pub mod triage;

@@ -1,0 +1,304 @@
+//! Reads our memory out of a merge request's notes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::salvage::salvage;
+use crate::decide::marker::{self, Marker};
+use crate::domain::{Note, NoteKind, Settled, Severity, State, Status, Thread, Tracked, User};
+
+/// The notes of a merge request, and what our markers among them say.
+#[derive(Debug, Clone, Default)]
+pub struct Conversation {
+    pub threads: Vec<Thread>,
+    /// The state as the newest summary has it.
+    pub stored: Option<State>,
+    /// That state, and whatever a run that ended early left only in its threads.
+    pub state: State,
+    /// The newest summary's marker could not be read.
+    pub damaged: bool,
+    /// A marker is in this later version of the format.
+    pub newer_format: Option<u32>,
+    me: Option<u64>,
+    trusted: BTreeSet<u64>,
+    summary: Option<usize>,
+    /// By finding id, our last reply about each finding that was lost with a summary.
+    unclaimed: BTreeMap<String, (u64, Settled)>,
+}
+
+impl Conversation {
+    /// A marker counts only in a note by `me` or by one of `bot_users`.
+    pub fn read(threads: Vec<Thread>, me: &User, bot_users: &[String]) -> Self {
+        let listed = |user: &User| {
+            let named = |name: &String| {
+                name.trim_start_matches('@')
+                    .eq_ignore_ascii_case(&user.username)
+            };
+            user.id == me.id || bot_users.iter().any(named)
+        };
+        let authors = threads
+            .iter()
+            .flat_map(|thread| &thread.notes)
+            .map(|note| &note.author);
+        let mut conversation = Self {
+            trusted: authors
+                .filter(|user| listed(user))
+                .map(|user| user.id)
+                .collect(),
+            threads,
+            me: Some(me.id),
+            ..Self::default()
+        };
+        conversation.read_summary();
+        conversation.adopt_threads();
+        conversation.adopt_replies();
+        conversation
+    }
+
+    fn marker<T: marker::Payload>(&self, note: &Note) -> Option<Marker<T>> {
+        self.is_ours(note)
+            .then(|| marker::read(&note.body))
+            .flatten()
+    }
+
+    /// Each token's user keeps a summary of its own, and the one with the latest run is the newest.
+    fn read_summary(&mut self) {
+        let firsts = self.threads.iter().enumerate();
+        let summaries = firsts
+            .filter_map(|(at, thread)| Some((at, self.marker::<State>(thread.notes.first()?)?)));
+        let newest = summaries.max_by_key(|(at, marker)| match marker {
+            Marker::Newer(_) => (2, None, *at),
+            Marker::Whole(state) => (1, state.runs.last().map(|run| run.at), *at),
+            Marker::Damaged => (0, None, *at),
+        });
+        let Some((at, marker)) = newest else { return };
+        self.summary = Some(at);
+        match marker {
+            Marker::Whole(state) => {
+                self.state = state.clone();
+                self.stored = Some(state);
+            }
+            Marker::Damaged => self.damaged = true,
+            Marker::Newer(version) => self.newer_format = Some(version),
+        }
+    }
+
+    fn adopt_threads(&mut self) {
+        let mut findings = std::mem::take(&mut self.state.findings);
+        for thread in &self.threads {
+            let claimed = |known: &Tracked| known.thread.as_ref() == Some(&thread.id);
+            let tracked = match thread.notes.first().and_then(|note| self.marker(note)) {
+                Some(Marker::Newer(version)) => {
+                    self.newer_format = Some(version);
+                    None
+                }
+                _ if findings.iter().any(claimed) => None,
+                Some(Marker::Whole(tracked)) => Some(Tracked {
+                    thread: Some(thread.id.clone()),
+                    ..tracked
+                }),
+                Some(Marker::Damaged) => salvage(thread).map(|salvaged| {
+                    let shown = |known: &&Tracked| {
+                        self.thread_of(known).is_none()
+                            && known.finding.title == salvaged.finding.title
+                    };
+                    findings
+                        .iter()
+                        .find(shown)
+                        .map_or(salvaged.clone(), |known| Tracked {
+                            thread: Some(thread.id.clone()),
+                            status: Status::Open,
+                            ..known.clone()
+                        })
+                }),
+                None => None,
+            };
+            let Some(tracked) = tracked else { continue };
+            let same = |known: &&mut Tracked| known.finding.id == tracked.finding.id;
+            match findings.iter_mut().find(same) {
+                Some(known) if self.thread_of(known).is_some() => {}
+                // The thread was opened after the summary was written, so it knows better.
+                Some(known) => *known = tracked,
+                None => findings.push(tracked),
+            }
+        }
+        self.state.findings = findings;
+    }
+
+    fn adopt_replies(&mut self) {
+        let mut replies = Vec::new();
+        for thread in &self.threads {
+            for note in &thread.notes {
+                match self.marker::<Vec<Settled>>(note) {
+                    Some(Marker::Whole(settled)) => {
+                        replies.extend(settled.into_iter().map(|each| (note.id, &thread.id, each)));
+                    }
+                    Some(Marker::Newer(version)) => self.newer_format = Some(version),
+                    Some(Marker::Damaged) | None => {}
+                }
+            }
+        }
+        replies.sort_by_key(|(note, ..)| *note);
+        for (note, thread, settled) in replies {
+            // A salvaged finding has a new id, and only its thread ties it to its replies.
+            let meant = |known: &&mut Tracked| match &known.thread {
+                Some(own) => own == thread,
+                None => known.finding.id == settled.id,
+            };
+            match self.state.findings.iter_mut().find(meant) {
+                Some(known) if note > known.replied => {
+                    (known.status, known.finding.severity) = (settled.status, settled.severity);
+                    (known.judged, known.heard, known.replied) =
+                        (settled.judged, settled.heard, note);
+                }
+                Some(_) => {}
+                None => drop(self.unclaimed.insert(settled.id.clone(), (note, settled))),
+            }
+        }
+    }
+
+    /// Gives a finding that is raised anew what a reply once settled about it. A critical one is decided afresh.
+    pub(super) fn remind(&self, tracked: &mut Tracked) {
+        let Some((note, settled)) = self.unclaimed.get(&tracked.finding.id) else {
+            return;
+        };
+        tracked.replied = *note;
+        if !settled.status.is_mended() && tracked.finding.severity < Severity::Critical {
+            tracked.status = settled.status.clone();
+        }
+    }
+
+    /// The record that the summary has of a finding, before any later note is taken into account.
+    pub fn as_summarised(&self, tracked: &Tracked) -> Option<&Tracked> {
+        let mut stored = self.stored.iter().flat_map(|state| &state.findings);
+        stored.find(|then| then.finding.id == tracked.finding.id)
+    }
+
+    /// Takes in the notes that publishing has just added, so that the summary records where each finding stands.
+    pub fn note_publication(&self, findings: &mut [Tracked]) {
+        for tracked in findings {
+            let seen = self
+                .state
+                .findings
+                .iter()
+                .find(|seen| seen.finding.id == tracked.finding.id);
+            tracked.replied = tracked.replied.max(seen.map_or(0, |seen| seen.replied));
+            if self.thread_of(tracked).is_none() {
+                tracked.thread = seen
+                    .and_then(|seen| self.thread_of(seen))
+                    .map(|thread| thread.id.clone());
+            }
+        }
+    }
+
+    /// With a person's token, that person's own comments are still comments.
+    pub fn is_ours(&self, note: &Note) -> bool {
+        self.trusted.contains(&note.author.id) && marker::is_marked(&note.body)
+    }
+
+    pub fn is_comment(&self, note: &Note) -> bool {
+        note.kind == NoteKind::Comment && !self.is_ours(note)
+    }
+
+    /// What people wrote for every reader of the merge request to see.
+    pub fn is_public_comment(&self, note: &Note) -> bool {
+        self.is_comment(note) && !note.internal
+    }
+
+    pub fn is_our_reply(&self, note: &Note) -> bool {
+        self.is_ours(note) && marker::has::<Vec<Settled>>(&note.body)
+    }
+
+    /// A thread whose first note was deleted lives on through its replies, but no longer shows the finding.
+    pub fn thread_of(&self, tracked: &Tracked) -> Option<&Thread> {
+        let id = tracked.thread.as_ref()?;
+        let thread = self.threads.iter().find(|thread| &thread.id == id)?;
+        let first = thread.notes.first()?;
+        let lost_its_marker =
+            || self.trusted.contains(&first.author.id) && !marker::is_marked(&first.body);
+        (marker::has::<Tracked>(&first.body) || lost_its_marker()).then_some(thread)
+    }
+
+    /// What was said under the summary before a finding stood there is no answer to it.
+    pub fn last_under_summary(&self) -> u64 {
+        let last = self.summary_thread().and_then(|thread| thread.notes.last());
+        last.map_or(0, |note| note.id)
+    }
+
+    pub fn summary_thread(&self) -> Option<&Thread> {
+        self.threads.get(self.summary?)
+    }
+
+    /// Where people answer a finding: in its thread or, when it has none, under the summary.
+    pub fn venue_of(&self, tracked: &Tracked) -> Option<&Thread> {
+        match tracked.thread {
+            Some(_) => self.thread_of(tracked),
+            None => self.summary_thread(),
+        }
+    }
+
+    /// The summary that this token can edit.
+    pub fn own_summary(&self) -> Option<&Note> {
+        let firsts = self
+            .threads
+            .iter()
+            .filter_map(|thread| thread.notes.first());
+        firsts
+            .filter(|note| Some(note.author.id) == self.me)
+            .rfind(|note| marker::has::<State>(&note.body))
+    }
+
+    /// People's comments outside our threads, oldest first.
+    pub fn comments(&self) -> Vec<(&Thread, &Note)> {
+        let theirs = self
+            .threads
+            .iter()
+            .filter(|thread| !thread.notes.first().is_some_and(|note| self.is_ours(note)));
+        let notes = theirs.flat_map(|thread| thread.notes.iter().map(move |note| (thread, note)));
+        let mut comments: Vec<_> = notes
+            .filter(|(_, note)| self.is_public_comment(note))
+            .collect();
+        comments.sort_by_key(|(_, note)| note.id);
+        comments
+    }
+
+    /// Those who answered or resolved one of our threads: their roles decide what that means.
+    pub fn participants(&self) -> BTreeSet<u64> {
+        let venues = self
+            .state
+            .findings
+            .iter()
+            .filter_map(|tracked| self.venue_of(tracked));
+        let mut users = BTreeSet::new();
+        for thread in venues {
+            let replies = thread
+                .notes
+                .iter()
+                .filter(|note| self.is_public_comment(note));
+            users.extend(replies.map(|note| note.author.id));
+            users.extend(
+                thread
+                    .resolved
+                    .iter()
+                    .filter_map(|resolution| Some(resolution.by.as_ref()?.id)),
+            );
+        }
+        users
+    }
+
+    /// The system note of our request for changes, unless an approval or a withdrawal has followed it.
+    pub fn standing_block(&self) -> Option<u64> {
+        let notes = self.threads.iter().flat_map(|thread| &thread.notes);
+        let votes = notes.filter(|note| {
+            Some(note.author.id) == self.me
+                && matches!(note.kind, NoteKind::Approved | NoteKind::ChangesRequested)
+        });
+        let last = votes.max_by_key(|note| note.id)?;
+        (last.kind == NoteKind::ChangesRequested && last.id > self.state.lifted).then_some(last.id)
+    }
+
+    /// The forge keeps no record of a withdrawn request, so a lost summary or an interrupted run can hide one.
+    pub fn block_may_be_lifted(&self) -> bool {
+        let blocks = |each: &Tracked| each.is_open() && each.finding.severity == Severity::Critical;
+        self.stored.is_none() || !self.state.findings.iter().any(blocks)
+    }
+}

@@ -1,0 +1,102 @@
+//! What reconciling takes as given, and what that makes of each person's word.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+
+use super::{Conversation, Place};
+use crate::config::DismissCritical;
+use crate::decide::triage::Since;
+use crate::domain::{
+    Change, DiffRefs, Finding, Note, NoteKind, Resolution, Revision, Role, Rule, Severity, Thread,
+    User, Version,
+};
+
+/// A push resolves a thread and notes the changed line in one go; these bound the time between the two.
+const RESOLVED_BEFORE_NOTE: TimeDelta = TimeDelta::seconds(10);
+const RESOLVED_AFTER_NOTE: TimeDelta = TimeDelta::seconds(1);
+
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub conversation: &'a Conversation,
+    pub change: &'a Change,
+    pub revision: &'a Revision,
+    pub since: &'a Since,
+    /// By finding id. A finding without a place has lost its code.
+    pub places: &'a BTreeMap<String, Place>,
+    /// `None` when the standards could not all be read.
+    pub rules: Option<&'a [Rule]>,
+    /// `None` for a change that is on no forge.
+    pub refs: Option<&'a DiffRefs>,
+    pub versions: &'a [Version],
+    pub resolves_outdated_threads: Option<bool>,
+    pub author: Option<&'a User>,
+    /// The token's user, unless that may be a person.
+    pub bot: Option<&'a User>,
+    pub roles: &'a BTreeMap<u64, Role>,
+    pub dismiss_critical: DismissCritical,
+    pub max_comments: usize,
+}
+
+impl Facts<'_> {
+    fn role(&self, user: &User) -> Role {
+        self.roles.get(&user.id).copied().unwrap_or(Role::Outsider)
+    }
+
+    fn is_author(&self, user: &User) -> bool {
+        self.author.is_some_and(|author| author.id == user.id)
+    }
+
+    /// The rule for dismissing a finding. `None` for an enforced rule's, which nobody may dismiss.
+    pub(super) fn dismissal_rule(&self, finding: &Finding) -> Option<DismissCritical> {
+        (!finding.is_enforced()).then_some(match finding.severity {
+            Severity::Critical => self.dismiss_critical,
+            Severity::Warning | Severity::Suggestion => DismissCritical::Author,
+        })
+    }
+
+    pub(super) fn may_dismiss(&self, user: &User, finding: &Finding) -> bool {
+        let (role, author) = (self.role(user), self.is_author(user));
+        !finding.is_enforced() && self.dismiss_critical.allows(finding.severity, role, author)
+    }
+
+    /// How the coordinator is told who wrote a reply.
+    pub(super) fn part_of(&self, note: &Note) -> &'static str {
+        match self.role(&note.author) {
+            _ if self.conversation.is_ours(note) => "you",
+            _ if self.is_author(&note.author) => "author",
+            Role::Maintainer => "maintainer",
+            Role::Developer => "developer",
+            Role::Guest => "guest",
+            Role::Outsider => "outsider",
+        }
+    }
+
+    /// GitLab can resolve an outdated thread in the pusher's name, and its API does not say that it did.
+    fn resolved_by_push(&self, thread: &Thread, by: &User, resolution: &Resolution) -> bool {
+        let outdated = |note: &&Note| note.kind == NoteKind::LineChanged && note.author.id == by.id;
+        self.resolves_outdated_threads != Some(false)
+            && thread.notes.iter().filter(outdated).any(|note| {
+                let pushes = self.versions.iter().map(|version| version.created_at);
+                let pushed = pushes.filter(|at| *at <= note.created_at).max();
+                let in_one_go =
+                    note.created_at - RESOLVED_BEFORE_NOTE..=note.created_at + RESOLVED_AFTER_NOTE;
+                resolution.at.is_none_or(|at| {
+                    pushed.is_none_or(|pushed| pushed <= at) && in_one_go.contains(&at)
+                })
+            })
+    }
+
+    pub(super) fn is_us(&self, user: &User, thread: &Thread) -> bool {
+        let wrote_as_us =
+            |note: &Note| note.author.id == user.id && self.conversation.is_ours(note);
+        self.bot.is_some_and(|bot| bot.id == user.id) || thread.notes.iter().any(wrote_as_us)
+    }
+
+    /// The person who decided to resolve a thread: neither we nor a push.
+    pub(super) fn resolver<'t>(&self, thread: &'t Thread) -> Option<&'t User> {
+        let resolution = thread.resolved.as_ref()?;
+        let by = resolution.by.as_ref()?;
+        (!self.is_us(by, thread) && !self.resolved_by_push(thread, by, resolution)).then_some(by)
+    }
+}

@@ -1,0 +1,271 @@
+//! Runs on the forge in memory: agents that know the truth, then the real reconciling, rendering and markers.
+
+use super::forge::{AUTHOR, BOT, Forge, bad, roles, tag, user};
+use crate::config::DismissCritical;
+use crate::decide::evidence;
+use crate::decide::reconcile::{
+    Action, Conversation, Facts, Matter, Texts, docket, follow, reconcile,
+};
+use crate::domain::diff;
+use crate::domain::{
+    Confirmed, Covered, Finding, Judgement, Outcome, Revision, Severity, Side, State, ThreadRuling,
+    ThreadVerdict, Tracked, digest,
+};
+use crate::sanitize::{Redactor, Sanitizer};
+use crate::view::render;
+
+pub const FAULTS: usize = 6;
+pub const DECLINE: &str = "Won't fix.";
+pub const REFUTE: &str = "That cannot happen.";
+pub const CLAIM: &str = "Fixed, trust me.";
+pub const QUESTION: &str = "Why?";
+
+pub fn severity(fault: usize) -> Severity {
+    Severity::WORST_FIRST[fault % 3]
+}
+
+pub fn fault_of(tracked: &Tracked) -> usize {
+    let named = |fault: &usize| tracked.finding.title.contains(&tag(*fault));
+    (0..FAULTS).find(named).unwrap()
+}
+
+/// The finding on the line with this index.
+pub fn finding_at(forge: &Forge, path: &str, at: usize, fault: usize) -> Finding {
+    let lines: Vec<&str> = forge.files()[path].iter().map(String::as_str).collect();
+    let code = evidence::fingerprint(&lines, at, 1);
+    Finding {
+        id: digest([&code.code, &code.before, &code.after, "security"]),
+        path: path.to_owned(),
+        side: Side::New,
+        line: at as u32 + 1,
+        code,
+        severity: severity(fault),
+        category: "security".to_owned(),
+        reviewer: "security".to_owned(),
+        title: format!("Wording {} of {}", forge.pushes.len(), tag(fault)),
+        body: "It goes wrong.".to_owned(),
+        rule: None,
+        suggestion: None,
+    }
+}
+
+pub fn finding(forge: &Forge, fault: usize) -> Option<Finding> {
+    let (path, at) = forge.find(&bad(fault))?;
+    Some(finding_at(forge, &path, at, fault))
+}
+
+pub fn conversation(forge: &Forge) -> Conversation {
+    Conversation::read(forge.threads.clone(), &user(BOT), &[])
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Job {
+    pub max_comments: usize,
+    /// The specialists do not repeat what is open already.
+    pub terse: bool,
+    /// Notes go out one by one, and not as one batch of drafts.
+    pub one_by_one: bool,
+    /// It is killed, or the forge goes down, after so many writes.
+    pub writes: usize,
+    /// The forge refuses every new thread.
+    pub refused: bool,
+}
+
+pub const JOB: Job = Job {
+    max_comments: 10,
+    terse: false,
+    one_by_one: false,
+    writes: usize::MAX,
+    refused: false,
+};
+
+impl std::fmt::Display for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let traits = [
+            (self.terse, " terse"),
+            (self.one_by_one, " one by one"),
+            (self.refused, " refused"),
+        ];
+        let traits: String = traits
+            .iter()
+            .filter(|(has, _)| *has)
+            .map(|(_, name)| *name)
+            .collect();
+        write!(f, "job of {} comments{traits}", self.max_comments)
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Work {
+    pub asked_a_model: bool,
+    pub writes: usize,
+}
+
+fn ruling(forge: &Forge, matter: &Matter) -> ThreadRuling {
+    let fault = fault_of(&matter.tracked);
+    let mut replies = matter.replies.iter().map(|(note, _)| note);
+    let news = replies.rfind(|note| {
+        note.id > matter.tracked.heard && note.author.id != BOT && note.body.contains(&tag(fault))
+    });
+    let says = |words| news.is_some_and(|note| note.body.contains(words));
+    let gullible = says(CLAIM) && !matter.code_changed && !matter.code_gone;
+    let verdict = match forge.find(&bad(fault)) {
+        None => ThreadVerdict::Fixed,
+        _ if gullible => ThreadVerdict::Fixed,
+        _ if says(DECLINE) => ThreadVerdict::Dismissed,
+        _ if says(REFUTE) => ThreadVerdict::Withdrawn,
+        _ => ThreadVerdict::Open,
+    };
+    ThreadRuling {
+        verdict,
+        reply: Some("I have checked.".to_owned()),
+        by: news.map(|note| note.author.username.clone()),
+        heard: matter.replies.last().map_or(0, |(note, _)| note.id),
+    }
+}
+
+/// The coordinator points out a duplicate only where the code has lost both its file and its surroundings.
+fn hear(forge: &Forge, facts: &Facts, terse: bool) -> Judgement {
+    let latest = facts.conversation.state.coverage.latest.as_ref();
+    let unread = latest.is_none_or(|latest| latest.revision.patch != facts.revision.patch);
+    let known = docket(facts, true);
+    let confirm = |fault| {
+        let finding = finding(forge, fault)?;
+        let earlier = known.iter().find(|each| fault_of(&each.tracked) == fault);
+        let in_place = |each: &Matter| each.tracked.is_open() && !each.code_gone;
+        let strayed = |each: &&Matter| {
+            let (then, now) = (&each.tracked.finding, &finding.code);
+            let familiar = then.code.before == now.before && then.code.after == now.after;
+            let displaced = each.code_gone || each.tracked.status.is_mended();
+            displaced && !familiar && (then.path != finding.path || then.code.is_lost())
+        };
+        (unread && !(terse && earlier.is_some_and(in_place))).then(|| Confirmed {
+            repeats: (earlier.filter(strayed)).map(|each| each.tracked.finding.id.clone()),
+            finding: finding.clone(),
+        })
+    };
+    let confirmed: Vec<Confirmed> = (0..FAULTS).filter_map(confirm).collect();
+    let matters = docket(facts, !confirmed.is_empty());
+    let rule = |matter: &Matter| (matter.tracked.finding.id.clone(), ruling(forge, matter));
+    Judgement {
+        threads: matters.iter().map(rule).collect(),
+        confirmed,
+        overview: None,
+    }
+}
+
+impl Job {
+    pub fn run(self, forge: &mut Forge) -> Work {
+        self.run_with(forge, |forge, facts| hear(forge, facts, self.terse))
+    }
+
+    pub fn run_with(
+        self,
+        forge: &mut Forge,
+        hear: impl FnOnce(&Forge, &Facts) -> Judgement,
+    ) -> Work {
+        let (before, change, refs) = (conversation(forge), forge.change(), forge.refs());
+        let revision = Revision {
+            base: change.base.clone(),
+            head: change.head.clone(),
+            patch: diff::patch_id(&change),
+        };
+        let files = forge.files().iter();
+        let texts: Texts = files
+            .map(|(path, lines)| ((Side::New, path.clone()), lines.join("\n")))
+            .collect();
+        let facts = Facts {
+            conversation: &before,
+            change: &change,
+            revision: &revision,
+            since: &Default::default(),
+            places: &follow(&change, &before, &texts, &Default::default()),
+            rules: None,
+            refs: Some(&refs),
+            versions: &[],
+            resolves_outdated_threads: Some(forge.resolves_outdated_threads),
+            author: Some(&user(AUTHOR)),
+            bot: Some(&user(BOT)),
+            roles: &roles(),
+            dismiss_critical: DismissCritical::AnotherMember,
+            max_comments: self.max_comments,
+        };
+        let judgement = hear(forge, &facts);
+        let plan = reconcile(&facts, &judgement);
+        let mut work = Work {
+            asked_a_model: judgement != Judgement::default(),
+            writes: 0,
+        };
+        if self.post(forge, &plan.actions, &mut work).is_none() {
+            return work;
+        }
+
+        let after = conversation(forge);
+        let mut state = State {
+            findings: plan.findings,
+            ..after.state.clone()
+        };
+        after.note_publication(&mut state.findings);
+        state.coverage.latest = Some(Covered {
+            revision,
+            gaps: Vec::new(),
+        });
+        if after.stored.as_ref() != Some(&state) && self.write(&mut work).is_some() {
+            summarise(forge, &state);
+        }
+        work
+    }
+
+    fn write(self, work: &mut Work) -> Option<()> {
+        (work.writes < self.writes).then(|| work.writes += 1)
+    }
+
+    /// In the order of `publish`. `None` when the job ends midway.
+    fn post(self, forge: &mut Forge, actions: &[Action], work: &mut Work) -> Option<()> {
+        let text = Sanitizer::new(Redactor::default(), Vec::new());
+        let is_note = |action: &&Action| !matches!(action, Action::SetResolved { .. });
+        for (nth, action) in actions.iter().filter(is_note).enumerate() {
+            if self.one_by_one || nth == 0 {
+                self.write(work)?;
+            }
+            match action {
+                Action::OpenThread { tracked, position } if !self.refused => {
+                    let note = render::finding_note(tracked, &text);
+                    forge.start(BOT, &note, Some(position.clone()));
+                }
+                Action::Reply {
+                    thread,
+                    messages,
+                    resolve,
+                } => {
+                    forge.resolve(thread, resolve.then_some(BOT));
+                    if self.one_by_one {
+                        self.write(work)?;
+                    }
+                    forge.reply(thread, BOT, &render::reply_note(messages, &text));
+                }
+                _ => {}
+            }
+        }
+        for action in actions {
+            if let Action::SetResolved { thread, resolved } = action {
+                self.write(work)?;
+                forge.resolve(thread, resolved.then_some(BOT));
+            }
+        }
+        Some(())
+    }
+}
+
+fn summarise(forge: &mut Forge, state: &State) {
+    let outcome = Outcome {
+        findings: state.findings.clone(),
+        ..Outcome::default()
+    };
+    let text = Sanitizer::new(Redactor::default(), Vec::new());
+    let body = render::summary(&outcome, state, &render::Links::default(), &text);
+    match forge.summary().map(|thread| thread.id.clone()) {
+        Some(thread) => forge.thread(&thread).notes[0].body = body,
+        None => forge.start(BOT, &body, None),
+    }
+}

@@ -1,0 +1,82 @@
+//! Which specialists have work in a change.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::domain::names::Name;
+use crate::domain::names::is_noise_by_name;
+use crate::domain::{AGENTS_MD, ChangedFile, Globs, LineKind, Reviewer, STANDARDS, Tier};
+
+/// So many files leaving a top-level directory, with none changed or added there, count as its move or removal.
+const DIRECTORY_FILES: usize = 2;
+
+/// `all_files` includes those that the filter left out.
+pub fn panel<'a>(
+    tier: Tier,
+    reviewers: &'a [Reviewer],
+    all_files: &[Arc<ChangedFile>],
+    rules_apply: bool,
+) -> Vec<&'a Reviewer> {
+    let has_work = |reviewer: &&Reviewer| match reviewer.name.as_str() {
+        STANDARDS => rules_apply && covers(reviewer, all_files),
+        AGENTS_MD => covers(reviewer, all_files) || changes_how_to_work(all_files),
+        _ => covers(reviewer, all_files),
+    };
+    let in_tier = reviewers
+        .iter()
+        .filter(|reviewer| reviewer.tiers.contains(&tier));
+    in_tier.filter(has_work).collect()
+}
+
+fn covers(reviewer: &Reviewer, files: &[Arc<ChangedFile>]) -> bool {
+    // The manifests and Dockerfiles of somebody else's code say nothing about this project.
+    let own =
+        |file: &&Arc<ChangedFile>| !(Name::of(&file.path).is_vendored() && is_noise_by_name(file));
+    // Patterns are checked when a reviewer is loaded. Should a bad one get here, too much review is the safe side.
+    reviewer.paths.is_empty()
+        || Globs::new(&reviewer.paths).ok().is_none_or(|globs| {
+            let mut paths = files.iter().filter(own).flat_map(|file| file.paths());
+            paths.any(|path| globs.matches(path))
+        })
+}
+
+fn changes_how_to_work(files: &[Arc<ChangedFile>]) -> bool {
+    files
+        .iter()
+        .any(|file| swaps_lock_file(file) || adds_variable(file))
+        || empties_directory(files)
+}
+
+fn swaps_lock_file(file: &ChangedFile) -> bool {
+    let comes_or_goes = file.old.is_none() || file.new.is_none() || file.old_path != file.path;
+    let mut names = file.paths().map(Name::of);
+    comes_or_goes && names.any(|name| name.is_lock_file() && !name.is_vendored())
+}
+
+/// A variable that is commented out is optional, and one whose value changes is not new.
+fn adds_variable(file: &ChangedFile) -> bool {
+    let names = |kind: LineKind| -> HashSet<&str> {
+        let lines = file.lines().filter(|line| line.kind == kind);
+        lines
+            .filter_map(|line| Some(line.text.split_once('=')?.0.trim()))
+            .filter(|name| !name.starts_with('#'))
+            .collect()
+    };
+    Name::of(&file.path).is_environment_example()
+        && !names(LineKind::Added).is_subset(&names(LineKind::Removed))
+}
+
+fn empties_directory(files: &[Arc<ChangedFile>]) -> bool {
+    fn top(path: &str) -> Option<&str> {
+        path.split_once('/').map(|(top, _)| top)
+    }
+    let present = files.iter().filter(|file| file.new.is_some());
+    let still_there: HashSet<_> = present.filter_map(|file| top(&file.path)).collect();
+    let mut departures: HashMap<&str, usize> = HashMap::new();
+    for directory in files.iter().filter_map(|file| top(&file.old_path)) {
+        if !still_there.contains(directory) {
+            *departures.entry(directory).or_default() += 1;
+        }
+    }
+    departures.values().any(|&count| count >= DIRECTORY_FILES)
+}

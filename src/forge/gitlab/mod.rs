@@ -1,0 +1,40 @@
+//! The GitLab adapter: the only module that knows GitLab's URLs, variables and JSON.
+//!
+//! `client` sends any `Endpoint` and owns time-outs, retries and paging. Each other file adds the calls of one
+//! subject to [`GitLab`] or [`MergeRequestApi`], and turns the answers into `domain` types.
+
+mod account;
+pub mod ci_file;
+mod client;
+mod endpoint;
+mod event;
+mod failure;
+mod instance;
+mod issues;
+mod job;
+mod links;
+mod merge_requests;
+mod notes;
+mod projects;
+mod proposals;
+mod settings;
+mod status;
+mod token;
+mod votes;
+mod wire;
+
+#[cfg(test)]
+mod tests;
+
+pub use account::Account;
+pub use client::GitLab;
+pub use event::Event;
+pub use failure::WriteError;
+pub use instance::Instance;
+pub use job::{Job, merged_result};
+pub use links::{blob_url, head_ref, note_url};
+pub use merge_requests::MergeRequestApi;
+pub use projects::{Project, ProjectRef};
+pub use proposals::FileCommit;
+pub use status::{CommitStatus, Placement, StatusPlace, StatusState};
+pub use votes::Approval;

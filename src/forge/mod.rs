@@ -1,0 +1,3 @@
+//! The service that hosts merge requests.
+
+pub mod gitlab;

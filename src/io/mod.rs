@@ -1,0 +1,4 @@
+//! Network and file plumbing that several folders share.
+
+pub mod atomic;
+pub mod net;

@@ -1,0 +1,79 @@
+//! Divides candidates and threads into what one coordinator can judge.
+
+use crate::decide::reconcile::Matter;
+use crate::domain::{Finding, Side};
+
+#[derive(Default)]
+pub struct Batch {
+    pub candidates: Vec<Finding>,
+    pub matters: Vec<Matter>,
+}
+
+impl Batch {
+    pub fn len(&self) -> usize {
+        self.candidates.len() + self.matters.len()
+    }
+
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        let earlier = self.matters.iter().map(|matter| &matter.tracked.finding);
+        self.candidates.iter().chain(earlier)
+    }
+}
+
+enum Item {
+    Candidate(Finding),
+    Thread(Matter),
+}
+
+impl Item {
+    fn finding(&self) -> &Finding {
+        match self {
+            Self::Candidate(finding) => finding,
+            Self::Thread(matter) => &matter.tracked.finding,
+        }
+    }
+}
+
+/// Duplicates can be merged only within a batch, so a file stays whole if it can, and else what shares lines does.
+pub fn batches(candidates: Vec<Finding>, matters: Vec<Matter>, size: usize) -> Vec<Batch> {
+    let threads = matters.into_iter().map(Item::Thread);
+    let mut items: Vec<Item> = threads
+        .chain(candidates.into_iter().map(Item::Candidate))
+        .collect();
+    items.sort_by_cached_key(|item| {
+        let finding = item.finding();
+        (
+            finding.path.clone(),
+            finding.side == Side::Old,
+            finding.line,
+            finding.reviewer.clone(),
+        )
+    });
+    let mut groups = Vec::new();
+    for file in items.chunk_by(|a, b| a.finding().path == b.finding().path) {
+        if file.len() <= size {
+            groups.push(file.len());
+        } else {
+            let neighbours = file.chunk_by(|a, b| a.finding().overlaps(b.finding()));
+            groups.extend(
+                neighbours
+                    .flat_map(|group| group.chunks(size))
+                    .map(<[Item]>::len),
+            );
+        }
+    }
+    let (mut full, mut batch, mut items) = (Vec::new(), Batch::default(), items.into_iter());
+    for count in groups {
+        if batch.len() + count > size {
+            full.push(std::mem::take(&mut batch));
+        }
+        for item in items.by_ref().take(count) {
+            match item {
+                Item::Candidate(finding) => batch.candidates.push(finding),
+                Item::Thread(matter) => batch.matters.push(matter),
+            }
+        }
+    }
+    full.push(batch);
+    full
+}

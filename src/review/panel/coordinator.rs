@@ -1,0 +1,289 @@
+//! Puts each batch of candidates and threads to the coordinator, and records its rulings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::sync::Mutex;
+
+use super::batch::{Batch, batches};
+use super::coordinator_tools::{CoordinatorTools, Progress};
+use super::proposals::LEAD_PREFIX;
+use super::rulings::Rulings;
+use super::{Panel, lead_key};
+use crate::agent::runner::AgentTask;
+use crate::agent::tools::{ToolHandler, Toolset};
+use crate::decide::reconcile::Matter;
+use crate::decide::triage::Assignment;
+use crate::domain::{
+    COORDINATOR, ChangedFile, Failure, FailureKind, Fate, Finding, Globs, MemoryEntry, ThreadRuling,
+};
+use crate::view::prompt::{self, Brief};
+
+const BATCH_ITEMS: usize = 25;
+/// What an item is taken to need, to fit a batch to a small model.
+const ITEM_BYTES: usize = 6000;
+/// Each batch is a process of its own.
+const BATCHES_AT_ONCE: usize = 2;
+const MAX_MEMORIES: usize = 20;
+const FILE_LIST_BYTES: usize = 3000;
+
+impl Panel {
+    /// The widest of this run's assignments or, when only replies are being heard, the whole change.
+    pub(super) fn follow_up_files(&self) -> Vec<Arc<ChangedFile>> {
+        let lines = |each: &&Assignment| {
+            each.files
+                .iter()
+                .map(|file| file.changed_lines())
+                .sum::<usize>()
+        };
+        match self.assignments.iter().max_by_key(lines) {
+            Some(widest) => widest.files.clone(),
+            None => {
+                let reviewed = self
+                    .layout
+                    .files
+                    .iter()
+                    .filter(|file| file.left_out.is_none());
+                reviewed
+                    .filter_map(|file| self.layout.change.file(&file.path))
+                    .cloned()
+                    .collect()
+            }
+        }
+    }
+
+    pub(super) async fn excerpt(&self, finding: &Finding) -> String {
+        let file = self.examiner.change.file(&finding.path);
+        let text = self.examiner.text(finding.side, &finding.path).await;
+        text.map_or(String::new(), |text| {
+            prompt::excerpt(finding, &text, file.map(Arc::as_ref))
+        })
+    }
+
+    /// The entries that bear on a candidate, unless the one they are most like is on lines that break an enforced rule.
+    fn memories(&self, candidates: &[Finding]) -> Vec<&MemoryEntry> {
+        let bears_on = |entry: &MemoryEntry, candidate: &Finding| {
+            let same_rule = entry.rule.is_some() && entry.rule.as_deref() == candidate.rule_id();
+            let here = entry.paths.is_empty()
+                || Globs::new(&entry.paths).is_ok_and(|paths| paths.matches(&candidate.path));
+            same_rule || here
+        };
+        let likeness = |entry: &MemoryEntry, candidate: &Finding| {
+            let same_rule = entry.rule.is_some() && entry.rule.as_deref() == candidate.rule_id();
+            f64::from(same_rule) + strsim::sorensen_dice(&entry.title, &candidate.title)
+        };
+        let is_enforced = |candidate: &Finding| {
+            let mut breaches = candidates.iter().filter(|each| each.is_enforced());
+            breaches.any(|breach| breach.overlaps(candidate))
+        };
+        let mut entries = Vec::new();
+        for entry in &self.memory {
+            let concerned = candidates.iter().filter(|each| bears_on(entry, each));
+            let likest = concerned
+                .map(|each| (likeness(entry, each), is_enforced(each)))
+                .max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+            if let Some((score, false)) = likest {
+                entries.push((score, entry));
+            }
+        }
+        entries.sort_by(|a, b| b.0.total_cmp(&a.0));
+        entries.truncate(MAX_MEMORIES);
+        entries.into_iter().map(|(_, entry)| entry).collect()
+    }
+
+    async fn task(self: &Arc<Self>, batch: &Batch, handler: Arc<dyn ToolHandler>) -> AgentTask {
+        let has_run = |name: &str| {
+            self.assignments
+                .iter()
+                .any(|each| each.reviewer.name == name)
+        };
+        let brief = Brief {
+            background: &self.layout.background,
+            file_list: &prompt::file_list(&self.layout.files, FILE_LIST_BYTES),
+            panel: self
+                .reviewers
+                .iter()
+                .map(|reviewer| (reviewer, has_run(&reviewer.name)))
+                .collect(),
+            previous_summary: &self.previous_summary,
+            memory: self.memories(&batch.candidates),
+            rules: self
+                .examiner
+                .rules
+                .iter()
+                .filter(|rule| batch.findings().any(|f| f.rule_id() == Some(&rule.id)))
+                .collect(),
+        };
+        let mut items = String::new();
+        for (at, finding) in batch.candidates.iter().enumerate() {
+            items += &prompt::candidate(
+                &format!("c{}", at + 1),
+                finding,
+                &self.excerpt(finding).await,
+            );
+        }
+        for (at, matter) in batch.matters.iter().enumerate() {
+            items += &prompt::thread(
+                &format!("t{}", at + 1),
+                matter,
+                &self.excerpt(&matter.tracked.finding).await,
+            );
+        }
+        if items.is_empty() {
+            items += "The specialists found nothing, and there is no thread to rule on.";
+        }
+        AgentTask {
+            name: COORDINATOR.to_owned(),
+            class: self.coordinator.class(),
+            toolset: Toolset::Coordinator,
+            shared: brief.text().into(),
+            role: items,
+            shared_with_others: false,
+            timeout: self.limits.agent_timeout,
+            leaves_time: Duration::ZERO,
+            handler,
+        }
+    }
+
+    pub(super) async fn run_coordinator(
+        self: &Arc<Self>,
+        candidates: Vec<Finding>,
+        matters: Vec<Matter>,
+    ) {
+        let size = (self.layout.room(COORDINATOR, self.coordinator.class()) / ITEM_BYTES)
+            .clamp(2, BATCH_ITEMS);
+        let judge = async |batch: Batch| {
+            let tools = Arc::new(CoordinatorTools {
+                panel: self.clone(),
+                progress: Mutex::default(),
+            });
+            let task = self.task(&batch, tools.clone()).await;
+            tools.progress.lock().await.batch = batch;
+            let mut outcome = self.runner.run(task).await;
+            let mut progress = std::mem::take(&mut *tools.progress.lock().await);
+            let ruled = progress.rulings.candidates.len() + progress.rulings.threads.len();
+            if outcome.failure.is_some() {
+                progress.rulings = Rulings::default();
+            } else if ruled < progress.batch.len() {
+                outcome.failure = Some(Failure::new(
+                    FailureKind::NoSubmission,
+                    "it did not rule on everything",
+                ));
+            }
+            // No candidate is left to bring the next run back to what failed here.
+            let unheard = outcome.failure.is_some() && progress.batch.len() == 0;
+            if unheard || (progress.unanswered && progress.batch.candidates.is_empty()) {
+                self.redo_everything();
+            }
+            let missing = outcome
+                .failure
+                .as_ref()
+                .map(|failure| format!("the coordinator failed: {}", failure.reason));
+            self.record(|hearing| {
+                hearing
+                    .missing
+                    .extend(missing.filter(|missing| !hearing.missing.contains(missing)));
+                hearing.agents.push(outcome);
+            });
+            self.record_rulings(progress);
+        };
+        stream::iter(batches(candidates, matters, size))
+            .for_each_concurrent(BATCHES_AT_ONCE, judge)
+            .await;
+    }
+
+    fn record_rulings(
+        &self,
+        Progress {
+            batch,
+            rulings,
+            unanswered,
+            ..
+        }: Progress,
+    ) {
+        let threads: Vec<&Finding> = batch
+            .matters
+            .iter()
+            .map(|matter| &matter.tracked.finding)
+            .collect();
+        let categories: Vec<&str> = self
+            .reviewers
+            .iter()
+            .map(|reviewer| reviewer.name.as_str())
+            .collect();
+        let (fates, confirmed) = rulings.settle(&batch.candidates, &threads, &categories);
+        let clean = |text: &String| self.examiner.clean_body(text);
+        for (finding, fate) in batch.candidates.iter().zip(fates) {
+            if fate == Fate::Unverified || unanswered {
+                self.redo(finding);
+            } else if finding.reviewer.starts_with(LEAD_PREFIX) {
+                self.record(|hearing| hearing.judged_leads.insert(lead_key(finding)));
+            }
+            self.note_fate(
+                finding,
+                if let Fate::Dropped(reason) = &fate {
+                    Fate::Dropped(clean(reason))
+                } else {
+                    fate
+                },
+            );
+        }
+        self.record(|hearing| {
+            let judgement = &mut hearing.judgement;
+            judgement.confirmed.extend(confirmed);
+            judgement.overview = judgement
+                .overview
+                .take()
+                .or(rulings.summary.as_ref().map(clean));
+            for (at, answer) in rulings.threads {
+                let matter = &batch.matters[at];
+                let ruling = ThreadRuling {
+                    verdict: answer.verdict,
+                    reply: answer.reply.as_ref().map(clean),
+                    by: answer.by,
+                    heard: matter.replies.last().map_or(0, |(note, _)| note.id),
+                };
+                judgement
+                    .threads
+                    .insert(matter.tracked.finding.id.clone(), ruling);
+            }
+        });
+    }
+
+    fn redo_everything(&self) {
+        self.record(|hearing| hearing.readings.clear());
+    }
+
+    /// A candidate that was not judged is not stored, so the reading that led to it must not count as done.
+    fn redo(&self, finding: &Finding) {
+        let own: Vec<&Assignment> = self
+            .assignments
+            .iter()
+            .filter(|each| each.reviewer.name == finding.reviewer)
+            .collect();
+        let called_in = own.is_empty() && !finding.reviewer.starts_with(LEAD_PREFIX);
+        self.record(|hearing| {
+            for Assignment {
+                reviewer, files, ..
+            } in if called_in {
+                self.assignments.iter().collect()
+            } else {
+                own
+            } {
+                let paths = files.iter().map(|file| &file.path);
+                let its_file = paths.clone().find(|path| **path == finding.path);
+                let unread = &mut hearing
+                    .readings
+                    .entry(reviewer.name.clone())
+                    .or_default()
+                    .unread;
+                unread.extend(
+                    paths
+                        .filter(|path| its_file.is_none_or(|its| its == *path))
+                        .cloned(),
+                );
+            }
+        });
+    }
+}

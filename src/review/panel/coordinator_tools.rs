@@ -1,0 +1,161 @@
+//! The coordinator's tools: reading, `spawn_reviewers`, and `submit_review` with its two chances to repair.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::Panel;
+use super::batch::Batch;
+use super::proposals::{list_field, text_field};
+use super::rulings::Rulings;
+use super::submission::{REPAIRS, list_problems, read};
+use crate::agent::tools::{ToolHandler, ToolReply};
+use crate::decide::triage::Assignment;
+use crate::domain::{GENERAL, STANDARDS};
+use crate::view::prompt;
+
+const MAX_CALLED_IN: usize = 3;
+
+#[derive(Default)]
+pub struct Progress {
+    pub batch: Batch,
+    pub rulings: Rulings,
+    attempts: usize,
+    called_in: usize,
+    /// By index, the candidates that came in a tool's answer, which a restart on another provider forgets.
+    shown_later: Vec<(usize, String)>,
+    /// A specialist that was called in failed.
+    pub unanswered: bool,
+}
+
+pub struct CoordinatorTools {
+    pub panel: Arc<Panel>,
+    pub progress: Mutex<Progress>,
+}
+
+#[async_trait]
+impl ToolHandler for CoordinatorTools {
+    async fn call(&self, tool: &str, arguments: Value) -> ToolReply {
+        match tool {
+            "spawn_reviewers" => self.spawn(&arguments).await,
+            "submit_review" => {
+                let Progress {
+                    batch,
+                    rulings,
+                    attempts,
+                    shown_later,
+                    ..
+                } = &mut *self.progress.lock().await;
+                *attempts += 1;
+                match rulings.take(&arguments, batch.candidates.len(), batch.matters.len()) {
+                    problems if problems.is_empty() || *attempts > REPAIRS => {
+                        ToolReply::finished("Received.")
+                    }
+                    problems => {
+                        let unruled = shown_later
+                            .iter()
+                            .filter(|(at, _)| !rulings.candidates.contains_key(at));
+                        let again: String = unruled.map(|(_, text)| text.as_str()).collect();
+                        let problems = list_problems(&problems);
+                        ToolReply::error(format!(
+                            "Not accepted yet:\n{problems}{again}Submit again."
+                        ))
+                    }
+                }
+            }
+            _ => read(&self.panel.reader, tool, &arguments).await,
+        }
+    }
+}
+
+impl CoordinatorTools {
+    async fn spawn(&self, arguments: &Value) -> ToolReply {
+        let panel = &self.panel;
+        let mut progress = self.progress.lock().await;
+        let mut calls = Vec::new();
+        for fields in list_field(arguments, "reviewers").unwrap_or_default() {
+            let name = text_field(&fields, "name")
+                .or(fields.as_str())
+                .unwrap_or("")
+                .trim()
+                .to_lowercase();
+            let Some(reviewer) = panel
+                .reviewers
+                .iter()
+                .find(|reviewer| reviewer.name == name)
+            else {
+                let names: Vec<&str> = panel
+                    .reviewers
+                    .iter()
+                    .map(|reviewer| reviewer.name.as_str())
+                    .collect();
+                return ToolReply::error(format!("`name` must be one of: {}.", names.join(", ")));
+            };
+            let assignment = Assignment {
+                reviewer: reviewer.clone(),
+                files: panel.follow_up_files(),
+                holds_rules: [STANDARDS, GENERAL].contains(&name.as_str()),
+            };
+            calls.push((
+                assignment,
+                text_field(&fields, "question").map(str::to_owned),
+            ));
+        }
+        let left = MAX_CALLED_IN - progress.called_in;
+        if calls.is_empty() || calls.len() > left {
+            return ToolReply::error(format!(
+                "Name at least one reviewer; {left} more may be called in."
+            ));
+        }
+        progress.called_in += calls.len();
+
+        let findings = progress.batch.findings();
+        let paths: Vec<String> = findings.map(|finding| finding.path.clone()).collect();
+        let run = async |(assignment, question): &(Assignment, Option<String>)| match panel
+            .layout
+            .follow_up(assignment, &paths, question.as_deref())
+            .await
+        {
+            Some(session) => {
+                // When only replies are being heard, the whole change is shown and none of it is new.
+                let unread = match panel.assignments.is_empty() {
+                    true => &[][..],
+                    false => &assignment.files,
+                };
+                panel
+                    .run_session(session, unread, panel.coordinator_time() / 2)
+                    .await
+            }
+            None => (Vec::new(), None),
+        };
+        let results = join_all(calls.iter().map(run)).await;
+
+        let mut answer = String::new();
+        for ((assignment, _), (findings, failure)) in calls.iter().zip(results) {
+            let name = &assignment.reviewer.name;
+            if let Some(failure) = failure {
+                panel.record(|hearing| {
+                    hearing
+                        .missing
+                        .push(format!("{name} failed: {}", failure.reason))
+                });
+                progress.unanswered = true;
+                answer += &format!("{name} could not finish.\n");
+            } else if findings.is_empty() {
+                answer += &format!("{name} found nothing.\n");
+            }
+            for finding in findings {
+                let at = progress.batch.candidates.len();
+                let code = panel.excerpt(&finding).await;
+                let text = prompt::candidate(&format!("c{}", at + 1), &finding, &code);
+                answer += &text;
+                progress.shown_later.push((at, text));
+                progress.batch.candidates.push(finding);
+            }
+        }
+        ToolReply::answer(answer)
+    }
+}

@@ -1,0 +1,406 @@
+//! Cuts each reviewer's assignment into sessions that fit its model, and writes what each session reads.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::config::{Limits, Model, Routes};
+use crate::decide::triage;
+use crate::decide::triage::Assignment;
+use crate::domain::diff;
+use crate::domain::{
+    COORDINATOR, Change, ChangedFile, Class, Estimate, FileOutcome, Globs, Reviewer, Rule,
+    SeatEstimate, Usage,
+};
+use crate::git::Repository;
+use crate::view::prompt::{self, Background, Scope};
+
+/// Code is dense, so sizing assumes fewer bytes a token than an estimate does.
+const SIZING_BYTES_PER_TOKEN: u64 = 3;
+const USUAL_BYTES_PER_TOKEN: u64 = 4;
+/// The share of the context that the first request may fill. The rest is for tool answers.
+const FIRST_REQUEST_PERCENT: u64 = 60;
+const USUAL_CONTEXT: u64 = 128_000;
+/// The system prompt, the tools and a role.
+const FIXED_BYTES: usize = 12_000;
+const MIN_SHARD_BYTES: usize = 4000;
+/// The share of a run's budget that a first request may reserve, at up to a token a byte.
+const FIRST_REQUEST_BUDGET_SHARE: f64 = 0.375;
+/// The share that it may reserve when most of it is context that every shard would repeat.
+const CROWDED_REQUEST_BUDGET_SHARE: f64 = 0.55;
+/// Below this, what every shard repeats costs more than a smaller shard saves.
+const LEAST_BUDGETED_BYTES: usize = 48_000;
+/// For lines of enclosing functions, in one block.
+const WIDENING_BYTES: usize = 24_000;
+const MAX_WIDENED_FILES: usize = 60;
+
+type Files = Vec<Arc<ChangedFile>>;
+
+/// The bytes that a first request may hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Room {
+    usual: usize,
+    most: usize,
+}
+
+impl Room {
+    /// Where it can, a shard holds as much code as context, or repeating the context would be most of the bill.
+    fn for_code(self, context: usize) -> usize {
+        let as_much = context.min(self.most.saturating_sub(context));
+        self.usual
+            .saturating_sub(context)
+            .max(as_much)
+            .max(MIN_SHARD_BYTES)
+    }
+}
+
+/// One run of one specialist.
+pub struct Session {
+    pub reviewer: Reviewer,
+    pub shared: Arc<str>,
+    pub role: String,
+    pub paths: Vec<String>,
+    /// Another session reads the same block from the same model.
+    pub shared_with_others: bool,
+    /// Counted from 0.
+    pub shard: usize,
+    /// It holds one line that is longer than the model's context.
+    pub too_long: bool,
+}
+
+pub struct Layout {
+    pub repository: Repository,
+    pub change: Arc<Change>,
+    pub background: Background,
+    pub files: Vec<FileOutcome>,
+    pub rules: Arc<[Rule]>,
+    pub routes: Arc<Routes>,
+    pub sensitive: Globs,
+    pub limits: Limits,
+}
+
+/// An assignment's shards, and the list of all files that goes with each.
+struct Cut {
+    shards: Vec<Files>,
+    file_list: String,
+    partial: bool,
+    room: usize,
+}
+
+fn code_bytes(files: &[Arc<ChangedFile>]) -> usize {
+    files.iter().map(|file| diff::numbered_len(file)).sum()
+}
+
+impl Layout {
+    fn model(&self, name: &str, class: Class) -> Option<Arc<Model>> {
+        self.routes
+            .chain(name, class)
+            .into_iter()
+            .find(|model| self.routes.can_call(model))
+    }
+
+    /// The bytes that an agent's first request may hold, on any model that it may fail back to.
+    pub fn room(&self, name: &str, class: Class) -> usize {
+        let chain = self.routes.chain(name, class);
+        let input = |model: &Arc<Model>| model.context - model.max_output.min(model.context / 2);
+        let tokens = chain.iter().map(input).min().unwrap_or(USUAL_CONTEXT);
+        (tokens * FIRST_REQUEST_PERCENT / 100 * SIZING_BYTES_PER_TOKEN) as usize
+    }
+
+    /// A shard that no run can afford would never be read, however often the job is retried.
+    fn affordable_room(&self, Reviewer { name, class, .. }: &Reviewer) -> Room {
+        let limits = &self.limits;
+        let tokens = match self.model(name, *class).and_then(|model| model.price) {
+            Some(price) => {
+                let usd = limits.run_usd.min(limits.merge_request_usd);
+                usd * 1e6 / price.input.max(price.cache_write)
+            }
+            None => limits.run_tokens.min(limits.merge_request_tokens) as f64,
+        };
+        let at = |share: f64| {
+            let bytes = (tokens * share) as usize;
+            self.room(name, *class).min(bytes.max(LEAST_BUDGETED_BYTES))
+        };
+        Room {
+            usual: at(FIRST_REQUEST_BUDGET_SHARE),
+            most: at(CROWDED_REQUEST_BUDGET_SHARE),
+        }
+    }
+
+    fn rules_for(&self, files: &[Arc<ChangedFile>]) -> Vec<&Rule> {
+        self.rules
+            .iter()
+            .filter(|rule| files.iter().any(|file| rule.covers(&file.path)))
+            .collect()
+    }
+
+    fn cut(&self, files: &[Arc<ChangedFile>], room: Room) -> Cut {
+        let file_list = prompt::file_list(&self.files, room.usual / 6);
+        let partial = files.iter().any(|file| file.since_review)
+            || files.len()
+                < self
+                    .files
+                    .iter()
+                    .filter(|file| file.left_out.is_none())
+                    .count();
+        let scope = Scope {
+            shard: 1,
+            shards: 2,
+            partial,
+        };
+        let rule_bytes: usize = self
+            .rules_for(files)
+            .iter()
+            .map(|rule| rule.id.len() + rule.text.len())
+            .sum();
+        let beside_code = prompt::shared_context(&self.background, &file_list, scope, &[]).len()
+            + rule_bytes
+            + FIXED_BYTES;
+        let room = room.for_code(beside_code);
+        let mut shards = triage::shards(files, room, &self.sensitive);
+        // An overlong line goes last, since a shard that exhausts the budget stops those after it.
+        shards.sort_by_cached_key(|shard| code_bytes(shard) > room);
+        Cut {
+            shards,
+            file_list,
+            partial,
+            room,
+        }
+    }
+
+    /// Reviewers with the same files and the same room get the very same cut.
+    fn cuts(&self, assignments: &[Assignment]) -> (Vec<Cut>, Vec<usize>) {
+        let mut keys: Vec<(&Files, Room)> = Vec::new();
+        let mut indexes = Vec::new();
+        for Assignment {
+            reviewer, files, ..
+        } in assignments
+        {
+            let key = (files, self.affordable_room(reviewer));
+            indexes.push(
+                keys.iter()
+                    .position(|earlier| *earlier == key)
+                    .unwrap_or_else(|| {
+                        keys.push(key);
+                        keys.len() - 1
+                    }),
+            );
+        }
+        (
+            keys.into_iter()
+                .map(|(files, room)| self.cut(files, room))
+                .collect(),
+            indexes,
+        )
+    }
+
+    /// Gives the first request what a reviewer would otherwise fetch: the functions that enclose the hunks.
+    async fn widened(&self, shard: &[Arc<ChangedFile>], room: usize) -> Files {
+        let edited = |file: &ChangedFile| {
+            file.old.is_some() && file.new.is_some() && !file.hunks().is_empty()
+        };
+        let count = shard.iter().filter(|file| edited(file)).count();
+        if count == 0 || count > MAX_WIDENED_FILES {
+            return shard.to_vec();
+        }
+        let used = code_bytes(shard);
+        let share = room.saturating_sub(used).min(WIDENING_BYTES) / count;
+        let mut files = Vec::new();
+        for file in shard {
+            let text = match edited(file) {
+                true => self
+                    .repository
+                    .text(&self.change.head, &file.path)
+                    .await
+                    .ok()
+                    .flatten(),
+                false => None,
+            };
+            files.push(text.map_or_else(
+                || file.clone(),
+                |text| Arc::new(diff::widen(file, &text, share)),
+            ));
+        }
+        files
+    }
+
+    async fn block(&self, cut: &Cut, shard: usize) -> Arc<str> {
+        let scope = Scope {
+            shard: shard + 1,
+            shards: cut.shards.len(),
+            partial: cut.partial,
+        };
+        let files = self.widened(&cut.shards[shard], cut.room).await;
+        prompt::shared_context(&self.background, &cut.file_list, scope, &files).into()
+    }
+
+    fn session(
+        &self,
+        assignment: &Assignment,
+        files: &Files,
+        shared: Arc<str>,
+        question: Option<&str>,
+    ) -> Session {
+        let rules = if assignment.holds_rules {
+            self.rules_for(files)
+        } else {
+            Vec::new()
+        };
+        let room = self.room(&assignment.reviewer.name, assignment.reviewer.class);
+        Session {
+            // Twice the room is about the whole context.
+            too_long: code_bytes(files) > 2 * room.max(MIN_SHARD_BYTES),
+            role: prompt::role(&self.background, &assignment.reviewer, &rules, question),
+            reviewer: assignment.reviewer.clone(),
+            paths: files.iter().map(|file| file.path.clone()).collect(),
+            shared,
+            shared_with_others: false,
+            shard: 0,
+        }
+    }
+
+    /// Every reviewer's riskiest shard comes first.
+    pub async fn sessions(&self, assignments: &[Assignment]) -> Vec<Session> {
+        let (cuts, indexes) = self.cuts(assignments);
+        let mut sessions = Vec::new();
+        for shard in 0..cuts.iter().map(|cut| cut.shards.len()).max().unwrap_or(0) {
+            let mut blocks: HashMap<usize, Arc<str>> = HashMap::new();
+            for (index, cut) in cuts
+                .iter()
+                .enumerate()
+                .filter(|(_, cut)| shard < cut.shards.len())
+            {
+                blocks.insert(index, self.block(cut, shard).await);
+            }
+            let seat = |(assignment, index): (&Assignment, &usize)| {
+                let model = self.model(&assignment.reviewer.name, assignment.reviewer.class);
+                Some((blocks.get(index)?, model.map(|model| model.id.clone())))
+            };
+            let seats: Vec<_> = assignments.iter().zip(&indexes).map(seat).collect();
+            for ((assignment, index), seat) in assignments.iter().zip(&indexes).zip(&seats) {
+                let Some((block, _)) = seat else { continue };
+                let session = self.session(
+                    assignment,
+                    &cuts[*index].shards[shard],
+                    Arc::clone(block),
+                    None,
+                );
+                let shared_with_others = seats.iter().filter(|other| *other == seat).count() > 1;
+                sessions.push(Session {
+                    shared_with_others,
+                    shard,
+                    ..session
+                });
+            }
+        }
+        sessions
+    }
+
+    /// For a specialist that the coordinator calls in: the shard that holds most of the paths in question.
+    pub async fn follow_up(
+        &self,
+        assignment: &Assignment,
+        paths: &[String],
+        question: Option<&str>,
+    ) -> Option<Session> {
+        let cut = self.cut(
+            &assignment.files,
+            self.affordable_room(&assignment.reviewer),
+        );
+        let relevance = |shard: &usize| {
+            cut.shards[*shard]
+                .iter()
+                .filter(|file| paths.contains(&file.path))
+                .count()
+        };
+        let shard = (0..cut.shards.len()).rev().max_by_key(relevance)?;
+        Some(self.session(
+            assignment,
+            &cut.shards[shard],
+            self.block(&cut, shard).await,
+            question,
+        ))
+    }
+
+    /// Supposes three turns an agent and one candidate, with a block cached once for each model that reads it.
+    pub fn estimate(&self, assignments: &[Assignment], coordinator: Class) -> Estimate {
+        const TOOL_TOKENS: u64 = 3000;
+        const OUTPUT_TOKENS: u64 = 1500;
+        let (cuts, indexes) = self.cuts(assignments);
+        let shard_tokens = |cut: &Cut| -> u64 {
+            let code: usize = cut
+                .shards
+                .iter()
+                .flatten()
+                .flat_map(|file| file.lines())
+                .map(|line| line.text.len() + 8)
+                .sum();
+            let scope = Scope {
+                shard: 1,
+                shards: cut.shards.len(),
+                partial: cut.partial,
+            };
+            let beside = prompt::shared_context(&self.background, &cut.file_list, scope, &[]).len()
+                + FIXED_BYTES;
+            (code + beside * cut.shards.len()) as u64 / USUAL_BYTES_PER_TOKEN
+        };
+        let tokens: Vec<u64> = cuts.iter().map(shard_tokens).collect();
+        let mut estimate = Estimate {
+            cost_usd: Some(0.0),
+            ..Estimate::default()
+        };
+        let mut cached = Vec::new();
+        let specialists = assignments.iter().zip(&indexes).map(|(each, index)| {
+            (
+                each.reviewer.name.as_str(),
+                each.reviewer.class,
+                Some(*index),
+                cuts[*index].shards.len(),
+                tokens[*index],
+            )
+        });
+        let judging = (
+            COORDINATOR,
+            coordinator,
+            None,
+            1,
+            FIXED_BYTES as u64 / USUAL_BYTES_PER_TOKEN,
+        );
+        for (name, class, cut, shards, input_tokens) in
+            specialists.chain((!assignments.is_empty()).then_some(judging))
+        {
+            let model = self
+                .model(name, class)
+                .or_else(|| self.routes.chain(name, class).first().cloned());
+            let key = (cut, model.as_ref().map(|model| model.id.clone()));
+            let written = if cached.contains(&key) {
+                0
+            } else {
+                input_tokens
+            };
+            let usage = Usage {
+                input: TOOL_TOKENS * shards as u64,
+                output: OUTPUT_TOKENS * shards as u64,
+                cache_read: 3 * input_tokens - written,
+                cache_write: written,
+            };
+            let cost = model
+                .and_then(|model| model.price)
+                .map(|price| price.of(&usage));
+            estimate.cost_usd = estimate
+                .cost_usd
+                .zip(cost)
+                .map(|(so_far, cost)| so_far + cost);
+            estimate.panel.push(SeatEstimate {
+                name: name.to_owned(),
+                model: key.1.clone(),
+                shards,
+                input_tokens,
+            });
+            cached.push(key);
+        }
+        let paths = |shard: &Files| shard.iter().map(|file| file.path.clone()).collect();
+        let finest = cuts.iter().max_by_key(|cut| cut.shards.len());
+        estimate.shards = finest.map_or(Vec::new(), |cut| cut.shards.iter().map(paths).collect());
+        estimate
+    }
+}

@@ -1,0 +1,206 @@
+//! Runs the specialists' sessions, and records what each reviewer did not get to read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::submission::SpecialistTools;
+use super::{Coordination, Panel, Session};
+use crate::agent::runner::AgentTask;
+use crate::agent::tools::Toolset;
+use crate::decide::reconcile::revives;
+use crate::decide::triage::Reading;
+use crate::domain::{Brief, ChangedFile, Failure, FailureKind, Fate, Finding, counted};
+
+/// What went wrong for one reviewer, over all its sessions.
+#[derive(Default)]
+struct Shortfall {
+    sessions: usize,
+    unread: BTreeSet<String>,
+    reasons: BTreeSet<String>,
+}
+
+impl Panel {
+    /// Its fresh findings, which stand even if it failed after submitting some.
+    pub(super) async fn run_session(
+        &self,
+        session: Session,
+        assigned: &[Arc<ChangedFile>],
+        leaves_time: Duration,
+    ) -> (Vec<Finding>, Option<Failure>) {
+        let Session {
+            reviewer,
+            shared,
+            role,
+            paths,
+            shared_with_others,
+            too_long,
+            ..
+        } = session;
+        if too_long {
+            let reason = "a line is longer than the model's context; if its file needs no review, add it to review.ignore";
+            let failure = Failure::new(FailureKind::ContextOverflow, reason);
+            return (Vec::new(), Some(failure));
+        }
+        if Instant::now() + leaves_time >= self.deadline {
+            return (
+                Vec::new(),
+                Some(Failure::new(
+                    FailureKind::Timeout,
+                    "the run's time (limits.total_timeout) ran out",
+                )),
+            );
+        }
+        let tools = Arc::new(SpecialistTools {
+            reviewer: reviewer.name.clone(),
+            reader: self.reader.clone(),
+            examiner: self.examiner.clone(),
+            submission: Mutex::default(),
+        });
+        let task = AgentTask {
+            name: reviewer.name,
+            class: reviewer.class,
+            toolset: Toolset::Specialist,
+            shared,
+            role,
+            shared_with_others,
+            timeout: self.limits.agent_timeout.mul_f64(reviewer.timeout_factor),
+            leaves_time,
+            handler: tools.clone(),
+        };
+        let mut outcome = self.runner.run(task).await;
+        let submission = std::mem::take(&mut *tools.submission.lock().await);
+        if outcome.failure.is_none() && !submission.well_formed {
+            outcome.failure = Some(Failure::new(
+                FailureKind::NoSubmission,
+                "it never submitted a list of findings",
+            ));
+        }
+        let failure = outcome.failure.clone();
+        let since_review = assigned
+            .iter()
+            .any(|file| file.since_review && paths.contains(&file.path));
+        self.record(|hearing| {
+            let brief = Brief {
+                paths,
+                since_review,
+            };
+            hearing.briefs.insert(outcome.label.clone(), brief);
+            hearing.agents.push(outcome);
+            hearing.candidates.extend(submission.rejected);
+        });
+        let is_back =
+            |finding: &Finding| self.earlier.iter().any(|matter| revives(finding, matter));
+        let (stale, fresh): (Vec<_>, Vec<_>) = submission
+            .findings
+            .into_iter()
+            .partition(|finding| self.examiner.is_stale(finding, assigned) && !is_back(finding));
+        for finding in &stale {
+            self.note_fate(finding, Fate::Stale);
+        }
+        (fresh, failure)
+    }
+
+    pub(super) async fn run_specialists(&self, sessions: Vec<Session>) -> Vec<Finding> {
+        // Once the money is gone or the run is ending, later shards would only fail the same way.
+        let exhausted: OnceLock<Failure> = OnceLock::new();
+        let run = async |session: Session| {
+            let (name, paths) = (session.reviewer.name.clone(), session.paths.clone());
+            let assigned = self
+                .assignments
+                .iter()
+                .find(|each| each.reviewer.name == name);
+            let (findings, failure) = match exhausted.get().filter(|_| session.shard > 0) {
+                Some(failure) => (Vec::new(), Some(failure.clone())),
+                None => {
+                    let files = assigned.map_or(&[][..], |each| &each.files);
+                    self.run_session(session, files, self.coordinator_time())
+                        .await
+                }
+            };
+            let ends_the_run = |failure: &&Failure| {
+                matches!(
+                    failure.kind,
+                    FailureKind::Budget | FailureKind::Setup | FailureKind::Cancelled
+                )
+            };
+            if let Some(failure) = failure.as_ref().filter(ends_the_run) {
+                exhausted.get_or_init(|| failure.clone());
+            }
+            if !findings.is_empty() && self.coordinator != Coordination::Never {
+                self.runner.prepare_coordinator();
+            }
+            (name, paths, findings, failure)
+        };
+        let results: Vec<_> = stream::iter(sessions)
+            .map(run)
+            .buffer_unordered(self.limits.concurrency)
+            .collect()
+            .await;
+
+        let mut shortfalls: BTreeMap<String, Shortfall> = BTreeMap::new();
+        let mut candidates = Vec::new();
+        for (name, paths, findings, failure) in results {
+            let shortfall = shortfalls.entry(name).or_default();
+            shortfall.sessions += 1;
+            candidates.extend(findings);
+            if let Some(failure) = failure {
+                shortfall.unread.extend(paths);
+                shortfall.reasons.insert(failure.reason);
+            }
+        }
+        self.record_shortfalls(shortfalls);
+        candidates
+    }
+
+    fn record_shortfalls(&self, shortfalls: BTreeMap<String, Shortfall>) {
+        let nobody_read =
+            |path: &String| shortfalls.values().all(|each| each.unread.contains(path));
+        self.record(|hearing| {
+            for (
+                name,
+                Shortfall {
+                    sessions,
+                    unread,
+                    reasons,
+                },
+            ) in &shortfalls
+            {
+                hearing.readings.insert(
+                    name.clone(),
+                    Reading {
+                        unread: unread.clone(),
+                    },
+                );
+                let reasons = reasons
+                    .iter()
+                    .take(3)
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join("; ");
+                match (unread.len(), sessions) {
+                    (0, _) => {}
+                    (_, 1) => hearing.missing.push(format!("{name} failed: {reasons}")),
+                    (files, _) => hearing.missing.push(format!(
+                        "{name} did not read {}: {reasons}",
+                        counted(files, "file")
+                    )),
+                }
+                for path in unread
+                    .iter()
+                    .filter(|path| *sessions > 1 || nobody_read(path))
+                {
+                    hearing
+                        .unread
+                        .entry(path.clone())
+                        .or_default()
+                        .insert(name.clone());
+                }
+            }
+        });
+    }
+}

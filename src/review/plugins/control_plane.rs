@@ -1,0 +1,94 @@
+//! Lays the control plane's routing document over the configured routes, and follows it while the run lasts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::{Contributions, Plugin, Site};
+use crate::config::Routes;
+use crate::domain::Events;
+use crate::io::net;
+
+const TIMEOUT: Duration = Duration::from_millis(1800);
+/// With two slow readings around it, a change still arrives within ten seconds.
+const INTERVAL: Duration = Duration::from_secs(3);
+const MAX_BYTES: usize = 256 << 10;
+
+/// Dropping it ends the polling.
+#[derive(Default)]
+pub struct ControlPlane(JoinSet<()>);
+
+#[async_trait]
+impl Plugin for ControlPlane {
+    async fn post_configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
+        let Some(url) = &site.config.routing_url else {
+            return Ok(());
+        };
+        let mut follower = Follower {
+            http: site.http.clone(),
+            url: url.clone(),
+            configured: into.routes.borrow().clone(),
+            routes: into.routes.clone(),
+            in_force: None,
+        };
+        let first = follower.read().await;
+        self.0
+            .spawn(follower.follow(site.events.clone(), first.is_err()));
+        first.map(drop)
+    }
+}
+
+struct Follower {
+    http: reqwest::Client,
+    url: String,
+    /// Each document is laid over these, so a key that is taken out of it stops having effect.
+    configured: Arc<Routes>,
+    routes: watch::Sender<Arc<Routes>>,
+    in_force: Option<Vec<u8>>,
+}
+
+impl Follower {
+    async fn follow(mut self, events: Events, mut has_warned: bool) {
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            match self.read().await {
+                Ok(true) => events.info("A new routing document is in force"),
+                Err(error) if !has_warned => {
+                    has_warned = true;
+                    events.warn(error.to_string());
+                }
+                Ok(false) | Err(_) => {}
+            }
+        }
+    }
+
+    /// Whether the document is new.
+    async fn read(&mut self) -> Result<bool> {
+        let request = self.http.get(&self.url).header("cache-control", "no-cache");
+        let document = net::download(request, TIMEOUT, MAX_BYTES).await;
+        let document = document.map_err(|error| self.unusable(&error.to_string()))?;
+        if self.in_force.as_ref() == Some(&document) {
+            return Ok(false);
+        }
+        let routes = self.configured.with_document(&document);
+        let routes = routes.map_err(|problem| self.unusable(&problem))?;
+        self.routes.send_replace(Arc::new(routes));
+        self.in_force = Some(document);
+        Ok(true)
+    }
+
+    /// Without the URL, since the warning may reach the merge request.
+    fn unusable(&self, problem: &str) -> anyhow::Error {
+        let instead = match self.in_force {
+            Some(_) => "The last good one stands",
+            None => "The configured routes stand",
+        };
+        anyhow!(
+            "The control plane's routing document (routing.url) cannot be used: {problem}. {instead}."
+        )
+    }
+}

@@ -1,0 +1,199 @@
+//! Contributes other tools' findings on the lines that the change wrote.
+
+mod scanners;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{Contributions, Plugin, Site};
+use crate::decide::triage;
+use crate::domain::diff::Trace;
+use crate::domain::{
+    ChangedFile, Globs, Lead, LineKind, SetupError, Severity, clean_text, joined_path,
+};
+use crate::forge::gitlab;
+use crate::io::net;
+
+const MAX_REPORT_BYTES: usize = 32 << 20;
+const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The coordinator reads the code of each.
+const MAX_LEADS: usize = 50;
+
+pub struct Ingest;
+
+async fn read(site: Site<'_>, report: &Path) -> Result<Vec<Lead>, String> {
+    let place = report.to_string_lossy();
+    let name = net::without_secrets(&place);
+    let bytes = net::read_place(site.http, &place, REPORT_TIMEOUT, MAX_REPORT_BYTES).await;
+    let bytes = bytes.map_err(|error| {
+        format!("{name}: {error:#}. Check --ingest, and that the job which writes it ran first.")
+    })?;
+    scanners::parse(&name, &clean_text(&bytes))
+}
+
+/// The numbers of the added lines, for each file that is reviewed.
+async fn added_lines(site: Site<'_>) -> Result<HashMap<&str, BTreeSet<u32>>> {
+    let ignore = Globs::new(&site.config.review.ignore).map_err(SetupError)?;
+    let generated = site.repository.generated(site.target, site.change).await?;
+    let added = |file: &ChangedFile| {
+        let lines = file.lines().filter(|line| line.kind == LineKind::Added);
+        lines.filter_map(|line| line.at.new).collect()
+    };
+    let reviewed = (site.change.files.iter()).filter(|file| {
+        triage::exclusion(file, &ignore, generated.get(&file.path).copied()).is_none()
+    });
+    Ok(reviewed
+        .map(|file| (file.path.as_str(), added(file)))
+        .collect())
+}
+
+/// What a tool's path may be from the repository's root, the likeliest first.
+///
+/// A tool that ran in a container or on another runner knows the root by another name, so any ending of an
+/// absolute path may be the one.
+fn readings(written: &str, root: Option<&str>) -> Vec<String> {
+    let forward = written.replace('\\', "/");
+    let path = joined_path("", &forward);
+    if !forward.starts_with('/') && forward.get(1..3) != Some(":/") {
+        return vec![path];
+    }
+    if let Some(inside) =
+        root.and_then(|root| path.strip_prefix(&joined_path("", root))?.strip_prefix('/'))
+    {
+        return vec![inside.to_owned()];
+    }
+    let endings = path.match_indices('/').map(|(slash, _)| &path[slash + 1..]);
+    std::iter::once(path.as_str())
+        .chain(endings)
+        .map(str::to_owned)
+        .collect()
+}
+
+/// `None` unless it is a changed file.
+async fn changed_path(
+    site: Site<'_>,
+    written: &str,
+    added: &HashMap<&str, BTreeSet<u32>>,
+) -> Result<Option<String>> {
+    let mut readings = readings(written, site.env.get("CI_PROJECT_DIR"));
+    let Some(changed) = readings
+        .iter()
+        .position(|path| added.contains_key(path.as_str()))
+    else {
+        return Ok(None);
+    };
+    for likelier in &readings[..changed] {
+        if site
+            .repository
+            .read(&site.change.head, likelier)
+            .await?
+            .is_some()
+        {
+            return Ok(None);
+        }
+    }
+    Ok(Some(readings.swap_remove(changed)))
+}
+
+/// In a merged-results pipeline the tools ran on a merge commit, whose lines are not the head's.
+async fn trace_to_head(site: Site<'_>, path: &str) -> Option<Trace> {
+    let merge = gitlab::merged_result(site.env)?;
+    let linted = site.repository.text(&merge, path).await.ok()??;
+    let reviewed = site.repository.text(&site.change.head, path).await.ok()??;
+    Some(Trace::new(&linted, &reviewed))
+}
+
+async fn on_added_lines(site: Site<'_>, leads: Vec<Lead>) -> Result<Vec<Lead>> {
+    let added = added_lines(site).await?;
+    let (mut paths, mut seen, mut kept) = (HashMap::new(), HashSet::new(), Vec::new());
+    for lead in leads {
+        if !paths.contains_key(&lead.path) {
+            let file = match changed_path(site, &lead.path, &added).await? {
+                Some(path) => Some((trace_to_head(site, &path).await, path)),
+                None => None,
+            };
+            paths.insert(lead.path.clone(), file);
+        }
+        let Some((trace, path)) = &paths[&lead.path] else {
+            continue;
+        };
+        let lines = match trace {
+            Some(trace) => trace.follow(&lead.lines),
+            None => Some(lead.lines.clone()),
+        };
+        let touches = |lines: &RangeInclusive<u32>| {
+            added[path.as_str()].range(lines.clone()).next().is_some()
+        };
+        if let Some(lines) = lines.filter(touches)
+            && seen.insert((path.clone(), lines.clone(), lead.title.clone()))
+        {
+            let path = path.clone();
+            kept.push(Lead {
+                path,
+                lines,
+                ..lead
+            });
+        }
+    }
+    Ok(kept)
+}
+
+#[async_trait]
+impl Plugin for Ingest {
+    async fn configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
+        let mut leads = Vec::new();
+        for report in site.reports {
+            match read(site, report).await {
+                Ok(found) => leads.extend(found),
+                Err(problem) => into
+                    .warnings
+                    .push(format!("A report was left out: {problem}")),
+            }
+        }
+        if leads.is_empty() {
+            return Ok(());
+        }
+        let mut leads = on_added_lines(site, leads).await?;
+        leads.sort_by_key(|lead| {
+            (
+                lead.severity != Severity::Critical,
+                lead.severity != Severity::Warning,
+            )
+        });
+        if leads.len() > MAX_LEADS {
+            into.warnings.push(format!(
+                "Other tools report {} findings on changed lines. Only the {MAX_LEADS} most severe are verified.",
+                leads.len()
+            ));
+        }
+        into.leads.extend(leads.into_iter().take(MAX_LEADS));
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::readings;
+
+    #[test]
+    fn only_an_absolute_path_outside_the_checkout_has_several_readings() {
+        let root = Some("/builds/app/");
+        assert_eq!(readings("./src//a.py", root), ["src/a.py"]);
+        assert_eq!(readings("src\\lib\\..\\a.py", root), ["src/a.py"]);
+        assert_eq!(readings("../a.py", root), ["../a.py"]);
+        assert_eq!(readings("//builds/app/src/a.py", root), ["src/a.py"]);
+        assert_eq!(
+            readings("/builds/apple/a.py", root),
+            ["builds/apple/a.py", "apple/a.py", "a.py"]
+        );
+        assert_eq!(
+            readings("C:\\src\\a.py", None),
+            ["C:/src/a.py", "src/a.py", "a.py"]
+        );
+    }
+}

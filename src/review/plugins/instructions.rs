@@ -1,0 +1,186 @@
+//! Contributes instructions: the operator's template, those for a path, and `AGENTS.md` above the change.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+
+use super::{Contributions, Plugin, Site, nearby};
+use crate::domain::{Globs, SetupError, clean_text, counted};
+use crate::io::net;
+use crate::view::prompt::Instruction;
+
+const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+/// Every agent pays for these bytes on every turn.
+const BYTES_OF_ONE: usize = 20_000;
+const BYTES_OF_ALL: usize = 48_000;
+/// With less room than this, the beginning of one more file would say nothing.
+const LEAST_ROOM: usize = 500;
+const TEMPLATE_TIMEOUT: Duration = Duration::from_secs(4);
+const MAX_TEMPLATE_BYTES: usize = 1 << 20;
+const NAMED_IN_A_WARNING: usize = 3;
+
+pub struct Instructions;
+
+/// Takes instructions while there is room, and remembers what did not fit.
+struct Shelf {
+    room: usize,
+    taken: Vec<Instruction>,
+    shortened: Vec<String>,
+}
+
+impl Shelf {
+    fn new(room: usize) -> Self {
+        Self {
+            room,
+            taken: Vec::new(),
+            shortened: Vec::new(),
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.room < LEAST_ROOM
+    }
+
+    fn add(&mut self, name: &str, source: String, text: &str) {
+        let text = text.trim();
+        let mut kept = beginning(text, self.room.min(BYTES_OF_ONE)).to_owned();
+        self.room = self.room.saturating_sub(source.len() + kept.len());
+        let is_cut = kept.len() < text.len();
+        if is_cut {
+            self.shortened.push(name.to_owned());
+        }
+        if !kept.is_empty() {
+            kept += if is_cut {
+                "\n[The rest is left out.]"
+            } else {
+                ""
+            };
+            self.taken.push(Instruction { source, text: kept });
+        }
+    }
+
+    fn warning(&self) -> Option<String> {
+        let (named, others) = self
+            .shortened
+            .split_at(self.shortened.len().min(NAMED_IN_A_WARNING));
+        let others = match others.len() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        (!named.is_empty()).then(|| {
+            format!(
+                "Some instructions were cut or left out: {}{others}. Reviewers read {BYTES_OF_ONE} bytes of each and {BYTES_OF_ALL} in all, so shorten them.",
+                named.join(", ")
+            )
+        })
+    }
+}
+
+/// At most `bytes`, ending with a whole line unless that would lose half of them.
+fn beginning(text: &str, bytes: usize) -> &str {
+    if text.len() <= bytes {
+        return text;
+    }
+    let start = &text[..text.floor_char_boundary(bytes)];
+    start
+        .rfind('\n')
+        .filter(|end| *end >= bytes / 2)
+        .map_or(start, |end| &start[..end])
+}
+
+/// Models count lines badly, and the `agents-md` reviewer has to judge a file's length.
+async fn with_length(site: Site<'_>, path: &str, text: &str) -> String {
+    let mut source = format!("{path}, {}", counted(text.lines().count(), "line"));
+    if let Some(changed) = site.change.file(path) {
+        match site
+            .repository
+            .settings_file(&site.change.head, &changed.path)
+            .await
+        {
+            Ok(Some(after)) => source += &format!(", {} after this change", after.lines().count()),
+            Ok(None) => source += ", deleted by this change",
+            Err(_) => {}
+        }
+    }
+    source
+}
+
+async fn add_files(site: Site<'_>, shelf: &mut Shelf, warnings: &mut Vec<String>) -> Result<()> {
+    for choices in nearby::files_named(site, &NAMES).await? {
+        if shelf.is_full() {
+            shelf.shortened.extend(choices.into_iter().next());
+            continue;
+        }
+        for path in choices {
+            match site.repository.settings_file(site.target, &path).await {
+                Ok(Some(text)) if !text.trim().is_empty() => {
+                    shelf.add(&path, with_length(site, &path, &text).await, &text);
+                    break;
+                }
+                Ok(_) => {}
+                Err(error) => warnings.push(format!("Instructions were left out: {error:#}")),
+            }
+        }
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Plugin for Instructions {
+    async fn configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
+        let mut shelf = Shelf::new(BYTES_OF_ALL);
+        for entry in &site.config.instructions.paths {
+            let globs = Globs::new(&entry.paths).map_err(SetupError)?;
+            let mut changed = site.change.files.iter().flat_map(|file| file.paths());
+            if changed.any(|path| globs.matches(path)) {
+                let source = format!("the configuration for {}", entry.paths.join(", "));
+                shelf.add(&source, source.clone(), &entry.text);
+            }
+        }
+        add_files(site, &mut shelf, &mut into.warnings).await?;
+        into.warnings.extend(shelf.warning());
+        into.background.instructions.extend(shelf.taken);
+        Ok(())
+    }
+
+    async fn post_configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
+        let Some(place) = &site.config.instructions.url else {
+            return Ok(());
+        };
+        let name = net::without_secrets(place);
+        let bytes = net::read_place(site.http, place, TEMPLATE_TIMEOUT, MAX_TEMPLATE_BYTES)
+            .await
+            .with_context(|| format!("The organisation's instructions at {name} were left out"))?;
+        let mut shelf = Shelf::new(BYTES_OF_ALL);
+        shelf.add(&name, "the organisation".to_owned(), &clean_text(&bytes));
+        into.warnings.extend(shelf.warning());
+        into.background.instructions.splice(..0, shelf.taken);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_text_is_cut_at_a_line_or_else_at_a_character() {
+        assert_eq!(beginning("one\ntwo\nthree", 9), "one\ntwo");
+        assert_eq!(beginning("a\néééé", 7), "a\néé");
+        assert_eq!(beginning("short", 5), "short");
+    }
+
+    #[test]
+    fn what_does_not_fit_is_named() {
+        let mut shelf = Shelf::new(BYTES_OF_ALL);
+        shelf.add("small", "small".to_owned(), "Use tabs.\n");
+        assert_eq!(shelf.warning(), None);
+        for name in ["a", "b", "c", "d", "e"] {
+            shelf.add(name, name.to_owned(), &"A line.\n".repeat(5000));
+        }
+        let bytes: usize = shelf.taken.iter().map(|each| each.text.len()).sum();
+        assert!(shelf.is_full() && bytes < BYTES_OF_ALL + 100);
+        assert!(shelf.warning().unwrap().contains("a, b, c and 2 more."));
+    }
+}

@@ -1,0 +1,139 @@
+//! The coordinator's message: the candidates and threads with their code, and never the whole diff.
+
+use super::{Background, element, prose, rules, section};
+use crate::decide::reconcile::Matter;
+use crate::domain::{Finding, MemoryEntry, Reviewer, Rule, Status};
+use crate::sanitize::{fence, prompt_prose};
+
+const TEXT_CHARS: usize = 4000;
+const REPLY_CHARS: usize = 2000;
+const MAX_REPLIES: usize = 12;
+
+/// What the coordinator knows before it sees the items to rule on.
+pub struct Brief<'a> {
+    pub background: &'a Background,
+    pub file_list: &'a str,
+    /// Every reviewer that can be called in, and whether it has run.
+    pub panel: Vec<(&'a Reviewer, bool)>,
+    pub previous_summary: &'a str,
+    pub memory: Vec<&'a MemoryEntry>,
+    pub rules: Vec<&'a Rule>,
+}
+
+impl Brief<'_> {
+    pub fn text(&self) -> String {
+        let reviewer = |(reviewer, ran): &(&Reviewer, bool)| match ran {
+            true => format!("- {} (has run)\n", reviewer.name),
+            false => format!(
+                "- {}: {}\n",
+                reviewer.name,
+                prose(&reviewer.description, 200)
+            ),
+        };
+        let remembered = |entry: &&MemoryEntry| {
+            let scope = if entry.paths.is_empty() {
+                "anywhere".to_owned()
+            } else {
+                entry.paths.join(", ")
+            };
+            format!(
+                "- {}\n",
+                prose(
+                    &format!("{} ({scope}): {}", entry.title, entry.reason),
+                    1000
+                )
+            )
+        };
+        [
+            self.background.merge_request(),
+            self.background.instructions(),
+            self.background.catalogue(),
+            self.file_list.to_owned(),
+            section(
+                "panel",
+                &self.panel.iter().map(reviewer).collect::<String>(),
+            ),
+            section("previous_summary", &prompt_prose(self.previous_summary)),
+            section(
+                "memory",
+                &self.memory.iter().map(remembered).collect::<String>(),
+            ),
+            rules(&self.rules),
+            self.background.language(),
+        ]
+        .concat()
+    }
+}
+
+fn statement(finding: &Finding, code: &str) -> String {
+    let code = if code.is_empty() {
+        "The file is gone.".to_owned()
+    } else {
+        fence(code.trim_end())
+    };
+    format!(
+        "{}\n{}\n{code}\n",
+        prose(&finding.title, 300),
+        prose(&finding.body, TEXT_CHARS)
+    )
+}
+
+pub fn candidate(id: &str, finding: &Finding, code: &str) -> String {
+    let line = finding.line.to_string();
+    let attributes = [
+        ("id", id),
+        ("reviewer", &finding.reviewer),
+        ("severity", finding.severity.name()),
+        ("path", &finding.path),
+        ("line", &line),
+        ("side", finding.side.name()),
+        ("rule", finding.rule_id().unwrap_or("")),
+    ];
+    element("candidate", &attributes, &statement(finding, code))
+}
+
+pub fn thread(id: &str, matter: &Matter, code: &str) -> String {
+    let finding = &matter.tracked.finding;
+    let (line, changed, awaiting) = (
+        finding.line.to_string(),
+        matter.code_changed.to_string(),
+        matter.awaiting_answer.to_string(),
+    );
+    let closed_as = match matter.tracked.status {
+        Status::Open => "",
+        Status::Fixed { .. } => "fixed",
+        Status::Dismissed { .. } => "dismissed",
+        Status::Withdrawn { .. } => "withdrawn",
+    };
+    let attributes = [
+        ("id", id),
+        (
+            "state",
+            if closed_as.is_empty() {
+                "open"
+            } else {
+                "closed"
+            },
+        ),
+        ("closed_as", closed_as),
+        ("severity", finding.severity.name()),
+        ("path", &finding.path),
+        ("line", &line),
+        ("rule", finding.rule_id().unwrap_or("")),
+        ("code_changed", &changed),
+        ("awaiting_answer", &awaiting),
+    ];
+    let mut body = statement(finding, code);
+    if matter.code_gone {
+        body += "The lines that it quoted are no longer there as they were.\n";
+    }
+    for (note, part) in &matter.replies[matter.replies.len().saturating_sub(MAX_REPLIES)..] {
+        let words = crate::decide::marker::without_marker(&note.body);
+        body += &element(
+            "reply",
+            &[("author", &note.author.username), ("role", part)],
+            &prose(&words, REPLY_CHARS),
+        );
+    }
+    element("thread", &attributes, &body)
+}

@@ -1,0 +1,215 @@
+//! What the models read. Pure.
+//!
+//! System prompts are fixed text. Everything untrusted goes in the user message: prose without our
+//! boundary tags, and code exactly as it is, inside a fence that it cannot close.
+
+mod coordinator;
+mod drafter;
+mod excerpt;
+mod specialist;
+
+use std::fmt::Write;
+
+pub use coordinator::{Brief, candidate, thread};
+pub use drafter::drafter_brief;
+pub use excerpt::excerpt;
+pub use specialist::{Scope, file_list, role, shared_context};
+
+use crate::domain::{Issue, Rule};
+use crate::sanitize::{Redactor, clip, prompt_attribute, prompt_prose};
+
+pub const SPECIALIST: &str = include_str!("../../../prompts/shared.md");
+pub const COORDINATOR: &str = include_str!("../../../prompts/coordinator.md");
+pub const BASELINE: &str = include_str!("../../../prompts/baseline.md");
+pub const DRAFTER: &str = include_str!("../../../prompts/agents-md-draft.md");
+
+const DESCRIPTION_CHARS: usize = 8000;
+const ISSUE_CHARS: usize = 4000;
+const MAX_ISSUES: usize = 5;
+const COMMENT_CHARS: usize = 1500;
+const ALL_COMMENTS_BYTES: usize = 10_000;
+
+/// What the change is said to be.
+#[derive(Debug, Clone, Default)]
+pub struct Details {
+    pub title: String,
+    pub description: String,
+    pub author: String,
+    pub source_branch: String,
+    pub target_branch: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Comment {
+    pub author: String,
+    /// `path:line`, for a comment on the diff.
+    pub place: Option<String>,
+    pub text: String,
+}
+
+/// A team's instructions, and where they come from.
+#[derive(Debug, Clone)]
+pub struct Instruction {
+    pub source: String,
+    pub text: String,
+}
+
+/// What every agent is told beside the code.
+#[derive(Debug, Clone, Default)]
+pub struct Background {
+    pub details: Details,
+    /// Oldest first.
+    pub comments: Vec<Comment>,
+    pub issues: Vec<Issue>,
+    pub instructions: Vec<Instruction>,
+    pub catalogue: Vec<String>,
+    pub language: Option<String>,
+}
+
+fn prose(text: &str, max_chars: usize) -> String {
+    prompt_prose(&clip(text.trim(), max_chars))
+}
+
+/// Nothing for an empty body, since every token is paid for.
+fn section(tag: &str, body: &str) -> String {
+    match body.trim_end() {
+        "" => String::new(),
+        body => format!("<{tag}>\n{body}\n</{tag}>\n"),
+    }
+}
+
+fn element(tag: &str, attributes: &[(&str, &str)], body: &str) -> String {
+    let mut text = format!("<{tag}");
+    for (name, value) in attributes.iter().filter(|(_, value)| !value.is_empty()) {
+        let _ = write!(text, " {name}=\"{}\"", prompt_attribute(value));
+    }
+    format!("{text}>\n{}\n</{tag}>\n", body.trim_end())
+}
+
+fn rules(rules: &[&Rule]) -> String {
+    let line = |rule: &&Rule| {
+        let scope = match rule.paths.join(", ") {
+            all if all.is_empty() => String::new(),
+            paths => format!(" (in {paths})"),
+        };
+        let enforced = if rule.blocks() { ", enforced" } else { "" };
+        prompt_prose(&format!(
+            "- {} [{}{enforced}]{scope}: {}\n",
+            rule.id,
+            rule.level.name(),
+            rule.text.trim()
+        ))
+    };
+    section(
+        "rules",
+        &rules
+            .iter()
+            .map(|rule| line(rule).trim_end().to_owned() + "\n")
+            .collect::<String>(),
+    )
+}
+
+impl Background {
+    /// A token that someone pasted in a comment is no business of a provider's.
+    pub fn redact(&mut self, redactor: &Redactor) {
+        let details = [&mut self.details.title, &mut self.details.description];
+        let comments = self.comments.iter_mut().map(|comment| &mut comment.text);
+        let issues =
+            (self.issues.iter_mut()).flat_map(|issue| [&mut issue.title, &mut issue.description]);
+        for text in details.into_iter().chain(comments).chain(issues) {
+            *text = redactor.redact(text).into_owned();
+        }
+    }
+
+    fn merge_request(&self) -> String {
+        let Details {
+            title,
+            description,
+            author,
+            source_branch,
+            target_branch,
+        } = &self.details;
+        let attributes = [
+            ("author", &**author),
+            ("from", source_branch),
+            ("into", target_branch),
+        ];
+        let body = format!(
+            "{}\n\n{}",
+            prose(title, 300),
+            prose(description, DESCRIPTION_CHARS)
+        );
+        element("merge_request", &attributes, &body)
+    }
+
+    /// The newest that fit.
+    fn comments(&self) -> String {
+        let mut bytes = 0;
+        let mut shown: Vec<String> = (self.comments.iter().rev())
+            .map(
+                |Comment {
+                     author,
+                     place,
+                     text,
+                 }| {
+                    let attributes = [
+                        ("author", &**author),
+                        ("on", place.as_deref().unwrap_or("")),
+                    ];
+                    element("comment", &attributes, &prose(text, COMMENT_CHARS))
+                },
+            )
+            .take_while(|comment| {
+                bytes += comment.len();
+                bytes <= ALL_COMMENTS_BYTES
+            })
+            .collect();
+        shown.reverse();
+        section("comments", &shown.concat())
+    }
+
+    fn issues(&self) -> String {
+        let issue = |issue: &Issue| {
+            let body = format!(
+                "{}\n\n{}",
+                prose(&issue.title, 300),
+                prose(&issue.description, ISSUE_CHARS)
+            );
+            element("issue", &[("number", &issue.iid.to_string())], &body)
+        };
+        section(
+            "linked_issues",
+            &self
+                .issues
+                .iter()
+                .take(MAX_ISSUES)
+                .map(issue)
+                .collect::<String>(),
+        )
+    }
+
+    fn instructions(&self) -> String {
+        let one = |each: &Instruction| {
+            format!(
+                "From {}:\n{}\n\n",
+                prompt_attribute(&each.source),
+                prompt_prose(each.text.trim())
+            )
+        };
+        section(
+            "instructions",
+            &self.instructions.iter().map(one).collect::<String>(),
+        )
+    }
+
+    fn catalogue(&self) -> String {
+        section("catalogue", &prompt_prose(&self.catalogue.join("\n")))
+    }
+
+    fn language(&self) -> String {
+        section(
+            "language",
+            &prose(self.language.as_deref().unwrap_or(""), 60),
+        )
+    }
+}

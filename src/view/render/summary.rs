@@ -1,0 +1,410 @@
+//! The summary note: the verdict, then the findings, and folded away what was left out and what it cost.
+
+use std::collections::BTreeMap;
+
+use super::receipt::receipt;
+use super::thread::{provenance, who_may_dismiss};
+use super::words::{headline, label, listed};
+use super::{details, note};
+use crate::config::DismissCritical;
+use crate::decide::marker;
+use crate::domain::{Outcome, Severity, State, Status, Tracked, Verdict, counted};
+use crate::sanitize::{Sanitizer, clip};
+
+/// GitLab takes 1,000,000 characters and a little more in bytes.
+const MAX_NOTE_BYTES: usize = 950_000;
+
+/// How much prose to keep: the first of these that fits is used.
+const FOLDS: [Fold; 4] = [
+    Fold {
+        body_chars: usize::MAX,
+        title_chars: usize::MAX,
+        rows: 200,
+        lesser_findings: usize::MAX,
+    },
+    Fold {
+        body_chars: 400,
+        title_chars: usize::MAX,
+        rows: 50,
+        lesser_findings: usize::MAX,
+    },
+    Fold {
+        body_chars: 0,
+        title_chars: 120,
+        rows: 10,
+        lesser_findings: 500,
+    },
+    Fold {
+        body_chars: 0,
+        title_chars: 40,
+        rows: 0,
+        lesser_findings: 0,
+    },
+];
+
+#[derive(Clone, Copy)]
+struct Fold {
+    body_chars: usize,
+    title_chars: usize,
+    /// In each of the other lists.
+    rows: usize,
+    /// Open findings below critical.
+    lesser_findings: usize,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Links {
+    /// By finding id: its thread, or else its line in the repository.
+    pub findings: BTreeMap<String, String>,
+    /// The job to retry. `None` outside a merge request's own pipeline.
+    pub job: Option<String>,
+    /// A comment starts a run by itself.
+    pub comments_start_runs: bool,
+    pub dismiss_critical: DismissCritical,
+}
+
+pub fn summary(outcome: &Outcome, state: &State, links: &Links, text: &Sanitizer) -> String {
+    let mut body = String::new();
+    for fold in FOLDS {
+        let page = Page {
+            outcome,
+            state,
+            links,
+            text,
+            fold,
+        };
+        body = note(&page.paragraphs(), &marker::write(&folded(state, fold)));
+        if body.len() <= MAX_NOTE_BYTES {
+            break;
+        }
+    }
+    body
+}
+
+/// Every finding stays, with all that identifies it; only its wording gets shorter.
+fn folded(state: &State, fold: Fold) -> State {
+    let mut state = state.clone();
+    for Tracked {
+        finding, status, ..
+    } in &mut state.findings
+    {
+        if let Status::Dismissed { reason, .. } | Status::Withdrawn { reason } = status {
+            *reason = shortened(reason, fold.body_chars);
+        }
+        finding.title = shortened(&finding.title, fold.title_chars);
+        finding.body = shortened(&finding.body, fold.body_chars);
+    }
+    state
+}
+
+fn shortened(text: &str, chars: usize) -> String {
+    if chars == 0 {
+        String::new()
+    } else {
+        clip(text, chars).into_owned()
+    }
+}
+
+struct Page<'a> {
+    outcome: &'a Outcome,
+    state: &'a State,
+    links: &'a Links,
+    text: &'a Sanitizer,
+    fold: Fold,
+}
+
+impl Page<'_> {
+    fn paragraphs(&self) -> Vec<String> {
+        let Self { outcome, text, .. } = self;
+        let (verdict, sentence) = headline(outcome);
+        let mode = if outcome.advisory {
+            " Advisory mode: no vote is cast."
+        } else {
+            ""
+        };
+        let mut paragraphs = vec![format!(
+            "**{verdict}:** {sentence}{}{mode}",
+            self.progress()
+        )];
+        if let Some(reason) = &outcome.skipped {
+            paragraphs.push(format!("Skipped because {}.", text.inline(reason)));
+        }
+        paragraphs.extend(
+            outcome
+                .error
+                .iter()
+                .map(|error| text.code_block(&error.message, "text").to_string()),
+        );
+        paragraphs.push(self.break_glass());
+        paragraphs.push(text.prose(&outcome.overview).to_string());
+        paragraphs.extend(self.open_findings());
+        paragraphs.push(self.way_past());
+        let plain = |title: &str, items: &[String]| {
+            self.titled_list(
+                title,
+                items.iter().map(|item| text.inline(item).to_string()),
+            )
+        };
+        paragraphs.push(plain("**This change breaks the reviewer's settings.** Once it is merged, reviews will fail or miss them:", &outcome.broken_settings));
+        paragraphs.push(plain(
+            "**Not done.** The next run takes up what is missing:",
+            &outcome.missing,
+        ));
+        paragraphs.push(self.unverified());
+        paragraphs.push(self.dismissed_criticals());
+        paragraphs.push(plain("Warnings:", &outcome.warnings));
+        paragraphs.extend([
+            self.closed(),
+            self.left_out(),
+            receipt(outcome, self.state, self.fold.rows, text),
+        ]);
+        paragraphs
+    }
+
+    /// What is new, fixed and still open, for a review that follows another.
+    fn progress(&self) -> String {
+        let outcome = self.outcome;
+        let count = |changed: bool, is: fn(&Status) -> bool| {
+            let matches = |each: &&Tracked| {
+                is(&each.status) && outcome.changed.contains(&each.finding.id) == changed
+            };
+            outcome.findings.iter().filter(matches).count()
+        };
+        let counts = [
+            (count(true, |status| *status == Status::Open), "new"),
+            (
+                count(true, |status| matches!(status, Status::Fixed { .. })),
+                "fixed",
+            ),
+            (
+                count(true, |status| matches!(status, Status::Dismissed { .. })),
+                "dismissed",
+            ),
+            (
+                count(true, |status| matches!(status, Status::Withdrawn { .. })),
+                "withdrawn",
+            ),
+            (count(false, |status| *status == Status::Open), "still open"),
+        ];
+        let parts: Vec<String> = counts
+            .iter()
+            .filter(|(n, _)| *n > 0)
+            .map(|(n, what)| format!("{n} {what}"))
+            .collect();
+        match outcome.follows_a_review && !parts.is_empty() {
+            true => format!(" Since the last review: {}.", listed(&parts)),
+            false => String::new(),
+        }
+    }
+
+    fn break_glass(&self) -> String {
+        let Some(glass) = &self.outcome.break_glass else {
+            return String::new();
+        };
+        let reason = match glass.reason.trim() {
+            "" => "No reason was given.".to_owned(),
+            reason => format!("Reason: {}", self.text.inline(reason)),
+        };
+        let (who, when) = (
+            self.text.code_span(&glass.by),
+            glass.at.format("%Y-%m-%d at %H:%M UTC"),
+        );
+        format!("{who} broke the glass on {when}. {reason}")
+    }
+
+    fn list(&self, rows: impl Iterator<Item = String>) -> String {
+        let rows: Vec<String> = rows.collect();
+        let mut lines: Vec<String> = rows
+            .iter()
+            .take(self.fold.rows)
+            .map(|row| format!("- {row}"))
+            .collect();
+        if rows.len() > lines.len() {
+            lines.push(format!(
+                "- and {} more, in `report.json`",
+                rows.len() - lines.len()
+            ));
+        }
+        lines.join("\n")
+    }
+
+    fn titled_list(&self, title: &str, rows: impl Iterator<Item = String>) -> String {
+        match self.list(rows) {
+            list if list.is_empty() => list,
+            list => format!("{title}\n\n{list}"),
+        }
+    }
+
+    fn mention(&self, tracked: &Tracked) -> String {
+        let finding = &tracked.finding;
+        let title = shortened(&finding.title, self.fold.title_chars);
+        let title = match self.links.findings.get(&finding.id) {
+            Some(url) => self.text.link(&title, url),
+            None => self.text.inline(&title),
+        };
+        format!(
+            "{title} in {}",
+            self.text
+                .code_span(&format!("{}:{}", finding.path, finding.line))
+        )
+    }
+
+    /// Those with a thread are a list of links. The others have no other place, so they are given in full.
+    fn open_findings(&self) -> Vec<String> {
+        let mut open = self.outcome.open_findings();
+        let criticals = open
+            .iter()
+            .filter(|each| each.finding.severity == Severity::Critical)
+            .count();
+        let folded_away = open
+            .len()
+            .saturating_sub(criticals.saturating_add(self.fold.lesser_findings));
+        open.truncate(open.len() - folded_away);
+
+        let mut paragraphs: Vec<String> = Vec::new();
+        let mut in_list = false;
+        for tracked in open {
+            let finding = &tracked.finding;
+            let new = self.outcome.follows_a_review && self.outcome.changed.contains(&finding.id);
+            let line = format!(
+                "**{}{}:** {}",
+                label(finding.severity),
+                if new { ", new" } else { "" },
+                self.mention(tracked)
+            );
+            let body = shortened(&finding.body, self.fold.body_chars);
+            let linked = tracked.thread.is_some() || body.is_empty();
+            match paragraphs.last_mut() {
+                Some(list) if linked && in_list => *list += &format!("\n- {line}"),
+                _ if linked => paragraphs.push(format!("- {line}")),
+                _ => paragraphs.extend([
+                    format!("{line} ({})", provenance(finding, self.text)),
+                    self.text.prose(&body).to_string(),
+                ]),
+            }
+            in_list = linked;
+        }
+        if folded_away > 0 {
+            paragraphs.push(format!(
+                "{} did not fit here; see `report.json`.",
+                counted(folded_away, "more finding")
+            ));
+        }
+        paragraphs
+    }
+
+    fn way_past(&self) -> String {
+        if self.outcome.verdict() != Some(Verdict::SignificantConcerns) || self.outcome.advisory {
+            return String::new();
+        }
+        let retry = match &self.links.job {
+            _ if self.links.comments_start_runs => String::new(),
+            Some(url) => format!(
+                " After a comment, {}.",
+                self.text.link("retry this job", url)
+            ),
+            None => " After a comment, run the review again.".to_owned(),
+        };
+        if self.outcome.skipped.is_some() {
+            return format!(
+                "A skipped run looks at no fix and no reply. To get past this, have the change reviewed, \
+                 or comment `break glass` with the reason.{retry}"
+            );
+        }
+        let open = self.outcome.open_findings();
+        let dismissible = open
+            .iter()
+            .any(|each| each.finding.severity == Severity::Critical && !each.finding.is_enforced());
+        let dismiss = who_may_dismiss(self.links.dismiss_critical)
+            .filter(|_| dismissible)
+            .map_or(String::new(), |who| format!(", or have {who} dismiss it"));
+        format!(
+            "To get past this, push a fix. If a finding is wrong, say why in a reply{dismiss}. \
+             In an emergency, comment `break glass` with the reason.{retry}"
+        )
+    }
+
+    fn unverified(&self) -> String {
+        let rows = self.outcome.unverified().map(|each| {
+            let place = self.text.code_span(&format!("{}:{}", each.path, each.line));
+            let (title, body) = (
+                self.text.inline(&each.title),
+                shortened(&each.body, self.fold.body_chars.min(400)),
+            );
+            format!(
+                "{title} in {place} ({}). {}",
+                self.text.inline(&each.reviewer),
+                self.text.inline(&body)
+            )
+        });
+        self.titled_list("**Unverified.** Specialists proposed these, and nobody checked them. They block nothing:", rows)
+    }
+
+    fn closing(&self, tracked: &Tracked) -> Option<String> {
+        let how = match &tracked.status {
+            Status::Open => return None,
+            Status::Fixed { commit, .. } => format!("Fixed in `{}`", commit.short()),
+            Status::Dismissed {
+                by,
+                code_gone: true,
+                ..
+            } => format!("Changed, and resolved by {}", self.text.code_span(by)),
+            Status::Dismissed { by, .. } => format!("Dismissed by {}", self.text.code_span(by)),
+            Status::Withdrawn { .. } => "Withdrawn".to_owned(),
+        };
+        Some(format!("{how}: {}", self.mention(tracked)))
+    }
+
+    fn is_dismissed_critical(tracked: &Tracked) -> bool {
+        tracked.finding.severity == Severity::Critical
+            && matches!(tracked.status, Status::Dismissed { .. })
+    }
+
+    /// Whoever merges should see these, so they are not folded away.
+    fn dismissed_criticals(&self) -> String {
+        let dismissed = self
+            .outcome
+            .findings
+            .iter()
+            .filter(|each| Self::is_dismissed_critical(each));
+        self.titled_list(
+            "Critical, and no longer counted:",
+            dismissed.filter_map(|each| self.closing(each)),
+        )
+    }
+
+    fn closed(&self) -> String {
+        let others = self
+            .outcome
+            .findings
+            .iter()
+            .filter(|each| !Self::is_dismissed_critical(each));
+        let rows: Vec<String> = others.filter_map(|each| self.closing(each)).collect();
+        match rows.len() {
+            0 => String::new(),
+            count => details(
+                &counted(count, "closed finding"),
+                &self.list(rows.into_iter()),
+            ),
+        }
+    }
+
+    fn left_out(&self) -> String {
+        let rows: Vec<String> = (self.outcome.files.iter())
+            .filter_map(|file| {
+                Some(format!(
+                    "{}: {}",
+                    self.text.code_span(&file.path),
+                    self.text.inline(file.left_out.as_ref()?)
+                ))
+            })
+            .collect();
+        match rows.len() {
+            0 => String::new(),
+            count => details(
+                &format!("{} not reviewed", counted(count, "file")),
+                &self.list(rows.into_iter()),
+            ),
+        }
+    }
+}

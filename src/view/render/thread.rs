@@ -1,0 +1,96 @@
+//! A finding's thread: the note that opens it, and our replies.
+
+use super::note;
+use super::words::label;
+use crate::config::DismissCritical;
+use crate::decide::marker;
+use crate::decide::reconcile::{Action, Message};
+use crate::domain::{Finding, Side, Status, Tracked};
+use crate::sanitize::Sanitizer;
+
+/// Who raised it, and under which rule.
+pub(super) fn provenance(finding: &Finding, text: &Sanitizer) -> String {
+    let category = text.inline(&finding.category);
+    let Some(rule) = &finding.rule else {
+        return category.to_string();
+    };
+    let name = match &rule.url {
+        Some(url) => text.link(&rule.id, url),
+        None => text.code_span(&rule.id),
+    };
+    format!(
+        "{category} · {} {name}",
+        if rule.blocks { "enforced rule" } else { "rule" }
+    )
+}
+
+pub fn finding_note(tracked: &Tracked, text: &Sanitizer) -> String {
+    let finding = &tracked.finding;
+    let suggestion = finding
+        .suggestion
+        .as_ref()
+        .filter(|_| finding.side == Side::New);
+    let suggestion =
+        suggestion.and_then(|code| text.suggestion(code, 0, finding.code.lines.saturating_sub(1)));
+    let paragraphs = [
+        format!(
+            "**{}:** {}",
+            label(finding.severity),
+            text.inline(&finding.title)
+        ),
+        text.prose(&finding.body).to_string(),
+        suggestion
+            .map(|block| block.to_string())
+            .unwrap_or_default(),
+        format!("<sub>Tribunal · {}</sub>", provenance(finding, text)),
+    ];
+    note(&paragraphs, &marker::write(tracked))
+}
+
+pub(super) fn who_may_dismiss(policy: DismissCritical) -> Option<&'static str> {
+    match policy {
+        DismissCritical::Author => Some("the author or a Developer"),
+        DismissCritical::AnotherMember => Some("a Developer other than the author"),
+        DismissCritical::Maintainer => Some("a Maintainer other than the author"),
+        DismissCritical::Nobody => None,
+    }
+}
+
+fn say(tracked: &Tracked, message: &Message, text: &Sanitizer) -> Vec<String> {
+    let words = |words: &str| text.prose(words).to_string();
+    let other_ways =
+        "Fix it, show that it is wrong, or override the review with a `break glass` comment.";
+    match message {
+        Message::Answer(answer) => vec![words(answer)],
+        Message::CodeUnchanged => vec![
+            "Nothing has been pushed since this was last checked, so it stays open.".to_owned(),
+        ],
+        Message::NotDismissed(None) => vec![format!(
+            "This breaks an enforced rule, so it cannot be dismissed. {other_ways}"
+        )],
+        Message::NotDismissed(Some(policy)) => vec![match who_may_dismiss(*policy) {
+            Some(who) => format!("This stays open: it takes {who} to dismiss it."),
+            None => format!("This project lets nobody dismiss a critical finding. {other_ways}"),
+        }],
+        Message::Settled(explanation) => {
+            let status = match &tracked.status {
+                Status::Open => "This counts again.".to_owned(),
+                Status::Fixed { commit, .. } => format!("Fixed in `{}`.", commit.short()),
+                Status::Dismissed { by, .. } => format!("Dismissed by {}.", text.code_span(by)),
+                Status::Withdrawn { .. } => "Withdrawn.".to_owned(),
+            };
+            vec![status, words(explanation.as_deref().unwrap_or(""))]
+        }
+    }
+}
+
+pub fn reply_note(messages: &[(Tracked, Message)], text: &Sanitizer) -> String {
+    let mut paragraphs = Vec::new();
+    for (tracked, message) in messages {
+        if tracked.thread.is_none() {
+            paragraphs.push(format!("**On:** {}", text.inline(&tracked.finding.title)));
+        }
+        paragraphs.extend(say(tracked, message, text));
+    }
+    note(&paragraphs, &marker::write(&Action::settled(messages)))
+}

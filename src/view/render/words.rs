@@ -1,0 +1,165 @@
+//! Phrases that the summary, the terminal and the commit status share.
+
+use crate::decide::reconcile::{Action, Vote};
+use crate::domain::{Completion, Outcome, Severity, Status, Verdict, counted};
+
+pub fn dollars(cost: Option<f64>) -> String {
+    match cost {
+        None => "unknown cost".to_owned(),
+        Some(usd) if usd > 0.0 && usd < 0.095 => format!("${usd:.3}"),
+        Some(usd) => format!("${usd:.2}"),
+    }
+}
+
+pub fn tokens(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+pub fn seconds(duration: std::time::Duration) -> String {
+    match duration.as_secs() {
+        0..60 => format!("{:.1} s", duration.as_secs_f64()),
+        whole => format!("{} min {} s", whole / 60, whole % 60),
+    }
+}
+
+pub fn label(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Critical => "Critical",
+        Severity::Warning => "Warning",
+        Severity::Suggestion => "Suggestion",
+    }
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn listed(items: &[String]) -> String {
+    match items {
+        [] => String::new(),
+        [only] => only.clone(),
+        [most @ .., last] => format!("{} and {last}", most.join(", ")),
+    }
+}
+
+fn tally(outcome: &Outcome) -> String {
+    let open = outcome.open_findings();
+    let count = |severity| {
+        let found = open
+            .iter()
+            .filter(|each| each.finding.severity == severity)
+            .count();
+        let noun = if severity == Severity::Critical {
+            "critical finding"
+        } else {
+            severity.name()
+        };
+        (found > 0).then(|| counted(found, noun))
+    };
+    listed(
+        &Severity::WORST_FIRST
+            .into_iter()
+            .filter_map(count)
+            .collect::<Vec<_>>(),
+    )
+}
+
+/// The verdict in a word or two, and the rest of its sentence. Neither holds anyone's text.
+pub fn headline(outcome: &Outcome) -> (&'static str, String) {
+    let tally = tally(outcome);
+    let so_far = if tally.is_empty() {
+        String::new()
+    } else {
+        format!(" Open so far: {tally}.")
+    };
+    let advisory = outcome.advisory;
+    let unfinished = if outcome.completion() == Completion::Incomplete {
+        " The review is also incomplete."
+    } else {
+        ""
+    };
+    match outcome.verdict() {
+        Some(Verdict::BreakGlass) => (
+            "Overridden",
+            "break glass lets this merge, whatever the review found.".to_owned(),
+        ),
+        Some(Verdict::SignificantConcerns) => (
+            if advisory {
+                "Significant concerns"
+            } else {
+                "Blocked"
+            },
+            format!("{tally}.{unfinished}"),
+        ),
+        Some(Verdict::MinorIssues) if tally.is_empty() => (
+            "A person decides",
+            "the change breaks the reviewer's settings.".to_owned(),
+        ),
+        Some(Verdict::MinorIssues) => ("A person decides", format!("{tally}.")),
+        Some(Verdict::ApprovedWithComments) => (
+            if advisory {
+                "Nothing blocking"
+            } else {
+                "Approved with comments"
+            },
+            format!("{tally}."),
+        ),
+        Some(Verdict::Approved) => (
+            if advisory { "No concerns" } else { "Approved" },
+            "no open findings.".to_owned(),
+        ),
+        None if outcome.completion() == Completion::Skipped => {
+            ("Not reviewed", format!("nothing is approved.{so_far}"))
+        }
+        None => (
+            "Incomplete",
+            format!("the review could not be finished, so nothing is approved.{so_far}"),
+        ),
+    }
+}
+
+/// For a dry run's list and the report. It holds a model's text.
+pub fn describe_action(action: &Action) -> String {
+    match action {
+        Action::OpenThread { tracked, .. } => {
+            let finding = &tracked.finding;
+            format!(
+                "open a thread on {}:{}: {}",
+                finding.path, finding.line, finding.title
+            )
+        }
+        Action::Reply { messages, .. } => {
+            let said = |(tracked, _): &(crate::domain::Tracked, _)| {
+                let status = match tracked.status {
+                    Status::Open => "open",
+                    Status::Fixed { .. } => "fixed",
+                    Status::Dismissed { .. } => "dismissed",
+                    Status::Withdrawn { .. } => "withdrawn",
+                };
+                format!("{} ({status})", tracked.finding.title)
+            };
+            format!(
+                "reply about: {}",
+                messages.iter().map(said).collect::<Vec<_>>().join("; ")
+            )
+        }
+        Action::SetResolved {
+            resolved: true,
+            thread,
+        } => format!("resolve thread {thread}"),
+        Action::SetResolved {
+            resolved: false,
+            thread,
+        } => format!("reopen thread {thread}"),
+    }
+}
+
+pub fn describe_vote(vote: Vote) -> &'static str {
+    match vote {
+        Vote::Approve => "approve",
+        Vote::Unapprove => "withdraw the approval",
+        Vote::RequestChanges => "request changes",
+        Vote::Lift(_) => "withdraw the request for changes",
+    }
+}

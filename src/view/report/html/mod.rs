@@ -1,0 +1,289 @@
+//! `report.html`: why a review said what it said, and why it missed what it missed.
+//!
+//! Every list and every text has a bound, so the page stays small whatever the run. `report.json` has the rest.
+
+mod agents;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::domain::{
+    Candidate, Fate, FileOutcome, Outcome, Recorded, RunEvent, Severity, Side, Status, Tracked,
+    Verdict, counted,
+};
+use crate::sanitize::{Redactor, clip, terminal};
+use crate::view::page::{self, Tone};
+use crate::view::render;
+
+const MOST_FINDINGS: usize = 150;
+const MOST_FILES: usize = 300;
+const MOST_NOTES: usize = 40;
+const LINE_CHARS: usize = 300;
+const PROSE_CHARS: usize = 2000;
+
+/// The way into the page for text that is not ours.
+struct Text<'a>(&'a Redactor);
+
+impl Text<'_> {
+    /// In this order: a hidden character or a cut would keep a secret from being recognised.
+    fn within(&self, text: &str, chars: usize) -> String {
+        clip(&self.0.redact(&terminal(text)), chars).into_owned()
+    }
+
+    fn line(&self, text: &str) -> String {
+        self.within(text, LINE_CHARS)
+    }
+
+    fn prose(&self, text: &str) -> String {
+        self.within(text, PROSE_CHARS)
+    }
+
+    fn place(&self, path: &str, side: Side, line: u32) -> String {
+        let removed = if side == Side::Old { " (removed)" } else { "" };
+        format!("{}:{line}{removed}", self.line(path))
+    }
+}
+
+/// The first few items, and how many more there are.
+fn first<T>(items: impl IntoIterator<Item = T>, most: usize, show: impl Fn(T) -> Value) -> Value {
+    let mut items = items.into_iter();
+    let shown: Vec<Value> = items.by_ref().take(most).map(show).collect();
+    json!({"shown": shown, "more": items.count()})
+}
+
+pub fn html(outcome: &Outcome, history: &[Recorded], redactor: &Redactor) -> Result<String> {
+    let text = Text(redactor);
+    let title = match &outcome.merge_request {
+        Some(each) => format!("Review of {}!{}", text.line(&each.project), each.iid),
+        None => "Review".to_owned(),
+    };
+    let notes = |notes: Vec<&String>| first(notes, MOST_NOTES, |note| text.prose(note).into());
+    let error = outcome.error.iter().map(|error| &error.message);
+    let problems = error
+        .chain(&outcome.missing)
+        .chain(&outcome.broken_settings);
+    let logged = history.iter().filter_map(|each| match &each.event {
+        RunEvent::Warning(warning) => Some(warning),
+        _ => None,
+    });
+    let mut seen = BTreeSet::new();
+    let warnings = outcome
+        .warnings
+        .iter()
+        .chain(logged)
+        .filter(|each| seen.insert(*each));
+    let closed = outcome.findings.iter().filter(|each| !each.is_open());
+    let findings = outcome.open_findings().into_iter().chain(closed);
+    let mut candidates: Vec<&Candidate> = outcome.candidates.iter().collect();
+    candidates.sort_by_key(|each| std::cmp::Reverse(each.severity));
+    let data = json!({
+        "merge_request": outcome.merge_request.as_ref().map(|each| {
+            json!({"url": text.prose(&each.url), "author": text.line(&each.author)})
+        }),
+        "head": outcome.head.as_ref().map(|head| head.short()),
+        "verdict": verdict(outcome, &text),
+        "figures": figures(outcome, &text),
+        "problems": notes(problems.collect()),
+        "warnings": notes(warnings.collect()),
+        "actions": notes(outcome.actions.iter().collect()),
+        "posted": outcome.posted,
+        "findings": first(findings, MOST_FINDINGS, |each| finding(each, outcome, &text)),
+        "candidates": first(candidates, MOST_FINDINGS, |each| candidate(each, &text)),
+        "work": agents::work(outcome, history, &text),
+        "files": files(outcome, &text),
+    });
+    page::render(&title, include_str!("page.html"), &data)
+}
+
+fn verdict(outcome: &Outcome, text: &Text) -> Value {
+    let (word, sentence) = render::headline(outcome);
+    let tone = match outcome.verdict() {
+        Some(Verdict::Approved | Verdict::ApprovedWithComments) => Tone::Good,
+        Some(Verdict::SignificantConcerns) => Tone::Bad,
+        None if outcome.exit_code() == 0 => Tone::Muted,
+        Some(Verdict::MinorIssues | Verdict::BreakGlass) | None => Tone::Warn,
+    };
+    let skipped = outcome
+        .skipped
+        .iter()
+        .map(|why| format!("Skipped because {why}."));
+    let glass = outcome.break_glass.iter().map(|glass| {
+        let at = glass.at.format("%Y-%m-%d %H:%M UTC");
+        format!("Break glass by {}, {at}. {}", glass.by, glass.reason)
+    });
+    let advisory = outcome
+        .advisory
+        .then(|| "Advisory mode: no vote is cast.".to_owned());
+    let remarks = skipped
+        .chain(glass)
+        .chain(advisory)
+        .chain([outcome.overview.clone()]);
+    let remarks = remarks.filter(|each| !each.is_empty());
+    let remarks: Vec<String> = remarks.map(|each| text.prose(&each)).collect();
+    json!({"word": word, "sentence": sentence, "tone": tone, "remarks": remarks})
+}
+
+/// A label, a value and a note for each.
+fn figures(outcome: &Outcome, text: &Text) -> Value {
+    let (tier, why) = match &outcome.tier {
+        Some((tier, why)) => (tier.name(), text.line(why)),
+        None => ("none", String::new()),
+    };
+    let left_out = outcome.files.iter().filter(|file| file.left_out.is_some());
+    let kept = outcome
+        .candidates
+        .iter()
+        .filter(|each| each.fate == Fate::Kept);
+    let failed = outcome.agents.iter().filter(|each| each.failure.is_some());
+    let usage = outcome.spend.usage;
+    let tokens = format!(
+        "{} tokens, {} from cache",
+        render::tokens(usage.total()),
+        render::tokens(usage.cache_read)
+    );
+    json!([
+        ["Tier", tier, why],
+        [
+            "Files",
+            outcome.files.len(),
+            format!("{} left out", left_out.count())
+        ],
+        [
+            "Agents",
+            outcome.agents.len(),
+            format!("{} failed", failed.count())
+        ],
+        [
+            "Candidates",
+            outcome.candidates.len(),
+            format!("{} kept", kept.count())
+        ],
+        ["Cost", render::dollars(outcome.spend.cost_usd()), tokens],
+        [
+            "Time",
+            render::seconds(outcome.duration),
+            format!("exit code {}", outcome.exit_code())
+        ],
+    ])
+}
+
+fn finding(tracked: &Tracked, outcome: &Outcome, text: &Text) -> Value {
+    let finding = &tracked.finding;
+    let earlier = outcome.follows_a_review && !outcome.changed.contains(&finding.id);
+    let (tag, tone, why) = match &tracked.status {
+        Status::Open => {
+            let tone = match finding.severity {
+                Severity::Critical => Tone::Bad,
+                Severity::Warning => Tone::Warn,
+                Severity::Suggestion => Tone::Accent,
+            };
+            let why = if earlier {
+                "Still open from an earlier run."
+            } else {
+                ""
+            };
+            (finding.severity.name(), tone, why.to_owned())
+        }
+        Status::Fixed { commit, .. } => ("fixed", Tone::Good, format!("Fixed as of {commit}.")),
+        Status::Dismissed { by, reason, .. } => (
+            "dismissed",
+            Tone::Muted,
+            format!("Dismissed by {by}. {reason}"),
+        ),
+        Status::Withdrawn { reason } => ("withdrawn", Tone::Muted, reason.clone()),
+    };
+    let rule = finding.rule_id().map(|rule| format!(", under {rule}"));
+    json!({
+        "tag": tag, "tone": tone, "why": text.prose(&why), "unfolded": tracked.is_open(),
+        "title": text.line(&finding.title), "body": text.prose(&finding.body),
+        "place": text.place(&finding.path, finding.side, finding.line),
+        "source": text.line(&format!("from {}{}", finding.reviewer, rule.unwrap_or_default())),
+    })
+}
+
+fn candidate(candidate: &Candidate, text: &Text) -> Value {
+    let (tag, tone, why) = match &candidate.fate {
+        Fate::Kept => (
+            "kept",
+            Tone::Good,
+            "The coordinator confirmed it.".to_owned(),
+        ),
+        Fate::Dropped(why) => (
+            "dropped",
+            Tone::Muted,
+            format!("The coordinator dropped it. {why}"),
+        ),
+        Fate::Duplicate(of) => ("duplicate", Tone::Accent, format!("It repeats: {of}")),
+        Fate::Rejected(why) => (
+            "rejected",
+            Tone::Bad,
+            format!("It failed the evidence check: {why}"),
+        ),
+        Fate::Stale => (
+            "stale",
+            Tone::Muted,
+            "It is less than critical, on code that was reviewed before and has not changed."
+                .to_owned(),
+        ),
+        Fate::Unverified => (
+            "unverified",
+            Tone::Warn,
+            "The coordinator did not rule on it.".to_owned(),
+        ),
+    };
+    let severity = candidate.severity.map_or("ungraded", Severity::name);
+    json!({
+        "tag": tag, "tone": tone, "why": text.prose(&why), "unfolded": false,
+        "title": text.line(&candidate.title), "body": text.prose(&candidate.body),
+        "place": text.place(&candidate.path, candidate.side, candidate.line),
+        "source": text.line(&format!("{severity}, from {}", candidate.reviewer)),
+    })
+}
+
+fn files(outcome: &Outcome, text: &Text) -> Value {
+    let mut readers: HashMap<&str, BTreeSet<&str>> = HashMap::new();
+    for agent in outcome.agents.iter().filter(|each| each.failure.is_none()) {
+        for path in outcome
+            .briefs
+            .get(&agent.label)
+            .iter()
+            .flat_map(|brief| &brief.paths)
+        {
+            readers.entry(path).or_default().insert(&agent.name);
+        }
+    }
+    let row = |file: &FileOutcome| {
+        let said = match (&file.left_out, readers.get(file.path.as_str())) {
+            (Some(why), _) => why.clone(),
+            (None, Some(names)) => Vec::from_iter(names.iter().copied()).join(", "),
+            (None, None) => "nobody in this run".to_owned(),
+        };
+        json!([
+            text.line(&file.path),
+            text.line(&said),
+            format!("+{} −{}", file.added, file.removed)
+        ])
+    };
+    let (mut left_out, reviewed): (Vec<&FileOutcome>, Vec<_>) = outcome
+        .files
+        .iter()
+        .partition(|file| file.left_out.is_some());
+    // Rare reasons come first, so that a vendored tree cannot push them off the page.
+    let mut alike: HashMap<&Option<String>, usize> = HashMap::new();
+    for file in &left_out {
+        *alike.entry(&file.left_out).or_default() += 1;
+    }
+    left_out.sort_by_key(|file| alike[&file.left_out]);
+    let group = |heading: &str, column: &str, files: Vec<&FileOutcome>| {
+        let heading = format!("{} {heading}", counted(files.len(), "file"));
+        json!([heading, column, first(files, MOST_FILES, row)])
+    };
+    json!([
+        group("left out", "Why", left_out),
+        group("under review", "Read by", reviewed)
+    ])
+}
