@@ -5,7 +5,7 @@ use clap::{Subcommand, ValueEnum};
 use serde_json::{Value, json};
 
 use super::context::{Context, checkout_root, print};
-use crate::config::{self, Origin, Source};
+use crate::config::{self, SettingSource, SettingsFile};
 use crate::domain::{SetupError, clean_text};
 use crate::report;
 use crate::review::REPOSITORY_CONFIG;
@@ -40,10 +40,13 @@ pub async fn run(context: &Context, command: Command) -> Result<u8> {
     Ok(0)
 }
 
-fn repository_file() -> Result<Option<Source>, SetupError> {
+fn repository_file() -> Result<Option<SettingsFile>, SetupError> {
     let path = checkout_root().unwrap_or_default().join(REPOSITORY_CONFIG);
     match std::fs::read(&path) {
-        Ok(bytes) => Ok(Some(Source::new(REPOSITORY_CONFIG, clean_text(&bytes)))),
+        Ok(bytes) => Ok(Some(SettingsFile::new(
+            REPOSITORY_CONFIG,
+            clean_text(&bytes),
+        ))),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(SetupError(format!(
             "{} cannot be read: {error}.",
@@ -63,7 +66,7 @@ async fn show(context: &Context, format: Format) -> Result<()> {
     print(&match format {
         Format::Text => run.redactor.redact(&table(&origins)).into_owned(),
         Format::Json => {
-            let setting = |each: &Origin| {
+            let setting = |each: &SettingSource| {
                 let value: Value = serde_json::from_str(&each.value).unwrap_or_default();
                 json!({"key": each.key, "value": value, "origin": each.origin})
             };
@@ -77,13 +80,14 @@ async fn show(context: &Context, format: Format) -> Result<()> {
     Ok(())
 }
 
-fn table(origins: &[Origin]) -> String {
-    let setting = |each: &Origin| one_line(&format!("{} = {}", each.key, each.value));
+fn table(origins: &[SettingSource]) -> String {
+    let setting = |each: &SettingSource| one_line(&format!("{} = {}", each.key, each.value));
     let widths = origins.iter().map(|each| setting(each).chars().count());
     let width = widths
         .filter(|width| *width <= MAX_COLUMN)
         .max()
         .unwrap_or_default();
-    let line = |each: &Origin| format!("{:width$}  # {}\n", setting(each), one_line(&each.origin));
+    let line =
+        |each: &SettingSource| format!("{:width$}  # {}\n", setting(each), one_line(&each.origin));
     origins.iter().map(line).collect()
 }

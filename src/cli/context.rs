@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Global, parse_mode};
-use crate::config::{self, Config, Environment, Layers, Overrides, Source};
+use crate::config::{self, Config, Environment, Layers, Overrides, SettingsFile};
 use crate::domain::{SetupError, clean_text};
 use crate::forge::gitlab::{GitLab, Instance};
 use crate::io::net;
@@ -131,7 +131,11 @@ impl Context {
                     "The configuration {name} cannot be read: {error:#}. Check {named_by}."
                 ))
             })?;
-        Layers::new(Some(&Source::new(name, clean_text(&bytes))), overrides, env)
+        Layers::new(
+            Some(&SettingsFile::new(name, clean_text(&bytes))),
+            overrides,
+            env,
+        )
     }
 
     /// A run with the operator's configuration and no further options.

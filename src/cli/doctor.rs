@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::context::{Context, print};
-use crate::commands::doctor::{self, Question};
+use crate::commands::doctor::{self, DoctorRequest};
 use crate::config::{self, Config};
 use crate::sanitize::Redactor;
 
@@ -27,7 +27,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     };
     let (mut checks, more) = tokio::join!(
         doctor::programs(env, &events, context.scratch()),
-        doctor::services(run, Question { url, central }),
+        doctor::services(run, DoctorRequest { url, central }),
     );
     checks.extend(more);
     context.log.finish();

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum, value_parser};
 
 use super::context::{Context, print};
 use super::path_from;
-use crate::commands::eval::{self, Contender, Evaluation, Gates, Journal, Judge, Results};
+use crate::commands::eval::{self, EvalConfig, Evaluation, Gates, Journal, Judge, Results};
 use crate::config;
 use crate::domain::{BASELINE, SetupError};
 use crate::io::net;
@@ -106,12 +106,12 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let evaluation = context
         .unless_cancelled(prepare(context, &arguments, &out))
         .await?;
-    let proceedings = evaluation.hold().await;
+    let eval_run = evaluation.hold().await;
     let gates = Gates {
         min_f1: arguments.min_f1,
         max_false_alarms: arguments.max_false_alarms,
     };
-    let results = Results::new(&evaluation, &proceedings, gates);
+    let results = Results::new(&evaluation, &eval_run, gates);
     context.log.finish();
 
     let redactor = &evaluation.run.redactor;
@@ -125,18 +125,18 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         &out.join("eval.html"),
         &redactor.redact(&eval::html(&results)?),
     )?;
-    proceedings.stopped.map_or(Ok(results.exit_code()), Err)
+    eval_run.stopped.map_or(Ok(results.exit_code()), Err)
 }
 
 async fn prepare(context: &Context, arguments: &Arguments, out: &Path) -> Result<Evaluation> {
     let mut run = context.run().await?;
-    let contenders = contenders(context, arguments, &run).await?;
-    let secrets = contenders
+    let eval_configs = eval_configs(context, arguments, &run).await?;
+    let secrets = eval_configs
         .iter()
         .flat_map(|each| config::secrets(&each.config, &run.env));
     run.redactor = run.redactor.with(secrets);
     context.log.conceal(&run.redactor);
-    contenders
+    eval_configs
         .iter()
         .flat_map(|each| each.layers.warnings())
         .for_each(|warning| run.events.warn(warning));
@@ -164,7 +164,7 @@ async fn prepare(context: &Context, arguments: &Arguments, out: &Path) -> Result
     Ok(Evaluation {
         run,
         suite,
-        contenders,
+        eval_configs,
         judge,
         journal: Journal::open(out, arguments.fresh)?,
         repeats: arguments.repeats,
@@ -174,9 +174,13 @@ async fn prepare(context: &Context, arguments: &Arguments, out: &Path) -> Result
     })
 }
 
-async fn contenders(context: &Context, arguments: &Arguments, run: &Run) -> Result<Vec<Contender>> {
+async fn eval_configs(
+    context: &Context,
+    arguments: &Arguments,
+    run: &Run,
+) -> Result<Vec<EvalConfig>> {
     let own = run.operator.clone()?;
-    let mut all = vec![Contender::new("current".to_owned(), own.clone(), false)?];
+    let mut all = vec![EvalConfig::new("current".to_owned(), own.clone(), false)?];
     for place in &arguments.compare {
         let layers = context.operator(&run.http, Some(place)).await?;
         let name = net::without_secrets(place);
@@ -185,27 +189,27 @@ async fn contenders(context: &Context, arguments: &Arguments, run: &Run) -> Resu
                 "--compare takes a whole configuration, and {name} does not do: {problem}"
             ))
         };
-        all.push(Contender::new(name.clone(), layers, false).map_err(in_that_file)?);
+        all.push(EvalConfig::new(name.clone(), layers, false).map_err(in_that_file)?);
     }
     for model in &arguments.compare_model {
-        all.push(Contender::new(
+        all.push(EvalConfig::new(
             model.clone(),
             own.with_model(model, "--compare-model")?,
             false,
         )?);
     }
     if arguments.baseline {
-        all.push(Contender::new(BASELINE.to_owned(), own, true)?);
+        all.push(EvalConfig::new(BASELINE.to_owned(), own, true)?);
     }
-    for (index, contender) in all.iter().enumerate() {
+    for (index, eval_config) in all.iter().enumerate() {
         if let Some(twin) = all[..index]
             .iter()
-            .find(|earlier| earlier.key == contender.key)
+            .find(|earlier| earlier.key == eval_config.key)
         {
             bail!(SetupError(format!(
                 "The configurations {} and {} are the same, so there is nothing to compare. Change one; \
                  --model and TRIBUNAL_MODEL apply to both.",
-                twin.name, contender.name
+                twin.name, eval_config.name
             )));
         }
     }

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::context::{Context, checkout_root, print};
 use super::since;
-use crate::commands::learn::{Learner, Proposal, Revised};
+use crate::commands::learn::{Learner, MemoryProposal, Revised};
 use crate::config::MEMORY_FILE;
 use crate::domain::{SetupError, Time};
 use crate::forge::gitlab::ProjectRef;
@@ -47,7 +47,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         bot_users: &arguments.bot_user,
     };
     let (revised, proposal) = match root {
-        Some(root) => (learner.in_checkout(&root).await?, Proposal::Unneeded),
+        Some(root) => (learner.in_checkout(&root).await?, MemoryProposal::Unneeded),
         None => learner.propose().await?,
     };
     context.log.finish();
@@ -55,7 +55,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     Ok(0)
 }
 
-fn account(revised: &Revised, proposal: &Proposal) -> String {
+fn account(revised: &Revised, proposal: &MemoryProposal) -> String {
     let changes = [
         ("Added", &revised.added),
         ("Seen again", &revised.repeated),
@@ -70,12 +70,14 @@ fn account(revised: &Revised, proposal: &Proposal) -> String {
         );
     }
     text + &match proposal {
-        Proposal::Unneeded if revised.text.is_some() => {
+        MemoryProposal::Unneeded if revised.text.is_some() => {
             format!("Wrote {MEMORY_FILE}. Review it, then commit it.\n")
         }
-        Proposal::Unneeded => "Nothing new to remember.\n".to_owned(),
-        Proposal::Opened(url) => format!("Opened {}\n", one_line(url)),
-        Proposal::Updated(url) => format!("Updated {}\n", one_line(url)),
-        Proposal::Declined(url) => format!("Nothing new since {} was closed.\n", one_line(url)),
+        MemoryProposal::Unneeded => "Nothing new to remember.\n".to_owned(),
+        MemoryProposal::Opened(url) => format!("Opened {}\n", one_line(url)),
+        MemoryProposal::Updated(url) => format!("Updated {}\n", one_line(url)),
+        MemoryProposal::Declined(url) => {
+            format!("Nothing new since {} was closed.\n", one_line(url))
+        }
     }
 }

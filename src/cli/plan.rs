@@ -5,7 +5,7 @@ use clap::{Args, ValueEnum};
 
 use super::context::{Context, print};
 use super::target::{TargetArguments, Writing};
-use crate::domain::{Estimate, Outcome};
+use crate::domain::{Report, ReviewEstimate};
 use crate::report;
 use crate::review::{self, Run};
 use crate::view::render;
@@ -30,26 +30,26 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         full: arguments.target.full,
         ..context.run().await?
     };
-    let mut outcome = Outcome::default();
+    let mut report = Report::default();
     let estimate = match arguments
         .target
         .resolve(context, &run, Writing::Never)
         .await?
     {
-        Ok(target) => review::plan(&run, target, &mut outcome).await?,
+        Ok(target) => review::plan(&run, target, &mut report).await?,
         Err(reason) => {
-            outcome.skipped = Some(reason.to_owned());
-            Estimate::default()
+            report.skipped = Some(reason.to_owned());
+            ReviewEstimate::default()
         }
     };
     context.log.finish();
     print(&match arguments.format {
         Format::Text => run
             .redactor
-            .redact(&render::plan_text(&outcome, &estimate))
+            .redact(&render::plan_text(&report, &estimate))
             .into_owned(),
         Format::Json => report::pretty(
-            &crate::view::report::plan_json(&outcome, &estimate),
+            &crate::view::report::plan_json(&report, &estimate),
             &run.redactor,
         ),
     });

@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum};
 use super::context::{Context, print};
 use super::path_from;
 use super::target::{TargetArguments, Writing};
-use crate::domain::{Outcome, Recorded, RunEvent};
+use crate::domain::{RecordedEvent, Report, RunEvent};
 use crate::report;
 use crate::report::Telemetry;
 use crate::review::{self, Run, Target};
@@ -67,13 +67,13 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         _ => Writing::AsUsual,
     };
 
-    let mut outcome = Outcome::default();
+    let mut report = Report::default();
     let mut redactor = Redactor::default();
     let mut telemetry = None;
     let work = async {
         // An event that needs nothing is no review, and must end without touching the network.
         if let Some(reason) = target.idle_event()? {
-            outcome.skipped = Some(reason.to_owned());
+            report.skipped = Some(reason.to_owned());
             return Ok(());
         }
         let run = Run {
@@ -86,8 +86,8 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         let resolved = target.resolve(context, &run, writing).await;
         telemetry = Some(start_telemetry(&run, resolved.iter().flatten().next()));
         match resolved? {
-            Ok(target) => review::review(&run, target, &mut outcome).await?,
-            Err(reason) => outcome.skipped = Some(reason.to_owned()),
+            Ok(target) => review::review(&run, target, &mut report).await?,
+            Err(reason) => report.skipped = Some(reason.to_owned()),
         }
         anyhow::Ok(())
     };
@@ -100,39 +100,37 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         () = given_up => Err(anyhow!("The run was cancelled.")),
     };
     if let Err(error) = result {
-        outcome.fail(&error);
+        report.fail(&error);
     }
-    outcome.duration = context.started.elapsed();
+    report.duration = context.started.elapsed();
     let history = context.log.finish();
-    account_for_unfinished(&mut outcome, &history);
-    mark_unread(&mut outcome);
+    account_for_unfinished(&mut report, &history);
+    mark_unread(&mut report);
 
-    if let Some(error) = &outcome.error {
+    if let Some(error) = &report.error {
         context.log.error(&error.message);
     }
     let colour = std::io::stdout().is_terminal() && context.env.get("NO_COLOR").is_none();
     print(&match format {
         Format::Text
-            if outcome.error.is_some()
-                && outcome.findings.is_empty()
-                && outcome.agents.is_empty() =>
+            if report.error.is_some() && report.findings.is_empty() && report.agents.is_empty() =>
         {
             String::new()
         }
         Format::Text => redactor
-            .redact(&render::review_text(&outcome, colour))
+            .redact(&render::review_text(&report, colour))
             .into_owned(),
-        Format::Json => report::pretty(&crate::view::report::report_json(&outcome), &redactor),
-        Format::Sarif => report::pretty(&crate::view::report::sarif(&outcome), &redactor),
+        Format::Json => report::pretty(&crate::view::report::report_json(&report), &redactor),
+        Format::Sarif => report::pretty(&crate::view::report::sarif(&report), &redactor),
     });
-    if let Some(Err(error)) = out.map(|out| report::save(&out, &outcome, &history, &redactor)) {
+    if let Some(Err(error)) = out.map(|out| report::save(&out, &report, &history, &redactor)) {
         context.log.error(&format!("{error:#}"));
-        outcome.fail(&error);
+        report.fail(&error);
     }
     if let Some(telemetry) = telemetry {
-        telemetry.finish(&outcome, &history, &context.cancel).await;
+        telemetry.finish(&report, &history, &context.cancel).await;
     }
-    Ok(outcome.exit_code())
+    Ok(report.exit_code())
 }
 
 fn start_telemetry(run: &Run, target: Option<&Target>) -> Telemetry {
@@ -152,9 +150,9 @@ fn start_telemetry(run: &Run, target: Option<&Target>) -> Telemetry {
 }
 
 /// A file that passed the filter is not reviewed until somebody has read it.
-fn mark_unread(outcome: &mut Outcome) {
-    if !outcome.follows_a_review && outcome.agents.iter().all(|agent| agent.failure.is_some()) {
-        for file in &mut outcome.files {
+fn mark_unread(report: &mut Report) {
+    if !report.follows_a_review && report.agents.iter().all(|agent| agent.failure.is_some()) {
+        for file in &mut report.files {
             file.left_out
                 .get_or_insert_with(|| "not read by any reviewer".to_owned());
         }
@@ -162,12 +160,12 @@ fn mark_unread(outcome: &mut Outcome) {
 }
 
 /// A run that was cut off in mid-review has still spent money, and its events know how much.
-fn account_for_unfinished(outcome: &mut Outcome, history: &[Recorded]) {
-    if outcome.agents.is_empty() {
-        for Recorded { event, .. } in history {
+fn account_for_unfinished(report: &mut Report, history: &[RecordedEvent]) {
+    if report.agents.is_empty() {
+        for RecordedEvent { event, .. } in history {
             match event {
-                RunEvent::ModelCall(call) => outcome.spend += call.spend,
-                RunEvent::AgentFinished(agent) => outcome.agents.push(agent.clone()),
+                RunEvent::ModelCall(call) => report.spend += call.spend,
+                RunEvent::AgentFinished(agent) => report.agents.push(agent.clone()),
                 _ => {}
             }
         }

@@ -4,10 +4,10 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use super::context::{Context, checkout_root, print};
-use crate::config::Source;
+use crate::config::SettingsFile;
 use crate::domain::{Rule, SetupError, counted};
 use crate::review::Run;
-use crate::review::plugins::standards::sources::{self, Library, REPOSITORY_STANDARDS};
+use crate::review::plugins::standards::sources::{self, REPOSITORY_STANDARDS, StandardSet};
 use crate::sanitize::one_line;
 
 #[derive(Subcommand)]
@@ -48,9 +48,9 @@ pub async fn run(context: &Context, Command::Check { places }: Command) -> Resul
     } else {
         vec![places]
     };
-    let (mut library, mut problems, mut file_count) = (Library::default(), Vec::new(), 0);
+    let (mut library, mut problems, mut file_count) = (StandardSet::default(), Vec::new(), 0);
     for places in layers {
-        let mut files: Vec<Source> = Vec::new();
+        let mut files: Vec<SettingsFile> = Vec::new();
         for place in places {
             match sources::read(&place, &run.http, &run.env).await {
                 Ok(found) => files.extend(found),

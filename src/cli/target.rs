@@ -7,9 +7,9 @@ use clap::Args;
 
 use super::context::Context;
 use crate::domain::SetupError;
-use crate::forge::gitlab::{Event, Instance, Job, ProjectRef};
+use crate::forge::gitlab::{Instance, Job, ProjectRef, WebhookEvent};
 use crate::io::net;
-use crate::review::{Origin, Request, Run, Target};
+use crate::review::{ReviewRequest, Run, Target, Trigger};
 
 /// GitLab's own limit on a webhook's payload.
 const MAX_EVENT_BYTES: usize = 25 << 20;
@@ -27,7 +27,7 @@ pub struct TargetArguments {
     event: Option<PathBuf>,
     /// The event's file may be a pipe, so it is read once.
     #[arg(skip)]
-    hint: Option<Event>,
+    hint: Option<WebhookEvent>,
     /// Ignore what earlier reviews covered, and read everything again
     #[arg(long)]
     pub full: bool,
@@ -43,14 +43,14 @@ pub enum Writing {
 }
 
 /// The merge request of an event that needs a review, or why there is none.
-pub fn read_event(file: &Path) -> Result<Result<Event, &'static str>> {
+pub fn read_event(file: &Path) -> Result<Result<WebhookEvent, &'static str>> {
     let payload = net::read_file(file, MAX_EVENT_BYTES).map_err(|error| {
         SetupError(format!(
             "The event {} cannot be read: {error}. In a triggered job, pass \"$TRIGGER_PAYLOAD\".",
             file.display()
         ))
     })?;
-    Ok(match Event::parse(&payload)? {
+    Ok(match WebhookEvent::parse(&payload)? {
         None => Err("the event is not about a merge request"),
         Some(event) => event.needs_nothing.map_or(Ok(event), Err),
     })
@@ -79,9 +79,9 @@ impl TargetArguments {
         }
         let (project, iid, origin) = if let Some(url) = &self.url {
             let (project, iid) = Instance::from_env(&context.env)?.merge_request_url(url)?;
-            (project, iid, Origin::Url)
+            (project, iid, Trigger::Url)
         } else if let Some(event) = &self.hint {
-            let origin = Origin::Event { actor: event.actor };
+            let origin = Trigger::Event { actor: event.actor };
             (ProjectRef::Id(event.project), event.iid, origin)
         } else if let Some(job) = if self.base.is_none() {
             Job::from_env(&context.env)?
@@ -91,7 +91,7 @@ impl TargetArguments {
             (
                 job.project,
                 job.iid,
-                Origin::Pipeline {
+                Trigger::Pipeline {
                     head: job.head,
                     checkout: job.checkout,
                 },
@@ -108,11 +108,11 @@ impl TargetArguments {
             }));
         };
         let post = match writing {
-            Writing::AsUsual => !matches!(origin, Origin::Url),
+            Writing::AsUsual => !matches!(origin, Trigger::Url),
             Writing::Always => true,
             Writing::Never => false,
         };
-        Ok(Ok(Target::MergeRequest(Request {
+        Ok(Ok(Target::MergeRequest(ReviewRequest {
             gitlab: context.gitlab(&run.http)?,
             project,
             iid,

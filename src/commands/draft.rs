@@ -10,30 +10,32 @@ use tokio::sync::watch;
 
 use crate::agent::gateway::{Attribution, GatewaySettings};
 use crate::agent::runner::{AgentTask, Runner, RunnerSettings};
-use crate::agent::tools::{Reader, ToolHandler, ToolReply, Toolset};
+use crate::agent::tools::{RepositoryTools, ToolHandler, ToolReply, Toolset};
 use crate::config::{Config, Isolation, Routes};
-use crate::domain::{AGENTS_MD, Change, Class, FailureKind, RunEvent, SetupError, Sha, State};
+use crate::domain::{
+    AGENTS_MD, Change, FailureKind, ModelClass, RunEvent, SetupError, Sha, StoredState,
+};
 use crate::git::Repository;
-use crate::review::agents::{Warming, budget};
+use crate::review::agents::{StartingRuntime, budget};
 use crate::review::plugins::catalogue::backstage::DESCRIPTOR_NAMES;
 use crate::review::plugins::{self, Contributions, Plugins};
-use crate::review::survey::site;
-use crate::review::{Run, Subject};
+use crate::review::survey::context;
+use crate::review::{ReviewInput, Run};
 use crate::sanitize::terminal;
-use crate::view::prompt::{self, Details};
+use crate::view::prompt::{self, ChangeDescription};
 
 const MAX_LINES: usize = 200;
 /// It reads far more files than a reviewer does.
 const TIMEOUT_FACTOR: u32 = 2;
 
-pub struct Draft {
+pub struct InstructionsDraft {
     pub text: String,
     /// `None` when the model has no price.
     pub cost_usd: Option<f64>,
 }
 
-struct Desk {
-    reader: Reader,
+struct DrafterTools {
+    reader: RepositoryTools,
     submitted: OnceLock<String>,
 }
 
@@ -55,7 +57,7 @@ fn accept(markdown: &str) -> Result<String, String> {
 }
 
 #[async_trait]
-impl ToolHandler for Desk {
+impl ToolHandler for DrafterTools {
     async fn call(&self, tool: &str, arguments: Value) -> ToolReply {
         if let Some(answer) = self.reader.call(tool, &arguments).await {
             return answer.map_or_else(ToolReply::error, ToolReply::answer);
@@ -97,13 +99,13 @@ async fn start_runner(
     run: &Run,
     config: &Config,
     routes: watch::Receiver<Arc<Routes>>,
-    warming: Warming,
+    runtime: StartingRuntime,
 ) -> Result<Runner> {
     let limits = &config.limits;
     let gateway = GatewaySettings {
         routes,
         http: run.http.clone(),
-        budget: budget(limits, &State::default(), &config.routes, None),
+        budget: budget(limits, &StoredState::default(), &config.routes, None),
         stall_timeout: limits.stall_timeout,
         heartbeat: limits.heartbeat,
         deadline: run.started + limits.total_timeout,
@@ -122,11 +124,11 @@ async fn start_runner(
         redactor: run.redactor.clone(),
         cancel: run.cancel.clone(),
     };
-    Runner::start(warming.ready().await?, settings).await
+    Runner::start(runtime.ready().await?, settings).await
 }
 
 /// From the work tree at `root`, as it is now.
-pub async fn draft(run: &Run, root: &Path) -> Result<Draft> {
+pub async fn draft(run: &Run, root: &Path) -> Result<InstructionsDraft> {
     run.events.emit(RunEvent::Step("Reading the work tree"));
     let (repository, tree) =
         Repository::for_work_tree(root, Some("HEAD"), &run.scratch, &run.env).await?;
@@ -136,13 +138,13 @@ pub async fn draft(run: &Run, root: &Path) -> Result<Draft> {
         head: tree.head.clone(),
         files: Vec::new(),
     };
-    let subject = Subject {
+    let input = ReviewInput {
         repository,
         change: Arc::new(unchanged),
         target: tree.head,
-        details: Details::default(),
+        details: ChangeDescription::default(),
     };
-    let (site, config) = (site(run, &policy, &subject), &policy.config);
+    let (site, config) = (context(run, &policy, &input), &policy.config);
     let (mut plugins, mut given) = (Plugins::routing(), Contributions::default());
     plugins.configure(site, &mut given).await?;
     plugins.post_configure(site, &mut given).await;
@@ -150,31 +152,34 @@ pub async fn draft(run: &Run, root: &Path) -> Result<Draft> {
         .warnings
         .drain(..)
         .for_each(|warning| run.events.warn(warning));
-    given.routes.borrow().check(AGENTS_MD, Class::Standard)?;
-    let warming = Warming::start(run, false);
+    given
+        .routes
+        .borrow()
+        .check(AGENTS_MD, ModelClass::Standard)?;
+    let runtime = StartingRuntime::start(run, false);
     let brief = brief(run, config, site.repository, site.target).await?;
 
     run.events.emit(RunEvent::Step("Drafting"));
-    let desk = Arc::new(Desk {
-        reader: Reader::new(subject.repository.clone(), subject.change.clone()),
+    let tools = Arc::new(DrafterTools {
+        reader: RepositoryTools::new(input.repository.clone(), input.change.clone()),
         submitted: OnceLock::new(),
     });
-    let runner = start_runner(run, config, given.routes.subscribe(), warming).await?;
+    let runner = start_runner(run, config, given.routes.subscribe(), runtime).await?;
     let task = AgentTask {
         name: AGENTS_MD.to_owned(),
-        class: Class::Standard,
+        class: ModelClass::Standard,
         toolset: Toolset::Drafter,
         shared: brief.into(),
         role: "Draft this repository's AGENTS.md.".to_owned(),
         shared_with_others: false,
         timeout: config.limits.agent_timeout * TIMEOUT_FACTOR,
         leaves_time: std::time::Duration::ZERO,
-        handler: desk.clone(),
+        handler: tools.clone(),
     };
     let outcome = runner.run(task).await;
     runner.stop().await;
-    match (desk.submitted.get(), outcome.failure) {
-        (Some(text), _) => Ok(Draft {
+    match (tools.submitted.get(), outcome.failure) {
+        (Some(text), _) => Ok(InstructionsDraft {
             text: run.redactor.redact(text).into_owned(),
             cost_usd: (outcome.spend.unpriced_tokens == 0).then_some(outcome.spend.usd),
         }),

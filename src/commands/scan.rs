@@ -8,7 +8,7 @@ use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::decide::reconcile::Conversation;
+use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{Events, MergeRequest, MergeRequestState, Time, counted};
 use crate::forge::gitlab::GitLab;
 
@@ -49,7 +49,7 @@ pub struct Scanned {
 impl Scan<'_> {
     /// Shows `visit` each merge request that could be read, reviewed or not, last created first, so that
     /// no more than a few are in memory. Logs the warnings of the result.
-    pub async fn run(&self, mut visit: impl FnMut(MergeRequest, Conversation)) -> Result<Scanned> {
+    pub async fn run(&self, mut visit: impl FnMut(MergeRequest, ReviewHistory)) -> Result<Scanned> {
         let Self { gitlab, scope, .. } = *self;
         let me = gitlab.me().await?;
         self.events
@@ -73,9 +73,9 @@ impl Scan<'_> {
             match threads {
                 Ok(threads) => {
                     failures_in_a_row = 0;
-                    let conversation = Conversation::read(threads, &me, self.bot_users);
-                    scanned.note(&merge_request.web_url, &conversation);
-                    visit(merge_request, conversation);
+                    let history = ReviewHistory::read(threads, &me, self.bot_users);
+                    scanned.note(&merge_request.web_url, &history);
+                    visit(merge_request, history);
                 }
                 Err(error) => {
                     failures_in_a_row += 1;
@@ -97,17 +97,17 @@ impl Scan<'_> {
 }
 
 impl Scanned {
-    fn note(&mut self, url: &str, conversation: &Conversation) {
-        if conversation.newer_format.is_some() {
+    fn note(&mut self, url: &str, history: &ReviewHistory) {
+        if history.newer_format.is_some() {
             self.newer_format.push(url.to_owned());
-        } else if conversation.damaged {
+        } else if history.damaged {
             self.damaged.push(url.to_owned());
         }
-        let firsts = conversation.threads.iter();
+        let firsts = history.threads.iter();
         let mut marked = firsts
             .filter_map(|thread| thread.notes.first())
             .filter(|note| crate::decide::marker::is_marked(&note.body));
-        if marked.clone().any(|note| conversation.is_ours(note)) {
+        if marked.clone().any(|note| history.is_ours(note)) {
             self.reviewed += 1;
         } else if let Some(note) = marked.next() {
             let author = note.author.username.clone();

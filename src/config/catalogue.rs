@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Environment;
 use super::keys::CLASSES;
 use super::source::{FileError, quoted, suggestion};
-use super::store::{Setting, Store};
+use super::store::{Setting, SettingStore};
 
 /// Their keys alone are a whole set-up, tried in this order.
 const ONE_KEY_PRESETS: [&str; 3] = ["anthropic", "openai", "openrouter"];
@@ -16,14 +16,14 @@ pub fn provider_of(id: &str) -> &str {
 }
 
 /// The settings that name the model of a class or of a reviewer.
-pub fn routes(store: &Store) -> impl Iterator<Item = (&Vec<String>, &Setting)> {
+pub fn routes(store: &SettingStore) -> impl Iterator<Item = (&Vec<String>, &Setting)> {
     store
         .within(&["routing"])
         .filter(|(path, _)| path[1] != "url")
 }
 
 /// Gives each provider with `models_from` the models of that one, under the keys that it sets itself.
-pub fn inherit_models(store: &mut Store) -> Result<(), FileError> {
+pub fn inherit_models(store: &mut SettingStore) -> Result<(), FileError> {
     let declared = store.clone();
     let providers = declared.names(&["providers"]);
     for &heir in &providers {
@@ -62,7 +62,7 @@ pub fn inherit_models(store: &mut Store) -> Result<(), FileError> {
 }
 
 /// What only the merged layers can show: a provider or price left incomplete, or a name that means nothing.
-pub fn check(store: &Store) -> Result<(), FileError> {
+pub fn check(store: &SettingStore) -> Result<(), FileError> {
     for (name, provider) in store.children(&["providers"]) {
         let has = |key| store.text(&["providers", name, key]).is_some();
         let lacks = |what| Err(provider.error(format!("The provider `{name}` needs {what}.")));
@@ -83,7 +83,7 @@ pub fn check(store: &Store) -> Result<(), FileError> {
     routes(store).try_for_each(|(_, route)| check_reference(store, route.text(), route))
 }
 
-fn check_model(store: &Store, id: &str) -> Result<(), FileError> {
+fn check_model(store: &SettingStore, id: &str) -> Result<(), FileError> {
     let setting = |key| store.setting(&["models", id, key]);
     if let Some(failback) = setting("failback").filter(|failback| !failback.text().is_empty()) {
         check_reference(store, failback.text(), failback)?;
@@ -108,7 +108,7 @@ fn check_model(store: &Store, id: &str) -> Result<(), FileError> {
 
 /// A slip in a file would cost the model's price and limits, so its name must be known,
 /// unless the provider lists no model at all.
-fn check_reference(store: &Store, id: &str, at: &Setting) -> Result<(), FileError> {
+fn check_reference(store: &SettingStore, id: &str, at: &Setting) -> Result<(), FileError> {
     if store.setting(&["models", id]).is_some() {
         return Ok(());
     }
@@ -126,7 +126,7 @@ fn check_reference(store: &Store, id: &str, at: &Setting) -> Result<(), FileErro
 }
 
 /// That it has the form `provider/name`, with a known provider.
-pub fn check_id(store: &Store, id: &str) -> Result<(), String> {
+pub fn check_id(store: &SettingStore, id: &str) -> Result<(), String> {
     let providers = store.names(&["providers"]);
     let is_spaced = id.contains(|letter: char| letter.is_whitespace() || letter.is_control());
     match id.split_once('/') {
@@ -158,7 +158,7 @@ fn unknown_provider(name: &str, providers: &[&str]) -> String {
 
 /// With no class routed, takes a provider's defaults: those that the operator wrote, else those of the
 /// first preset whose key is set, else those of a preset that the operator changed.
-pub fn route_by_default(store: &mut Store, env: &Environment) {
+pub fn route_by_default(store: &mut SettingStore, env: &Environment) {
     if is_routed(store) {
         return;
     }
@@ -184,14 +184,14 @@ pub fn route_by_default(store: &mut Store, env: &Environment) {
     }
 }
 
-pub fn is_routed(store: &Store) -> bool {
+pub fn is_routed(store: &SettingStore) -> bool {
     CLASSES
         .iter()
         .any(|class| store.setting(&["routing", class]).is_some())
 }
 
 /// A class with no model takes that of the nearest class, and of two the more capable.
-pub fn route_remaining_classes(store: &mut Store) {
+pub fn route_remaining_classes(store: &mut SettingStore) {
     let routed = CLASSES.map(|class| store.get::<String>(&["routing", class]));
     for (rank, class) in CLASSES.into_iter().enumerate() {
         let nearest = (0..CLASSES.len())
@@ -206,7 +206,7 @@ pub fn route_remaining_classes(store: &mut Store) {
 
 /// The declared models, the routed ones, the presets of the routed ones' providers, and all their failbacks.
 /// Code goes to no other provider, even if its key happens to be set.
-pub fn on_offer(store: &Store, declared: &[String]) -> BTreeSet<String> {
+pub fn on_offer(store: &SettingStore, declared: &[String]) -> BTreeSet<String> {
     let routed: Vec<&str> = routes(store).map(|(_, route)| route.text()).collect();
     let mut pending = store.names(&["models"]);
     pending.retain(|id| {

@@ -1,6 +1,6 @@
 //! Checks a file under `.tribunal/` as the next review would read it.
 
-use super::{FileError, Layers, Source, parse_memory, parse_reviewer, parse_standard};
+use super::{FileError, Layers, SettingsFile, parse_memory, parse_reviewer, parse_standard};
 
 enum Kind {
     Config,
@@ -34,7 +34,7 @@ pub fn is_settings_file(path: &str) -> bool {
 
 /// `path` is from the repository's root. A file that Tribunal does not read has no error.
 pub fn check_file(path: &str, text: &str, layers: &Layers) -> Option<FileError> {
-    let file = Source::new(path, text);
+    let file = SettingsFile::new(path, text);
     match kind(path)? {
         Kind::Config => layers.read_repository(&file).err(),
         Kind::Memory => parse_memory(&file).err(),

@@ -6,15 +6,15 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::store::Store;
+use super::store::SettingStore;
 use super::{
-    Backstage, Config, Environment, Instructions, Limits, PathInstructions, Review,
-    ReviewerSettings, Routes, Skip, endpoints, secrets,
+    BackstageSettings, Config, Environment, InstructionSettings, Limits, PathInstructions,
+    ReviewSettings, ReviewerSettings, Routes, SkipSettings, endpoints, secrets,
 };
 use crate::domain::SetupError;
 
 pub fn config(
-    store: &Store,
+    store: &SettingStore,
     offered: &BTreeSet<String>,
     env: &Environment,
 ) -> Result<Config, SetupError> {
@@ -27,7 +27,7 @@ pub fn config(
         routing_url: text("routing", "url"),
         review: review(store),
         limits: limits(store),
-        skip: Skip {
+        skip: SkipSettings {
             authors: skip("authors"),
             labels: skip("labels"),
             titles: skip("titles"),
@@ -44,11 +44,11 @@ pub fn config(
             .collect(),
         allowed_projects: defaulted(store, "central", "allow"),
         standards_sources: places(store, "standards", "sources"),
-        instructions: Instructions {
+        instructions: InstructionSettings {
             url: places(store, "instructions", "url").pop(),
             paths: for_paths.iter().filter_map(path_instructions).collect(),
         },
-        backstage: Backstage {
+        backstage: BackstageSettings {
             url: text("backstage", "url"),
             token_env: text("backstage", "token_env"),
         },
@@ -59,14 +59,14 @@ pub fn config(
     })
 }
 
-fn defaulted<Type: DeserializeOwned>(store: &Store, table: &str, key: &str) -> Type {
+fn defaulted<Type: DeserializeOwned>(store: &SettingStore, table: &str, key: &str) -> Type {
     store
         .get(&[table, key])
         .expect("the key has a default, and every layer was checked")
 }
 
 /// A relative path starts at the file that gives it. In a job, the working directory is the change under review.
-fn places(store: &Store, table: &str, key: &str) -> Vec<String> {
+fn places(store: &SettingStore, table: &str, key: &str) -> Vec<String> {
     let Some(setting) = store.setting(&[table, key]) else {
         return Vec::new();
     };
@@ -92,7 +92,7 @@ fn places(store: &Store, table: &str, key: &str) -> Vec<String> {
 }
 
 fn routes(
-    store: &Store,
+    store: &SettingStore,
     offered: &BTreeSet<String>,
     env: &Environment,
 ) -> Result<Routes, SetupError> {
@@ -114,8 +114,8 @@ fn routes(
     })
 }
 
-fn review(store: &Store) -> Review {
-    Review {
+fn review(store: &SettingStore) -> ReviewSettings {
+    ReviewSettings {
         ignore: defaulted(store, "review", "ignore"),
         sensitive: defaulted(store, "review", "sensitive"),
         isolation: defaulted(store, "review", "isolation"),
@@ -129,7 +129,7 @@ fn review(store: &Store) -> Review {
     }
 }
 
-fn limits(store: &Store) -> Limits {
+fn limits(store: &SettingStore) -> Limits {
     let duration = |key| {
         humantime::parse_duration(&defaulted::<String>(store, "limits", key))
             .expect("every layer was checked")
@@ -148,7 +148,7 @@ fn limits(store: &Store) -> Limits {
     }
 }
 
-fn reviewer(store: &Store, name: &str) -> ReviewerSettings {
+fn reviewer(store: &SettingStore, name: &str) -> ReviewerSettings {
     let instructions = store.text(&["reviewers", name, "instructions"]);
     ReviewerSettings {
         enabled: store.get(&["reviewers", name, "enabled"]).unwrap_or(true),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::catalogue::provider_of;
 use super::shape::{Shape, is_base_url, is_variable};
-use super::store::Store;
+use super::store::SettingStore;
 use super::{Caching, Credential, Environment, Model, Price, Protocol, Provider};
 use crate::domain::SetupError;
 
@@ -17,7 +17,7 @@ const USUAL_MIN_CACHE_TOKENS: u64 = 1024;
 const BEARER_HEADERS: [&str; 2] = ["authorization", "cf-aig-authorization"];
 
 pub fn models(
-    store: &Store,
+    store: &SettingStore,
     ids: &BTreeSet<String>,
     env: &Environment,
 ) -> Result<BTreeMap<String, Arc<Model>>, SetupError> {
@@ -32,7 +32,7 @@ pub fn models(
     Ok(models)
 }
 
-fn model(store: &Store, id: &str, provider: Arc<Provider>) -> Model {
+fn model(store: &SettingStore, id: &str, provider: Arc<Provider>) -> Model {
     let count = |key| store.get::<u64>(&["models", id, key]);
     let rate = |key| store.get::<f64>(&["models", id, "price", key]);
     let price = rate("input").zip(rate("output"));
@@ -77,7 +77,7 @@ fn model(store: &Store, id: &str, provider: Arc<Provider>) -> Model {
     }
 }
 
-fn provider(store: &Store, name: &str, env: &Environment) -> Result<Provider, SetupError> {
+fn provider(store: &SettingStore, name: &str, env: &Environment) -> Result<Provider, SetupError> {
     let text = |key| store.text(&["providers", name, key]);
     let protocol = store
         .get(&["providers", name, "protocol"])
@@ -145,7 +145,7 @@ fn credential(
 
 /// The variable that replaces the provider's `base_url`, and the address that it gives.
 pub fn replaced_base_url<'a>(
-    store: &'a Store,
+    store: &'a SettingStore,
     name: &str,
     env: &Environment,
 ) -> Option<(&'a str, String)> {
@@ -162,7 +162,7 @@ pub fn replaced_base_url<'a>(
 }
 
 fn base_url(
-    store: &Store,
+    store: &SettingStore,
     name: &str,
     env: &Environment,
     missing: &mut Vec<String>,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::shape::Shape::{self, *};
 use super::shape::{Key, key};
-use super::{Limits, Review};
+use super::{Limits, ReviewSettings};
 
 pub const CLASSES: [&str; 3] = ["top", "standard", "light"];
 
@@ -137,7 +137,7 @@ const SERVICE: &[Key] = &[
 
 /// The defaults of the settings' types, as a file would give them.
 pub fn defaults() -> Value {
-    let (review, limits) = (Review::default(), Limits::default());
+    let (review, limits) = (ReviewSettings::default(), Limits::default());
     let shown = |duration| humantime::format_duration(duration).to_string();
     json!({
         "locked": [],

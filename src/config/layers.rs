@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 
 use super::keys::{self, CLASSES};
 use super::shape::{Shape, is_slug};
-use super::source::{FileError, Source, nearest, quoted, suggestion};
-use super::store::{BUILT_IN, Path, Setting, Store, dotted};
-use super::{Config, Environment, Mode, Origin, builtin_reviewers, catalogue, effective, origins};
+use super::source::{FileError, SettingsFile, nearest, quoted, suggestion};
+use super::store::{BUILT_IN, Path, Setting, SettingStore, dotted};
+use super::{
+    Config, Environment, Mode, SettingSource, builtin_reviewers, catalogue, effective, origins,
+};
 use crate::domain::{COORDINATOR, SetupError};
 
 const MODEL_FLAG: &str = "--model or TRIBUNAL_MODEL";
@@ -24,9 +26,9 @@ pub struct Overrides {
 #[derive(Clone)]
 pub struct Layers {
     /// Defaults, presets and the operator's file.
-    operator: Store,
+    operator: SettingStore,
     /// What the repository set and was allowed to, with lists already joined.
-    repository: Store,
+    repository: SettingStore,
     /// The models that the operator's file declares.
     declared: Vec<String>,
     /// What the repository set and was not allowed to.
@@ -37,11 +39,11 @@ pub struct Layers {
 
 impl Layers {
     pub fn new(
-        operator: Option<&Source>,
+        operator: Option<&SettingsFile>,
         mut overrides: Overrides,
         env: &Environment,
     ) -> Result<Self, SetupError> {
-        let file = operator.map(Store::of_operator).transpose()?;
+        let file = operator.map(SettingStore::of_operator).transpose()?;
         let file = file.unwrap_or_default();
         check_locks(&file)?;
         check_coordinator(&file)?;
@@ -62,7 +64,7 @@ impl Layers {
         }
         Ok(Self {
             operator: store,
-            repository: Store::default(),
+            repository: SettingStore::default(),
             declared,
             ignored: Vec::new(),
             overrides,
@@ -80,16 +82,16 @@ impl Layers {
     }
 
     /// It takes the place of any earlier repository's file.
-    pub fn with_repository(&self, file: &Source) -> Result<Self, SetupError> {
+    pub fn with_repository(&self, file: &SettingsFile) -> Result<Self, SetupError> {
         Ok(self.read_repository(file)?)
     }
 
-    pub(super) fn read_repository(&self, file: &Source) -> Result<Self, FileError> {
-        let file = Store::of_repository(file)?;
+    pub(super) fn read_repository(&self, file: &SettingsFile) -> Result<Self, FileError> {
+        let file = SettingStore::of_repository(file)?;
         check_coordinator(&file)?;
         let locks = locks(&self.operator);
         let offered = catalogue::on_offer(&self.operator, &self.declared);
-        let (mut repository, mut ignored) = (Store::default(), Vec::new());
+        let (mut repository, mut ignored) = (SettingStore::default(), Vec::new());
         for (path, setting) in file.0 {
             if setting.value.is_object() {
                 continue;
@@ -146,7 +148,7 @@ impl Layers {
         )))
     }
 
-    fn merged(&self) -> Store {
+    fn merged(&self) -> SettingStore {
         let mut store = self.operator.clone();
         store.extend(self.repository.clone());
         catalogue::route_remaining_classes(&mut store);
@@ -165,7 +167,7 @@ impl Layers {
     }
 
     /// The operator's offer stands whatever the repository routes, so that the control plane can rely on it.
-    fn offered(&self, merged: &Store) -> BTreeSet<String> {
+    fn offered(&self, merged: &SettingStore) -> BTreeSet<String> {
         let mut offered = catalogue::on_offer(&self.operator, &self.declared);
         if self.overrides.model.is_some() {
             offered.extend(catalogue::on_offer(merged, &[]));
@@ -211,7 +213,7 @@ impl Layers {
     }
 
     /// Every effective value, and none that is secret.
-    pub fn origins(&self) -> Vec<Origin> {
+    pub fn origins(&self) -> Vec<SettingSource> {
         origins::list(self.merged(), &self.declared, &self.env)
     }
 }
@@ -246,14 +248,14 @@ fn join(path: &Path, operator: Option<&Setting>, mut repository: Setting) -> Set
     repository
 }
 
-fn locks(store: &Store) -> Vec<Path> {
+fn locks(store: &SettingStore) -> Vec<Path> {
     let locks: Vec<String> = store.get(&["locked"]).unwrap_or_default();
     let path = |lock: &String| lock.split('.').map(str::to_lowercase).collect();
     locks.iter().map(path).collect()
 }
 
 /// A misspelt lock would lock nothing, in silence.
-fn check_locks(file: &Store) -> Result<(), FileError> {
+fn check_locks(file: &SettingStore) -> Result<(), FileError> {
     let Some(setting) = file.setting(&["locked"]) else {
         return Ok(());
     };
@@ -277,7 +279,7 @@ fn check_locks(file: &Store) -> Result<(), FileError> {
     Ok(())
 }
 
-fn check_coordinator(file: &Store) -> Result<(), FileError> {
+fn check_coordinator(file: &SettingStore) -> Result<(), FileError> {
     match file.setting(&["reviewers", COORDINATOR, "enabled"]) {
         Some(enabled) if enabled.value == false => Err(enabled.error(
             "The coordinator cannot be switched off: no finding is posted unverified. Remove this line."

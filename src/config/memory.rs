@@ -3,7 +3,7 @@
 use super::node::Node;
 use super::shape::Shape::{self, *};
 use super::shape::key;
-use super::source::{Fault, FileError, Source};
+use super::source::{ConfigError, FileError, SettingsFile};
 use crate::domain::{MemoryEntry, MemoryOutcome, digest};
 
 pub const MEMORY_FILE: &str = ".tribunal/memory.toml";
@@ -25,12 +25,12 @@ const MEMORY: Shape = Table(&[
     ])), "The findings that did not stand."),
 ]);
 
-pub fn parse_memory(file: &Source) -> Result<Vec<MemoryEntry>, FileError> {
+pub fn parse_memory(file: &SettingsFile) -> Result<Vec<MemoryEntry>, FileError> {
     let file = file.cleaned();
     entries(&file.text).map_err(|fault| file.error(fault))
 }
 
-fn entries(text: &str) -> Result<Vec<MemoryEntry>, Fault> {
+fn entries(text: &str) -> Result<Vec<MemoryEntry>, ConfigError> {
     let mut root = Node::of_toml(text)?;
     // First, since a newer format's keys would be taken for slips.
     if let Some(version) = root.child("version")

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Class, Usage};
+use crate::domain::{ModelClass, Usage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -107,11 +107,11 @@ pub struct Routes {
 
 impl Routes {
     /// The agent's model and then its failbacks, each once, switched off or not.
-    pub fn chain(&self, agent: &str, class: Class) -> Vec<Arc<Model>> {
+    pub fn chain(&self, agent: &str, class: ModelClass) -> Vec<Arc<Model>> {
         let by_class = match class {
-            Class::Top => &self.top,
-            Class::Standard => &self.standard,
-            Class::Light => &self.light,
+            ModelClass::Top => &self.top,
+            ModelClass::Standard => &self.standard,
+            ModelClass::Light => &self.light,
         };
         let mut next = self.reviewers.get(agent).or(by_class.as_ref());
         let mut chain: Vec<Arc<Model>> = Vec::new();

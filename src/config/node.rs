@@ -8,18 +8,18 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use toml::de::{DeTable, DeValue};
 
-use super::source::Fault;
+use super::source::ConfigError;
 
 const MAX_JSON_DEPTH: usize = 32;
 
 #[derive(Debug, Clone)]
 pub struct Node {
     pub span: Range<usize>,
-    pub content: Content,
+    pub content: NodeContent,
 }
 
 #[derive(Debug, Clone)]
-pub enum Content {
+pub enum NodeContent {
     Scalar(Value),
     List(Vec<Node>),
     /// Keys and values, in the file's order.
@@ -27,8 +27,8 @@ pub enum Content {
 }
 
 impl Node {
-    pub fn of_toml(text: &str) -> Result<Self, Fault> {
-        let table = DeTable::parse(text).map_err(|error| Fault {
+    pub fn of_toml(text: &str) -> Result<Self, ConfigError> {
+        let table = DeTable::parse(text).map_err(|error| ConfigError {
             span: error.span().unwrap_or_default(),
             message: format!("This is not valid TOML: {}.", error.message()),
         })?;
@@ -36,13 +36,13 @@ impl Node {
     }
 
     /// A key whose value is `null` counts as absent.
-    pub fn of_json(text: &str) -> Result<Self, Fault> {
+    pub fn of_json(text: &str) -> Result<Self, ConfigError> {
         let raw = serde_json::from_str(text).map_err(|error| json_fault(text, 0, &error))?;
         from_json(text, raw, 0)
     }
 
-    pub fn fault(&self, message: impl Into<String>) -> Fault {
-        Fault {
+    pub fn fault(&self, message: impl Into<String>) -> ConfigError {
+        ConfigError {
             span: self.span.clone(),
             message: message.into(),
         }
@@ -51,14 +51,14 @@ impl Node {
     /// Empty unless it is a string.
     pub fn text(&self) -> &str {
         match &self.content {
-            Content::Scalar(Value::String(text)) => text,
+            NodeContent::Scalar(Value::String(text)) => text,
             _ => "",
         }
     }
 
     pub fn entries(&self) -> &[(Self, Self)] {
         match &self.content {
-            Content::Table(entries) => entries,
+            NodeContent::Table(entries) => entries,
             _ => &[],
         }
     }
@@ -71,7 +71,7 @@ impl Node {
     /// The items of the list under a key.
     pub fn items(&self, key: &str) -> &[Self] {
         match self.child(key).map(|child| &child.content) {
-            Some(Content::List(items)) => items,
+            Some(NodeContent::List(items)) => items,
             _ => &[],
         }
     }
@@ -83,9 +83,9 @@ impl Node {
 
     pub fn value(&self) -> Value {
         match &self.content {
-            Content::Scalar(value) => value.clone(),
-            Content::List(items) => items.iter().map(Self::value).collect(),
-            Content::Table(entries) => entries
+            NodeContent::Scalar(value) => value.clone(),
+            NodeContent::List(items) => items.iter().map(Self::value).collect(),
+            NodeContent::Table(entries) => entries
                 .iter()
                 .map(|(key, value)| (key.text(), value.value()))
                 .collect(),
@@ -96,15 +96,15 @@ impl Node {
 /// A number that JSON cannot hold (`nan`, `inf`, too many digits) becomes `null`, which no shape takes.
 fn from_toml(span: Range<usize>, value: DeValue<'_>) -> Node {
     let content = match value {
-        DeValue::String(text) => Content::Scalar(text.into()),
-        DeValue::Boolean(flag) => Content::Scalar(flag.into()),
-        DeValue::Datetime(date) => Content::Scalar(date.to_string().into()),
-        DeValue::Float(number) => Content::Scalar(number.as_str().parse::<f64>().ok().into()),
+        DeValue::String(text) => NodeContent::Scalar(text.into()),
+        DeValue::Boolean(flag) => NodeContent::Scalar(flag.into()),
+        DeValue::Datetime(date) => NodeContent::Scalar(date.to_string().into()),
+        DeValue::Float(number) => NodeContent::Scalar(number.as_str().parse::<f64>().ok().into()),
         DeValue::Integer(number) => {
             let number = i64::from_str_radix(number.as_str(), number.radix());
-            Content::Scalar(number.ok().into())
+            NodeContent::Scalar(number.ok().into())
         }
-        DeValue::Array(items) => Content::List(
+        DeValue::Array(items) => NodeContent::List(
             items
                 .into_iter()
                 .map(|item| from_toml(item.span(), item.into_inner()))
@@ -117,20 +117,20 @@ fn from_toml(span: Range<usize>, value: DeValue<'_>) -> Node {
             });
             let mut entries: Vec<_> = entries.collect();
             entries.sort_by_key(|(key, _)| key.span.start);
-            Content::Table(entries)
+            NodeContent::Table(entries)
         }
     };
     Node { span, content }
 }
 
 /// A raw value borrows from the file's text, so its address gives its place.
-fn from_json(file: &str, raw: &RawValue, depth: usize) -> Result<Node, Fault> {
+fn from_json(file: &str, raw: &RawValue, depth: usize) -> Result<Node, ConfigError> {
     let text = raw.get();
     let start = text.as_ptr().addr() - file.as_ptr().addr();
     let span = start..start + text.len();
     if depth > MAX_JSON_DEPTH {
         let message = format!("This is nested more than {MAX_JSON_DEPTH} deep. Flatten it.");
-        return Err(Fault { span, message });
+        return Err(ConfigError { span, message });
     }
     let invalid = |error| json_fault(text, start, &error);
     let inner = |raw| from_json(file, raw, depth + 1);
@@ -138,23 +138,23 @@ fn from_json(file: &str, raw: &RawValue, depth: usize) -> Result<Node, Fault> {
         let Members(members) = serde_json::from_str(text).map_err(invalid)?;
         let given = members.into_iter().filter(|(_, raw)| raw.get() != "null");
         let entries = given.map(|(key, value)| Ok((inner(key)?, inner(value)?)));
-        Content::Table(entries.collect::<Result<_, Fault>>()?)
+        NodeContent::Table(entries.collect::<Result<_, ConfigError>>()?)
     } else if text.starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(text).map_err(invalid)?;
-        Content::List(items.into_iter().map(inner).collect::<Result<_, _>>()?)
+        NodeContent::List(items.into_iter().map(inner).collect::<Result<_, _>>()?)
     } else {
-        Content::Scalar(serde_json::from_str(text).map_err(invalid)?)
+        NodeContent::Scalar(serde_json::from_str(text).map_err(invalid)?)
     };
     Ok(Node { span, content })
 }
 
-fn json_fault(text: &str, offset: usize, error: &serde_json::Error) -> Fault {
+fn json_fault(text: &str, offset: usize, error: &serde_json::Error) -> ConfigError {
     let lines = text.split_inclusive('\n');
     let before = lines.take(error.line().saturating_sub(1));
     let at = offset + before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     let described = error.to_string();
     let cause = described.split(" at line ").next().unwrap_or_default();
-    Fault {
+    ConfigError {
         span: at..at + 1,
         message: format!("This is not valid JSON: {cause}."),
     }

@@ -6,11 +6,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::source::public_url;
-use super::store::{Setting, Store, dotted};
+use super::store::{Setting, SettingStore, dotted};
 use super::{Environment, catalogue, endpoints};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Origin {
+pub struct SettingSource {
     pub key: String,
     /// As JSON: text has its quotes.
     pub value: String,
@@ -18,7 +18,11 @@ pub struct Origin {
 }
 
 /// Presets that this run would never call are left out.
-pub(super) fn list(mut store: Store, declared: &[String], env: &Environment) -> Vec<Origin> {
+pub(super) fn list(
+    mut store: SettingStore,
+    declared: &[String],
+    env: &Environment,
+) -> Vec<SettingSource> {
     let routed = catalogue::routes(&store).map(|(_, route)| route.text());
     let mut models = BTreeSet::new();
     for first in routed.chain(declared.iter().map(String::as_str)) {
@@ -48,7 +52,7 @@ pub(super) fn list(mut store: Store, declared: &[String], env: &Environment) -> 
         _ => true,
     });
     shown.sort_by_key(|(path, _)| (path[0] == "models", path[0] == "providers"));
-    let origin = |(path, setting): (Vec<String>, Setting)| Origin {
+    let origin = |(path, setting): (Vec<String>, Setting)| SettingSource {
         key: dotted(&path),
         value: public(setting.value).to_string(),
         origin: setting.origin,

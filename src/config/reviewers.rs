@@ -4,8 +4,8 @@ use super::keys::CLASSES;
 use super::node::Node;
 use super::shape::Shape::{self, *};
 use super::shape::{is_slug, key};
-use super::source::{Fault, FileError, Source, quoted};
-use crate::domain::{COORDINATOR, Class, Reviewer, Tier};
+use super::source::{ConfigError, FileError, SettingsFile, quoted};
+use crate::domain::{COORDINATOR, ModelClass, Reviewer, Tier};
 
 const FENCE: &str = "+++";
 
@@ -37,14 +37,14 @@ const BUILTIN: &[(&str, &str)] = &embedded![
 
 pub fn builtin_reviewers() -> Vec<Reviewer> {
     let parse = |&(name, text): &(&str, &str)| {
-        parse_reviewer(name, &Source::new(name, text))
+        parse_reviewer(name, &SettingsFile::new(name, text))
             .expect("a test parses every built-in reviewer")
     };
     BUILTIN.iter().map(parse).collect()
 }
 
 /// `name` is the file's name without `.md`.
-pub fn parse_reviewer(name: &str, file: &Source) -> Result<Reviewer, FileError> {
+pub fn parse_reviewer(name: &str, file: &SettingsFile) -> Result<Reviewer, FileError> {
     let file = file.cleaned();
     let refuse = |message| Err(FileError::of_whole(&file, message));
     let name = name.to_lowercase();
@@ -64,7 +64,7 @@ pub fn parse_reviewer(name: &str, file: &Source) -> Result<Reviewer, FileError> 
     let description: Option<String> = settings.get("description");
     Ok(Reviewer {
         description: description.unwrap_or_else(|| format!("The team's {name} reviewer")),
-        class: settings.get("class").unwrap_or(Class::Standard),
+        class: settings.get("class").unwrap_or(ModelClass::Standard),
         tiers: settings
             .get("tiers")
             .unwrap_or_else(|| vec![Tier::Lite, Tier::Full]),
@@ -76,10 +76,10 @@ pub fn parse_reviewer(name: &str, file: &Source) -> Result<Reviewer, FileError> 
 }
 
 /// The checked front matter and the prompt.
-fn split(text: &str) -> Result<(Node, &str), Fault> {
+fn split(text: &str) -> Result<(Node, &str), ConfigError> {
     let body = text.trim_start();
     let start = text.len() - body.len();
-    let at_fence = |message: &str| Fault {
+    let at_fence = |message: &str| ConfigError {
         span: start..start + FENCE.len(),
         message: message.to_owned(),
     };

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::Routes;
 use super::source::quoted;
-use crate::domain::{Class, SetupError, clean_text};
+use crate::domain::{ModelClass, SetupError, clean_text};
 
 /// Unknown keys are left alone: the control plane may be newer than this program.
 #[derive(Deserialize)]
@@ -27,7 +27,7 @@ struct Switch {
 
 impl Routes {
     /// That the agent has a model, and the model its variables.
-    pub fn check(&self, agent: &str, class: Class) -> Result<(), SetupError> {
+    pub fn check(&self, agent: &str, class: ModelClass) -> Result<(), SetupError> {
         let chain = self.chain(agent, class);
         let mut switched_on = chain
             .iter()

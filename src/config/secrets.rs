@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 
-use super::store::{BUILT_IN, Store};
+use super::store::{BUILT_IN, SettingStore};
 use super::{Config, Environment};
 
 /// Anything shorter is a placeholder such as `none`, and hiding it would mangle ordinary text.
@@ -79,7 +79,7 @@ fn is_our_url(variable: &str) -> bool {
 }
 
 /// The variables that hold a credential of any provider, called in this run or not.
-pub(super) fn provider_variables(store: &Store) -> Vec<String> {
+pub(super) fn provider_variables(store: &SettingStore) -> Vec<String> {
     let keys = ["api_key_env", "header_env", "optional_header_env"];
     store
         .within(&["providers"])

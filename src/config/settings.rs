@@ -14,9 +14,9 @@ pub struct Config {
     pub routes: Routes,
     /// `routing.url`: the control plane.
     pub routing_url: Option<String>,
-    pub review: Review,
+    pub review: ReviewSettings,
     pub limits: Limits,
-    pub skip: Skip,
+    pub skip: SkipSettings,
     /// `[reviewers.NAME]`.
     pub reviewers: BTreeMap<String, ReviewerSettings>,
     /// `gitlab.bot_users`: whose markers count, beside the token's own user's.
@@ -25,8 +25,8 @@ pub struct Config {
     pub allowed_projects: Vec<String>,
     /// `standards.sources`: directories, files, URLs or `gitlab:group/project[@ref][:dir]`.
     pub standards_sources: Vec<String>,
-    pub instructions: Instructions,
-    pub backstage: Backstage,
+    pub instructions: InstructionSettings,
+    pub backstage: BackstageSettings,
     /// `telemetry.url` and `telemetry.token_env`.
     pub telemetry_url: Option<String>,
     pub telemetry_token_env: Option<String>,
@@ -99,7 +99,7 @@ impl DismissCritical {
 }
 
 #[derive(Debug, Clone)]
-pub struct Review {
+pub struct ReviewSettings {
     pub ignore: Vec<String>,
     pub sensitive: Vec<String>,
     pub isolation: Isolation,
@@ -113,7 +113,7 @@ pub struct Review {
     pub language: Option<String>,
 }
 
-impl Default for Review {
+impl Default for ReviewSettings {
     fn default() -> Self {
         Self {
             ignore: Vec::new(),
@@ -166,7 +166,7 @@ impl Default for Limits {
 
 /// Merge requests that are not reviewed. Each entry is a pattern in which `*` stands for any text.
 #[derive(Debug, Clone, Default)]
-pub struct Skip {
+pub struct SkipSettings {
     pub authors: Vec<String>,
     pub labels: Vec<String>,
     pub titles: Vec<String>,
@@ -182,7 +182,7 @@ pub struct ReviewerSettings {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Instructions {
+pub struct InstructionSettings {
     /// `instructions.url`: the operator's template, a path or a URL.
     pub url: Option<String>,
     /// `[[instructions.paths]]`.
@@ -196,7 +196,7 @@ pub struct PathInstructions {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Backstage {
+pub struct BackstageSettings {
     pub url: Option<String>,
     pub token_env: Option<String>,
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::node::{Content, Node};
-use super::source::{Fault, nearest, quoted, suggestion};
+use super::node::{Node, NodeContent};
+use super::source::{ConfigError, nearest, quoted, suggestion};
 use crate::domain::Globs;
 
 const SHORTEST: Duration = Duration::from_millis(10);
@@ -78,30 +78,30 @@ impl Key {
 
 impl Shape {
     /// `name` is what messages call the node.
-    pub fn check(&self, node: &mut Node, name: &str) -> Result<(), Fault> {
+    pub fn check(&self, node: &mut Node, name: &str) -> Result<(), ConfigError> {
         let span = node.span.clone();
-        let wrong = |cure: String| Fault {
+        let wrong = |cure: String| ConfigError {
             span: span.clone(),
             message: format!("{name} must be {}.{cure}", self.expectation()),
         };
         match (self, &mut node.content) {
             (Self::Anything, _) => Ok(()),
-            (Self::List(shape), Content::List(items)) => {
+            (Self::List(shape), NodeContent::List(items)) => {
                 let name = format!("Each entry of {name}");
                 items
                     .iter_mut()
                     .try_for_each(|item| shape.check(item, &name))
             }
-            (Self::Map(keys, values), Content::Table(entries)) => {
+            (Self::Map(keys, values), NodeContent::Table(entries)) => {
                 for (key, value) in entries {
                     keys.check(key, &format!("A name in {name}"))?;
                     values.check(value, &quoted(key.text()))?;
                 }
                 no_repeats(node)
             }
-            (Self::Table(keys), Content::Table(_)) => check_table(keys, false, node),
-            (Self::SharedTable(keys), Content::Table(_)) => check_table(keys, true, node),
-            (_, Content::Scalar(value)) => {
+            (Self::Table(keys), NodeContent::Table(_)) => check_table(keys, false, node),
+            (Self::SharedTable(keys), NodeContent::Table(_)) => check_table(keys, true, node),
+            (_, NodeContent::Scalar(value)) => {
                 *value = self.scalar(value).map_err(wrong)?;
                 Ok(())
             }
@@ -212,12 +212,12 @@ impl Shape {
     }
 }
 
-fn check_table(keys: &[Key], shared: bool, node: &mut Node) -> Result<(), Fault> {
+fn check_table(keys: &[Key], shared: bool, node: &mut Node) -> Result<(), ConfigError> {
     no_repeats(node)?;
     let names: Vec<&str> = keys.iter().map(|key| key.name).collect();
     let mut absent = names.clone();
     absent.retain(|name| node.child(name).is_none());
-    if let Content::Table(entries) = &mut node.content {
+    if let NodeContent::Table(entries) = &mut node.content {
         for (name, value) in entries {
             match keys.iter().find(|key| key.name == name.text()) {
                 Some(key) => key.shape.check(value, &quoted(key.name))?,
@@ -249,7 +249,7 @@ fn place_of(name: &str, keys: &[Key]) -> Option<String> {
 }
 
 /// JSON allows a repeat, and names that differ in letter case become one.
-fn no_repeats(table: &Node) -> Result<(), Fault> {
+fn no_repeats(table: &Node) -> Result<(), ConfigError> {
     let mut seen = BTreeSet::new();
     let mut keys = table.entries().iter().map(|(key, _)| key);
     match keys.find(|key| !seen.insert(key.text())) {

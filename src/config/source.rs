@@ -10,13 +10,13 @@ use regex::Regex;
 use crate::domain::{SetupError, clean_text};
 
 #[derive(Clone)]
-pub struct Source {
+pub struct SettingsFile {
     /// Shown in errors and origins.
     pub name: String,
     pub text: String,
 }
 
-impl Source {
+impl SettingsFile {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -30,7 +30,7 @@ impl Source {
     }
 
     /// Only the faulty line is shown: its neighbours could hold secrets.
-    pub(super) fn error(&self, fault: Fault) -> FileError {
+    pub(super) fn error(&self, fault: ConfigError) -> FileError {
         let at = fault.span.start.min(self.text.trim_end().len());
         let at = self.text.floor_char_boundary(at);
         let start = self.text[..at].rfind('\n').map_or(0, |end| end + 1);
@@ -54,7 +54,7 @@ impl Source {
 
 /// What is wrong, and with which bytes.
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(super) struct ConfigError {
     pub span: Range<usize>,
     pub message: String,
 }
@@ -75,7 +75,7 @@ impl FileError {
         format!("{}{line}: {}", self.file, self.message)
     }
 
-    pub(super) fn of_whole(file: &Source, message: String) -> Self {
+    pub(super) fn of_whole(file: &SettingsFile, message: String) -> Self {
         Self {
             shown: format!("{}: {message}", file.name.escape_debug()),
             file: file.name.clone(),

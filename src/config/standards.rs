@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::node::{Content, Node};
+use super::node::{Node, NodeContent};
 use super::shape::Shape::{self, *};
 use super::shape::key;
-use super::source::{Fault, FileError, Source};
-use crate::domain::{Globs, Level, Rule};
+use super::source::{ConfigError, FileError, SettingsFile};
+use crate::domain::{Globs, Rule, RuleLevel};
 
 #[rustfmt::skip]
 const RFC: Shape = SharedTable(&[
@@ -32,7 +32,7 @@ const STATEMENT: Shape = SharedTable(&[
 ]);
 
 /// The rules in force. An RFC at another stage is checked all the same, and yields none.
-pub fn parse_standard(file: &Source) -> Result<Vec<Rule>, FileError> {
+pub fn parse_standard(file: &SettingsFile) -> Result<Vec<Rule>, FileError> {
     let file = file.cleaned();
     if file.text.trim().is_empty() {
         return Ok(Vec::new());
@@ -40,10 +40,10 @@ pub fn parse_standard(file: &Source) -> Result<Vec<Rule>, FileError> {
     rules(&file.text).map_err(|fault| file.error(fault))
 }
 
-fn rules(text: &str) -> Result<Vec<Rule>, Fault> {
+fn rules(text: &str) -> Result<Vec<Rule>, ConfigError> {
     let root = Node::of_json(text)?;
     let rfcs = match root.content {
-        Content::List(rfcs) => rfcs,
+        NodeContent::List(rfcs) => rfcs,
         _ => vec![root],
     };
     let (mut rules, mut seen) = (Vec::new(), BTreeSet::new());
@@ -65,7 +65,7 @@ fn rules(text: &str) -> Result<Vec<Rule>, Fault> {
     Ok(rules)
 }
 
-fn rule(rfc: &Node, statement: &Node) -> Result<Rule, Fault> {
+fn rule(rfc: &Node, statement: &Node) -> Result<Rule, ConfigError> {
     let name = text_of(rfc, "rfc");
     let paths: Option<Vec<String>> = statement.get("paths").or_else(|| rfc.get("paths"));
     let paths = paths.unwrap_or_default();
@@ -79,11 +79,11 @@ fn rule(rfc: &Node, statement: &Node) -> Result<Rule, Fault> {
     Ok(Rule {
         id: format!("{name}/{}", text_of(statement, "slug")),
         level: match text_of(statement, "level") {
-            "must" | "shall" | "required" => Level::Must,
-            "must not" | "shall not" => Level::MustNot,
-            "should" | "recommended" => Level::Should,
-            "should not" | "not recommended" => Level::ShouldNot,
-            _ => Level::May,
+            "must" | "shall" | "required" => RuleLevel::Must,
+            "must not" | "shall not" => RuleLevel::MustNot,
+            "should" | "recommended" => RuleLevel::Should,
+            "should not" | "not recommended" => RuleLevel::ShouldNot,
+            _ => RuleLevel::May,
         },
         enforced: text_of(rfc, "stage") == "enforced",
         text: text_of(statement, "text").to_owned(),

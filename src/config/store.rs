@@ -10,18 +10,18 @@ use serde_json::Value;
 use super::keys;
 use super::node::Node;
 use super::shape::{Shape, is_slug};
-use super::source::{Fault, FileError, Source};
+use super::source::{ConfigError, FileError, SettingsFile};
 
 pub type Path = Vec<String>;
 
 const PRESET: &str = "preset";
 
 /// The defaults and the presets.
-pub static BUILT_IN: LazyLock<Store> = LazyLock::new(|| {
-    let read = |name: &str, text: &str, parse: fn(&str) -> Result<Node, Fault>| {
-        let file = Source::new(name, text).cleaned();
+pub static BUILT_IN: LazyLock<SettingStore> = LazyLock::new(|| {
+    let read = |name: &str, text: &str, parse: fn(&str) -> Result<Node, ConfigError>| {
+        let file = SettingsFile::new(name, text).cleaned();
         let node = parse(&file.text).expect("a test reads what is built in");
-        Store::of_node(node, file).expect("a test reads what is built in")
+        SettingStore::of_node(node, file).expect("a test reads what is built in")
     };
     let mut store = read("default", &keys::defaults().to_string(), Node::of_json);
     store.extend(read(PRESET, include_str!("presets.toml"), Node::of_toml));
@@ -33,7 +33,7 @@ pub struct Setting {
     /// An empty table only declares the name that its path ends in.
     pub value: Value,
     pub origin: String,
-    place: Option<(Arc<Source>, Range<usize>)>,
+    place: Option<(Arc<SettingsFile>, Range<usize>)>,
 }
 
 impl Setting {
@@ -56,30 +56,30 @@ impl Setting {
 
     pub fn error(&self, message: String) -> FileError {
         match self.place.clone() {
-            Some((file, span)) => file.error(Fault { span, message }),
-            None => FileError::of_whole(&Source::new(&self.origin, ""), message),
+            Some((file, span)) => file.error(ConfigError { span, message }),
+            None => FileError::of_whole(&SettingsFile::new(&self.origin, ""), message),
         }
     }
 }
 
 #[derive(Clone, Default)]
-pub struct Store(pub BTreeMap<Path, Setting>);
+pub struct SettingStore(pub BTreeMap<Path, Setting>);
 
-impl Store {
-    pub fn of_operator(file: &Source) -> Result<Self, FileError> {
+impl SettingStore {
+    pub fn of_operator(file: &SettingsFile) -> Result<Self, FileError> {
         let file = file.cleaned();
         let node = Node::of_toml(&file.text).map_err(|fault| file.error(fault))?;
         Self::of_node(node, file)
     }
 
-    pub fn of_repository(file: &Source) -> Result<Self, FileError> {
+    pub fn of_repository(file: &SettingsFile) -> Result<Self, FileError> {
         let file = file.cleaned();
         let node = Node::of_toml(&file.text).map_err(|fault| file.error(fault))?;
         refuse_operator_keys(&keys::FILE, &node, &[]).map_err(|fault| file.error(fault))?;
         Self::of_node(node, file)
     }
 
-    fn of_node(mut node: Node, file: Source) -> Result<Self, FileError> {
+    fn of_node(mut node: Node, file: SettingsFile) -> Result<Self, FileError> {
         let checked = keys::FILE.check(&mut node, "The file");
         checked.map_err(|fault| file.error(fault))?;
         let mut store = Self::default();
@@ -87,7 +87,7 @@ impl Store {
         Ok(store)
     }
 
-    fn flatten(&mut self, table: &Shape, node: &Node, above: &[&str], file: &Arc<Source>) {
+    fn flatten(&mut self, table: &Shape, node: &Node, above: &[&str], file: &Arc<SettingsFile>) {
         for (key, value) in node.entries() {
             let Some((_, shape)) = table.under(key.text()) else {
                 continue;
@@ -163,7 +163,7 @@ pub fn dotted<Part: AsRef<str>>(path: &[Part]) -> String {
     parts.collect::<Vec<_>>().join(".")
 }
 
-fn refuse_operator_keys(table: &Shape, node: &Node, above: &[&str]) -> Result<(), Fault> {
+fn refuse_operator_keys(table: &Shape, node: &Node, above: &[&str]) -> Result<(), ConfigError> {
     for (key, value) in node.entries() {
         let path = [above, &[key.text()]].concat();
         match table.under(key.text()) {

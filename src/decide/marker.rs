@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::domain::{Settled, State, Tracked};
+use crate::domain::{PublishedFinding, ReplyRecord, StoredState};
 
 const VERSION: u32 = 1;
 const OPENING: &str = "<!-- tribunal:";
@@ -19,15 +19,15 @@ pub trait Payload: Serialize + DeserializeOwned {
     const KIND: &'static str;
 }
 
-impl Payload for State {
+impl Payload for StoredState {
     const KIND: &'static str = "summary";
 }
 
-impl Payload for Tracked {
+impl Payload for PublishedFinding {
     const KIND: &'static str = "finding";
 }
 
-impl Payload for Vec<Settled> {
+impl Payload for Vec<ReplyRecord> {
     const KIND: &'static str = "reply";
 }
 

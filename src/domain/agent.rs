@@ -79,13 +79,13 @@ pub enum FailureKind {
 
 /// Why an agent submitted nothing.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Failure {
+pub struct AgentFailure {
     pub kind: FailureKind,
     /// A clause for people, such as "the run's budget of $5.00 is used up". May quote a provider.
     pub reason: String,
 }
 
-impl Failure {
+impl AgentFailure {
     pub fn new(kind: FailureKind, reason: impl Into<String>) -> Self {
         Self {
             kind,
@@ -96,7 +96,7 @@ impl Failure {
 
 /// What a specialist was given to read.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Brief {
+pub struct AssignedFiles {
     pub paths: Vec<String>,
     /// Of some file it saw only what changed since an earlier review.
     pub since_review: bool,
@@ -110,7 +110,7 @@ pub struct AgentOutcome {
     pub label: String,
     /// The `provider/model` that answered last, or else the one that was routed.
     pub model: String,
-    pub failure: Option<Failure>,
+    pub failure: Option<AgentFailure>,
     pub spend: Spend,
     pub turns: u32,
     pub duration: Duration,

@@ -136,7 +136,7 @@ pub struct Blob {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Content {
+pub enum DiffContent {
     /// No hunk means a pure rename, a mode change or an empty file.
     Text(Vec<Hunk>),
     Binary,
@@ -150,7 +150,7 @@ pub struct ChangedFile {
     pub path: String,
     pub old: Option<Blob>,
     pub new: Option<Blob>,
-    pub content: Content,
+    pub content: DiffContent,
     /// The hunks hold only what changed since an earlier review.
     pub since_review: bool,
 }
@@ -158,8 +158,8 @@ pub struct ChangedFile {
 impl ChangedFile {
     pub fn hunks(&self) -> &[Hunk] {
         match &self.content {
-            Content::Text(hunks) => hunks,
-            Content::Binary | Content::TooLarge => &[],
+            DiffContent::Text(hunks) => hunks,
+            DiffContent::Binary | DiffContent::TooLarge => &[],
         }
     }
 
@@ -168,7 +168,7 @@ impl ChangedFile {
     }
 
     /// The same file, showing other content.
-    pub fn with_content(&self, content: Content) -> Self {
+    pub fn with_content(&self, content: DiffContent) -> Self {
         Self {
             old_path: self.old_path.clone(),
             path: self.path.clone(),

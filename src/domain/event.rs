@@ -64,7 +64,7 @@ pub enum RunEvent {
 
 /// An event, and when it was emitted. For a call, that is when it ended.
 #[derive(Debug, Clone)]
-pub struct Recorded {
+pub struct RecordedEvent {
     pub at: SystemTime,
     pub event: RunEvent,
 }

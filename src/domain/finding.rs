@@ -125,7 +125,7 @@ impl Finding {
 
 /// A finding of another tool, not yet tied to the code.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Lead {
+pub struct ExternalFinding {
     pub tool: String,
     pub path: String,
     pub lines: RangeInclusive<u32>,
@@ -136,7 +136,7 @@ pub struct Lead {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "fate", content = "reason", rename_all = "snake_case")]
-pub enum Fate {
+pub enum CandidateOutcome {
     /// It failed the evidence check.
     Rejected(String),
     /// Less than critical, on code that was reviewed before and has not changed.
@@ -161,11 +161,11 @@ pub struct Candidate {
     pub title: String,
     pub body: String,
     #[serde(flatten)]
-    pub fate: Fate,
+    pub fate: CandidateOutcome,
 }
 
 impl Candidate {
-    pub fn of(finding: &Finding, fate: Fate) -> Self {
+    pub fn of(finding: &Finding, fate: CandidateOutcome) -> Self {
         Self {
             reviewer: finding.reviewer.clone(),
             path: finding.path.clone(),
@@ -203,15 +203,15 @@ pub struct ThreadRuling {
 
 /// A candidate that the coordinator confirmed.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Confirmed {
+pub struct ConfirmedFinding {
     pub finding: Finding,
     /// The id of the earlier finding that it repeats, if the coordinator named one.
     pub repeats: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Judgement {
-    pub confirmed: Vec<Confirmed>,
+pub struct ReviewRulings {
+    pub confirmed: Vec<ConfirmedFinding>,
     /// By finding id.
     pub threads: BTreeMap<String, ThreadRuling>,
     /// What the change does, in the coordinator's words.

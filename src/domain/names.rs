@@ -83,12 +83,12 @@ const CI_ENDINGS: [&str; 5] = [
     "bitbucket-pipelines.yml",
 ];
 
-pub struct Name<'a> {
+pub struct PathName<'a> {
     original: &'a str,
     path: String,
 }
 
-impl<'a> Name<'a> {
+impl<'a> PathName<'a> {
     pub fn of(path: &'a str) -> Self {
         Self {
             original: path,
@@ -214,17 +214,17 @@ fn words(text: &str) -> impl Iterator<Item = String> {
 
 /// Whether the file is left out whatever its content and the configuration are.
 pub fn is_noise_by_name(file: &ChangedFile) -> bool {
-    let is_noise = |name: Name| {
+    let is_noise = |name: PathName| {
         name.is_lock_file()
             || name.is_vendored()
             || name.is_minified()
             || name.is_source_map()
             || name.is_generated()
     };
-    file.paths().map(Name::of).all(is_noise) && !always_reviewed(file)
+    file.paths().map(PathName::of).all(is_noise) && !always_reviewed(file)
 }
 
 pub fn always_reviewed(file: &ChangedFile) -> bool {
-    let mut names = file.paths().map(Name::of);
+    let mut names = file.paths().map(PathName::of);
     names.any(|name| name.is_migration() || name.is_review_policy())
 }

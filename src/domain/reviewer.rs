@@ -33,7 +33,7 @@ impl Tier {
 /// How capable, and so how dear, a model an agent needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Class {
+pub enum ModelClass {
     Top,
     Standard,
     Light,
@@ -44,7 +44,7 @@ pub enum Class {
 pub struct Reviewer {
     pub name: String,
     pub description: String,
-    pub class: Class,
+    pub class: ModelClass,
     pub tiers: Vec<Tier>,
     /// Globs, of which a changed path must match one. None means any change.
     pub paths: Vec<String>,

@@ -4,7 +4,7 @@ use super::{Citation, Globs, digest};
 
 /// RFC 2119's levels, without their synonyms.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Level {
+pub enum RuleLevel {
     Must,
     MustNot,
     Should,
@@ -12,7 +12,7 @@ pub enum Level {
     May,
 }
 
-impl Level {
+impl RuleLevel {
     pub fn name(self) -> &'static str {
         match self {
             Self::Must => "MUST",
@@ -28,7 +28,7 @@ impl Level {
 pub struct Rule {
     /// `rfc/slug`.
     pub id: String,
-    pub level: Level,
+    pub level: RuleLevel,
     /// Whether the RFC's stage is `enforced`, and not just `approved`.
     pub enforced: bool,
     pub text: String,
@@ -45,7 +45,7 @@ impl Rule {
     }
 
     pub fn blocks(&self) -> bool {
-        self.enforced && matches!(self.level, Level::Must | Level::MustNot)
+        self.enforced && matches!(self.level, RuleLevel::Must | RuleLevel::MustNot)
     }
 
     pub fn citation(&self) -> Citation {

@@ -10,8 +10,8 @@ use super::{Finding, Severity, Sha, Tier, Time, Usage, Verdict};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct State {
-    pub findings: Vec<Tracked>,
+pub struct StoredState {
+    pub findings: Vec<PublishedFinding>,
     pub coverage: Coverage,
     pub overview: String,
     /// A digest of what the summary says beyond this state, so that an unchanged one is not written again.
@@ -81,7 +81,7 @@ pub struct Coverage {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "snake_case")]
-pub enum Status {
+pub enum FindingStatus {
     Open,
     Fixed {
         commit: Sha,
@@ -100,7 +100,7 @@ pub enum Status {
     },
 }
 
-impl Status {
+impl FindingStatus {
     /// It was closed with its code gone, so the return of that code brings it back.
     pub fn code_was_gone(&self) -> bool {
         match self {
@@ -117,9 +117,9 @@ impl Status {
 
 /// A finding that has been published.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Tracked {
+pub struct PublishedFinding {
     pub finding: Finding,
-    pub status: Status,
+    pub status: FindingStatus,
     /// `None` when it stands in the summary.
     pub thread: Option<String>,
     /// The digest of the patch against which its status was last confirmed.
@@ -130,17 +130,17 @@ pub struct Tracked {
     pub replied: u64,
 }
 
-impl Tracked {
+impl PublishedFinding {
     pub fn is_open(&self) -> bool {
-        self.status == Status::Open
+        self.status == FindingStatus::Open
     }
 }
 
 /// What one of our replies settled. It is kept in that reply too, in case the run ends before the summary is written.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Settled {
+pub struct ReplyRecord {
     pub id: String,
-    pub status: Status,
+    pub status: FindingStatus,
     pub severity: Severity,
     pub judged: String,
     pub heard: u64,

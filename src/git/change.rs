@@ -11,7 +11,7 @@ use super::tree::{MAX_PATH_BYTES, blob_kind, path_text};
 use super::{Repository, lock};
 use crate::domain::diff::HunkParser;
 use crate::domain::names::is_noise_by_name;
-use crate::domain::{Blob, BlobKind, Change, ChangedFile, Content, Sha};
+use crate::domain::{Blob, BlobKind, Change, ChangedFile, DiffContent, Sha};
 
 /// Files a change, not counting lock files, vendored trees and the like.
 const MAX_FILES: usize = 20_000;
@@ -102,7 +102,7 @@ impl Repository {
         let mut comparison = Comparison::new(self)?;
         let mut recovered = Vec::new();
         for file in files {
-            if file.content != Content::Binary
+            if file.content != DiffContent::Binary
                 || is_noise_by_name(file)
                 || !self.is_text(file).await?
             {
@@ -110,7 +110,7 @@ impl Repository {
             }
             let blobs = || file.old.iter().chain(&file.new);
             if blobs().any(|blob| blob.bytes > MAX_FILE_BYTES) {
-                file.content = Content::TooLarge;
+                file.content = DiffContent::TooLarge;
                 continue;
             }
             lock(&self.0.shown_as_text).extend(blobs().map(|blob| blob.id.clone()));
@@ -123,7 +123,7 @@ impl Repository {
             recovered.push(file);
         }
         for (file, hunks) in recovered.into_iter().zip(comparison.hunks().await?) {
-            file.content = Content::Text(hunks);
+            file.content = DiffContent::Text(hunks);
         }
         Ok(())
     }
@@ -182,7 +182,7 @@ async fn read_listing(output: &mut Output) -> Result<Vec<ChangedFile>> {
             path: path_text(&name),
             old: blob(old_mode, old_id),
             new: blob(new_mode, new_id),
-            content: Content::Text(Vec::new()),
+            content: DiffContent::Text(Vec::new()),
             since_review: false,
         });
         ensure!(
@@ -221,14 +221,14 @@ async fn read_patches(
                     at_header = true;
                     break;
                 } else if line.starts_with(b"Binary files ") {
-                    file.content = Content::Binary;
+                    file.content = DiffContent::Binary;
                 } else if allowance.admit(line.len(), noise)? {
                     parser.feed(&line);
                 } else {
-                    file.content = Content::TooLarge;
+                    file.content = DiffContent::TooLarge;
                 }
             }
-            if let Content::Text(hunks) = &mut file.content {
+            if let DiffContent::Text(hunks) = &mut file.content {
                 hunks.extend(parser.finish());
             }
         }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::Repository;
 use super::change::{DIFF_OPTIONS, MAX_LINE_BYTES};
-use super::process::Failed;
+use super::process::GitError;
 use crate::domain::Hunk;
 use crate::domain::diff::HunkParser;
 
@@ -68,7 +68,7 @@ impl<'a> Comparison<'a> {
             }
         }
         // Exit 1 without a message only says that there are differences.
-        let differs = |failed: &Failed| failed.code == Some(1) && failed.stderr.is_empty();
+        let differs = |failed: &GitError| failed.code == Some(1) && failed.stderr.is_empty();
         match process.finish().await {
             Err(error) if !error.downcast_ref().is_some_and(differs) => Err(error),
             _ => Ok(parsers.into_iter().map(HunkParser::finish).collect()),

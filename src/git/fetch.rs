@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::checkout::Checkout;
-use super::process::{Failed, Git};
-use super::store::Store;
+use super::process::{Git, GitError};
+use super::store::ObjectStore;
 use super::{Remote, Repository};
 use crate::config::Environment;
 use crate::domain::{SetupError, Sha, digest};
@@ -31,9 +31,9 @@ const MERGE_BASE_DEPTHS: [&str; 4] = [
 /// The server answered, and does not have or will not send what was asked for.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Absent(String);
+pub struct MissingCommit(String);
 
-pub(super) struct Origin {
+pub(super) struct FetchSource {
     remote: Remote,
     git: Git,
     borrows_from_partial_clone: bool,
@@ -60,7 +60,7 @@ impl Repository {
         let cache = cache
             .filter(|_| checkout.is_none())
             .and_then(|cache| open_cache(cache, &url));
-        let store = Store::create(scratch, cache.as_deref(), env)?;
+        let store = ObjectStore::create(scratch, cache.as_deref(), env)?;
         let mut known = BTreeSet::new();
         if let Some(checkout) = &checkout {
             store.borrow(&checkout.objects())?;
@@ -76,7 +76,7 @@ impl Repository {
             .setting("fetch.unpackLimit", "1")
             // The checkout's references would promise the server a history that may not be there.
             .setting("core.alternateRefsCommand", "true");
-        let origin = Origin {
+        let origin = FetchSource {
             remote,
             git,
             borrows_from_partial_clone: checkout.is_some_and(|checkout| checkout.is_partial()),
@@ -105,7 +105,7 @@ impl Repository {
         if let Err(refusal) = origin.fetch("--depth=1", &wanted).await? {
             let absent = self.fetch_by_name(origin, &missing, hints).await?;
             if let Some(commit) = absent.first() {
-                bail!(Absent(format!(
+                bail!(MissingCommit(format!(
                     "{} does not have commit {commit}, or will not send it: {refusal}",
                     origin.remote.public_url()
                 )));
@@ -129,7 +129,10 @@ impl Repository {
         let _alone = origin.known.lock().await;
         let commits = [first.as_str(), second.as_str()];
         for depth in MERGE_BASE_DEPTHS {
-            origin.fetch(depth, &commits).await?.map_err(Absent)?;
+            origin
+                .fetch(depth, &commits)
+                .await?
+                .map_err(MissingCommit)?;
             let found = self
                 .git()
                 .text(&["merge-base", commits[0], commits[1]])
@@ -144,7 +147,7 @@ impl Repository {
     /// Returns the commits that are still missing.
     async fn fetch_by_name(
         &self,
-        origin: &Origin,
+        origin: &FetchSource,
         commits: &[Sha],
         hints: &[String],
     ) -> Result<Vec<Sha>> {
@@ -167,7 +170,7 @@ impl Repository {
     /// The commits that are here with all their files, and the others.
     async fn sort_by_presence(
         &self,
-        origin: &Origin,
+        origin: &FetchSource,
         commits: impl Iterator<Item = &Sha>,
     ) -> Result<(Vec<Sha>, Vec<Sha>)> {
         let commits = Vec::from_iter(BTreeSet::from_iter(commits));
@@ -203,7 +206,7 @@ impl Repository {
     }
 }
 
-impl Origin {
+impl FetchSource {
     /// The inner error is the server's refusal of what was asked, after which asking otherwise may work.
     async fn fetch(&self, depth: &str, wanted: &[&str]) -> Result<Result<(), String>> {
         let url = self.remote.public_url();
@@ -220,7 +223,7 @@ impl Origin {
             let Err(error) = self.git.run(&arguments, b"").await else {
                 return Ok(Ok(()));
             };
-            let said = self.remote.redact(&error.downcast::<Failed>()?.stderr);
+            let said = self.remote.redact(&error.downcast::<GitError>()?.stderr);
             let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
             let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
             if says(&[
@@ -255,7 +258,7 @@ impl Origin {
                 return Err(anyhow!("cannot fetch from {url}: {said}"));
             };
             let cause = if refused || unknown {
-                anyhow!(Absent(said))
+                anyhow!(MissingCommit(said))
             } else {
                 anyhow!(said)
             };

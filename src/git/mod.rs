@@ -26,7 +26,7 @@ use std::sync::{Arc, Mutex};
 
 pub use checkout::root_around;
 pub use content::{FileContent, MAX_FILE_BYTES, decode};
-pub use fetch::Absent;
+pub use fetch::MissingCommit;
 pub use process::{or_too_old, version};
 pub use snapshots::Snapshot;
 pub use transport::Remote;
@@ -42,12 +42,12 @@ struct Inner {
     trees: tree::Cache,
     /// Blobs that a diff showed as text although git takes them for binary.
     shown_as_text: Mutex<HashSet<Sha>>,
-    origin: Option<fetch::Origin>,
-    store: store::Store,
+    origin: Option<fetch::FetchSource>,
+    store: store::ObjectStore,
 }
 
 impl Repository {
-    fn new(store: store::Store, origin: Option<fetch::Origin>) -> Self {
+    fn new(store: store::ObjectStore, origin: Option<fetch::FetchSource>) -> Self {
         Self(Arc::new(Inner {
             objects: objects::Objects::default(),
             trees: tree::Cache::default(),

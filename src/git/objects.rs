@@ -6,15 +6,15 @@ use tokio::sync::Mutex;
 
 use super::Repository;
 use super::content::MAX_FILE_BYTES;
-use super::process::Process;
+use super::process::GitProcess;
 use crate::domain::{Blob, Sha};
 
 const MAX_HEADER_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Objects {
-    sizes: Mutex<Option<Process>>,
-    contents: Mutex<Option<Process>>,
+    sizes: Mutex<Option<GitProcess>>,
+    contents: Mutex<Option<GitProcess>>,
 }
 
 impl Repository {

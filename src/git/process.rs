@@ -48,7 +48,7 @@ pub async fn or_too_old<T>(env: &Environment, work: impl Future<Output = Result<
 /// Git ended with an error, which this holds.
 #[derive(Debug, thiserror::Error)]
 #[error("git {command} failed: {stderr}")]
-pub(super) struct Failed {
+pub(super) struct GitError {
     command: String,
     pub code: Option<i32>,
     pub stderr: String,
@@ -106,7 +106,7 @@ impl Git {
         self
     }
 
-    pub fn spawn(&self, arguments: &[&str]) -> Result<Process> {
+    pub fn spawn(&self, arguments: &[&str]) -> Result<GitProcess> {
         let mut command = Command::new("git");
         command
             .args(arguments)
@@ -144,7 +144,7 @@ impl Git {
             let _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;
             String::from_utf8_lossy(&kept).trim().to_owned()
         });
-        Ok(Process {
+        Ok(GitProcess {
             stdin,
             stdout: Output(BufReader::with_capacity(READ_BUFFER_BYTES, stdout)),
             group: Group(child),
@@ -164,7 +164,7 @@ impl Git {
     }
 }
 
-pub(super) struct Process {
+pub(super) struct GitProcess {
     pub stdin: ChildStdin,
     pub stdout: Output,
     group: Group,
@@ -172,8 +172,8 @@ pub(super) struct Process {
     command: String,
 }
 
-impl Process {
-    /// Waits for the end. The error is a [`Failed`] if git reported one.
+impl GitProcess {
+    /// Waits for the end. The error is a [`GitError`] if git reported one.
     pub async fn finish(self) -> Result<()> {
         self.complete(b"").await.map(drop)
     }
@@ -187,7 +187,7 @@ impl Process {
         let status = self.group.0.wait().await?;
         if !status.success() {
             let stderr = self.stderr.await.unwrap_or_default();
-            bail!(Failed {
+            bail!(GitError {
                 command: self.command,
                 code: status.code(),
                 stderr

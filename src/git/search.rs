@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Repository;
 use super::content::TEXT_ENDINGS;
-use super::process::{Failed, Git};
+use super::process::{Git, GitError};
 use super::tree::{MAX_PATH_BYTES, path_text};
 use crate::domain::Sha;
 
@@ -77,7 +77,7 @@ impl Repository {
                     });
                 }
             };
-            match error.downcast_ref::<Failed>() {
+            match error.downcast_ref::<GitError>() {
                 Some(failed) if failed.code == Some(1) => return Ok(found),
                 Some(failed) if failed.stderr.contains("USE_LIBPCRE") => {
                     syntax = "--extended-regexp"

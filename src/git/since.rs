@@ -13,7 +13,7 @@ use super::compare::Comparison;
 use super::content::MAX_FILE_BYTES;
 use crate::domain::diff::replay;
 use crate::domain::names::is_noise_by_name;
-use crate::domain::{Change, ChangedFile, Content, Hunk, Sha};
+use crate::domain::{Change, ChangedFile, DiffContent, Hunk, Sha};
 
 /// A file as it was reviewed, and as it is now.
 struct Versions<'a> {
@@ -51,7 +51,7 @@ impl Repository {
             let (then, now) = (pair.then, &pair.now);
             let id = |file: &ChangedFile| file.new.as_ref().map(|blob| blob.id.clone());
             if !hunks.is_empty() || pair.moved_or_changed_mode() {
-                files.push(Arc::new(pair.showing(Content::Text(hunks))));
+                files.push(Arc::new(pair.showing(DiffContent::Text(hunks))));
             } else if !pair.left && then.old == now.old && id(then) != id(now) {
                 // Lines do not show it: the final line feed, or a byte that is not UTF-8.
                 files.push(Arc::clone(now));
@@ -126,7 +126,7 @@ impl Repository {
             path: path.to_owned(),
             old: blob.clone(),
             new: blob,
-            content: Content::Text(Vec::new()),
+            content: DiffContent::Text(Vec::new()),
             since_review: false,
         })
     }
@@ -175,7 +175,7 @@ impl Versions<'_> {
     fn is_text(&self) -> bool {
         [self.then, &self.now].iter().all(|file| {
             let mut blobs = file.old.iter().chain(&file.new);
-            matches!(file.content, Content::Text(_))
+            matches!(file.content, DiffContent::Text(_))
                 && blobs.all(|blob| blob.bytes <= MAX_FILE_BYTES)
         })
     }
@@ -189,7 +189,7 @@ impl Versions<'_> {
         moved || then_new != now_new && (then_old == now_old || now_old != now_new)
     }
 
-    fn showing(&self, content: Content) -> ChangedFile {
+    fn showing(&self, content: DiffContent) -> ChangedFile {
         let mut file = self.now.with_content(content);
         file.since_review = true;
         if self.left {

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::Repository;
-use super::store::Store;
+use super::store::ObjectStore;
 use crate::config::Environment;
 use crate::domain::{BlobKind, Change, Sha};
 
@@ -42,7 +42,7 @@ impl Repository {
             }
             writeln!(stream, "\nget-mark :{mark}")?;
         }
-        let repository = Self::new(Store::create(scratch, None, env)?, None);
+        let repository = Self::new(ObjectStore::create(scratch, None, env)?, None);
         let output = repository
             .git()
             .run(&["fast-import", "--quiet"], stream.as_bytes())

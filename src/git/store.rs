@@ -12,12 +12,12 @@ use super::process::Git;
 use crate::config::Environment;
 use crate::domain::Sha;
 
-pub(super) struct Store {
+pub(super) struct ObjectStore {
     directory: TempDir,
     git: Git,
 }
 
-impl Store {
+impl ObjectStore {
     /// With `kept_objects`, objects live there. References and locks never do, so runs can share it.
     pub fn create(scratch: &Path, kept_objects: Option<&Path>, env: &Environment) -> Result<Self> {
         let create = || -> std::io::Result<TempDir> {

@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::process::Git;
-use super::store::Store;
+use super::store::ObjectStore;
 use crate::config::Environment;
 use crate::domain::{SetupError, clean_text};
 use crate::io::net;
@@ -60,7 +60,7 @@ impl Remote {
     }
 
     /// The store's git, able to reach this remote.
-    pub(super) fn connect(&self, store: &Store, env: &Environment) -> Result<Git> {
+    pub(super) fn connect(&self, store: &ObjectStore, env: &Environment) -> Result<Git> {
         let mut git = store
             .git()
             .clone()

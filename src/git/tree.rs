@@ -13,13 +13,13 @@ use crate::domain::{BlobKind, Sha};
 pub(super) const MAX_PATH_BYTES: usize = 16 * 1024;
 
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(super) struct TreeEntry {
     pub id: Sha,
     /// None for a directory.
     pub kind: Option<BlobKind>,
 }
 
-type Directory = HashMap<String, Entry>;
+type Directory = HashMap<String, TreeEntry>;
 
 #[derive(Default)]
 pub(super) struct Cache {
@@ -30,7 +30,7 @@ pub(super) struct Cache {
 impl Repository {
     /// The full paths of all files below `directory`; `""` is the root.
     pub async fn list(&self, commit: &Sha, directory: &str) -> Result<Vec<String>> {
-        let Some(Entry { id, kind: None }) = self.entry(commit, directory).await? else {
+        let Some(TreeEntry { id, kind: None }) = self.entry(commit, directory).await? else {
             return Ok(Vec::new());
         };
         let prefix: String = components(directory).flat_map(|name| [name, "/"]).collect();
@@ -68,7 +68,7 @@ impl Repository {
 
     /// The names of the files directly in `directory`, sorted.
     pub async fn file_names(&self, commit: &Sha, directory: &str) -> Result<Vec<String>> {
-        let Some(Entry { id, kind: None }) = self.entry(commit, directory).await? else {
+        let Some(TreeEntry { id, kind: None }) = self.entry(commit, directory).await? else {
             return Ok(Vec::new());
         };
         let directory = self.directory(&id).await?;
@@ -78,8 +78,8 @@ impl Repository {
         Ok(names)
     }
 
-    pub(super) async fn entry(&self, commit: &Sha, path: &str) -> Result<Option<Entry>> {
-        let mut entry = Entry {
+    pub(super) async fn entry(&self, commit: &Sha, path: &str) -> Result<Option<TreeEntry>> {
+        let mut entry = TreeEntry {
             id: self.root(commit).await?,
             kind: None,
         };
@@ -135,7 +135,7 @@ fn parse_tree(mut bytes: &[u8], id_bytes: usize) -> Option<Directory> {
         let hex: String = digits
             .filter_map(|digit| char::from_digit(digit.into(), 16))
             .collect();
-        let entry = Entry {
+        let entry = TreeEntry {
             id: Sha::parse(&hex)?,
             kind: blob_kind(str::from_utf8(mode).ok()?),
         };

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 
 use super::Repository;
 use super::checkout::Checkout;
-use super::process::{Failed, Git};
-use super::store::Store;
+use super::process::{Git, GitError};
+use super::store::ObjectStore;
 use crate::config::Environment;
 use crate::domain::{SetupError, Sha};
 
@@ -49,7 +49,7 @@ impl Repository {
                 dir.display()
             ))
         })?;
-        let store = Store::create(scratch, None, env)?;
+        let store = ObjectStore::create(scratch, None, env)?;
         store.borrow(&checkout.objects())?;
         let git = users_git(&checkout, &store, env).await?;
         let (history, tree) =
@@ -89,7 +89,7 @@ impl Repository {
 /// Git in the user's repository, writing only to our store.
 ///
 /// It reads the user's configuration, which decides what a commit would hold: ignored files, line ends, filters.
-async fn users_git(checkout: &Checkout, store: &Store, env: &Environment) -> Result<Git> {
+async fn users_git(checkout: &Checkout, store: &ObjectStore, env: &Environment) -> Result<Git> {
     let mut git = Git::new(env, &checkout.root)
         .inherit(
             env,
@@ -120,7 +120,7 @@ async fn users_git(checkout: &Checkout, store: &Store, env: &Environment) -> Res
     Ok(git)
 }
 
-async fn snapshot(git: &Git, checkout: &Checkout, store: &Store) -> Result<Sha> {
+async fn snapshot(git: &Git, checkout: &Checkout, store: &ObjectStore) -> Result<Sha> {
     let (index, copy) = (checkout.git_dir.join("index"), store.path("work-index"));
     if let Ok(modified) = fs::metadata(&index).and_then(|metadata| metadata.modified()) {
         fs::write(&copy, fs::read(&index)?)?;
@@ -135,7 +135,7 @@ async fn snapshot(git: &Git, checkout: &Checkout, store: &Store) -> Result<Sha> 
         .await
     {
         // A nested repository without a commit has nothing to review. Any other file left out might.
-        let only_empty_repositories = |failed: &Failed| {
+        let only_empty_repositories = |failed: &GitError| {
             let mut errors = failed
                 .stderr
                 .lines()
@@ -150,7 +150,7 @@ async fn snapshot(git: &Git, checkout: &Checkout, store: &Store) -> Result<Sha> 
 }
 
 /// The same files always give the same commit.
-async fn commit(store: &Store, tree: &Sha) -> Result<Sha> {
+async fn commit(store: &ObjectStore, tree: &Sha) -> Result<Sha> {
     let person = "Tribunal <tribunal@localhost> 0 +0000";
     let text = format!("tree {tree}\nauthor {person}\ncommitter {person}\n\nWork tree\n");
     let id = store

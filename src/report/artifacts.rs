@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::domain::diff;
-use crate::domain::{ChangedFile, Outcome, Recorded, SetupError, digest};
+use crate::domain::{ChangedFile, RecordedEvent, Report, SetupError, digest};
 use crate::sanitize::Redactor;
 use crate::view::report::{code_quality, html, metrics, report_json};
 
@@ -91,17 +91,17 @@ pub fn pretty(value: &Value, redactor: &Redactor) -> String {
 
 pub fn save(
     out: &Path,
-    outcome: &Outcome,
-    history: &[Recorded],
+    report: &Report,
+    history: &[RecordedEvent],
     redactor: &Redactor,
 ) -> Result<()> {
-    write(&out.join(REPORT), &pretty(&report_json(outcome), redactor))?;
+    write(&out.join(REPORT), &pretty(&report_json(report), redactor))?;
     write(
         &out.join(CODE_QUALITY),
-        &pretty(&code_quality(outcome), redactor),
+        &pretty(&code_quality(report), redactor),
     )?;
-    write(&out.join(METRICS), &metrics(outcome))?;
-    write(&out.join(PAGE), &html(outcome, history, redactor)?)
+    write(&out.join(METRICS), &metrics(report))?;
+    write(&out.join(PAGE), &html(report, history, redactor)?)
 }
 
 /// What the specialists were shown: each distinct block, and one patch a path.

@@ -11,7 +11,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Environment;
-use crate::domain::{Events, Recorded, RunEvent, counted};
+use crate::domain::{Events, RecordedEvent, RunEvent, counted};
 use crate::sanitize::{Redactor, one_line, terminal};
 use crate::view::render;
 
@@ -24,7 +24,7 @@ struct Display {
     in_ci: bool,
     sections: usize,
     section_open: bool,
-    history: Vec<Recorded>,
+    history: Vec<RecordedEvent>,
 }
 
 #[derive(Clone)]
@@ -65,12 +65,12 @@ impl Log {
             let mut display = log.display();
             display.show(&event);
             let at = SystemTime::now();
-            display.history.push(Recorded { at, event });
+            display.history.push(RecordedEvent { at, event });
         })
     }
 
     /// Ends the display, and hands over all that has happened.
-    pub fn finish(&self) -> Vec<Recorded> {
+    pub fn finish(&self) -> Vec<RecordedEvent> {
         let mut display = self.display();
         display.end_section();
         display

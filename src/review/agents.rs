@@ -6,20 +6,20 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use tokio::task::JoinSet;
 
-use super::survey::{Survey, site};
-use super::{Policy, Run};
+use super::survey::{Survey, context};
+use super::{EffectiveConfig, Run};
 use crate::agent::gateway::{Attribution, Budget, GatewaySettings};
 use crate::agent::opencode;
-use crate::agent::runner::{Runner, RunnerSettings, SystemPrompts, Warm};
-use crate::agent::tools::Reader;
+use crate::agent::runner::{ReadyRuntime, Runner, RunnerSettings, SystemPrompts};
+use crate::agent::tools::RepositoryTools;
 use crate::config::{CoordinatorUse, Isolation, Limits, Routes};
-use crate::decide::reconcile::{Facts, docket};
+use crate::decide::reconcile::{ReconcileInput, findings_to_recheck};
 use crate::domain::{
-    COORDINATOR, Class, Coverage, FailureKind, GENERAL, Judgement, Outcome, RunEvent, SetupError,
-    State, Usage, counted,
+    COORDINATOR, Coverage, FailureKind, GENERAL, ModelClass, Report, ReviewRulings, RunEvent,
+    SetupError, StoredState, Usage, counted,
 };
 use crate::report;
-use crate::review::panel::{self, Coordination, Examiner, Hearing, Panel};
+use crate::review::panel::{self, Coordination, FindingValidator, Panel, PanelResult};
 use crate::sanitize::{Redactor, secrets_in};
 use crate::view::prompt;
 use crate::view::render;
@@ -29,9 +29,9 @@ const COORDINATOR_INPUT_TOKENS: u64 = 20_000;
 const MOST_HELD_BACK: f64 = 1.0 / 3.0;
 
 /// OpenCode, starting in the background. Dropping this ends it.
-pub struct Warming(JoinSet<Result<Warm>>);
+pub struct StartingRuntime(JoinSet<Result<ReadyRuntime>>);
 
-impl Warming {
+impl StartingRuntime {
     pub fn start(run: &Run, serve: bool) -> Self {
         let Run {
             env,
@@ -46,7 +46,7 @@ impl Warming {
                 coordinator: prompt::COORDINATOR.to_owned(),
                 drafter: prompt::DRAFTER.to_owned(),
             };
-            Warm::start(
+            ReadyRuntime::start(
                 opencode::locate(&env, &events).await?,
                 &env,
                 &scratch,
@@ -59,26 +59,26 @@ impl Warming {
     }
 
     /// Ahead of the fetch, for a change that nobody has read yet and that a model can be asked about.
-    pub fn early(run: &Run, policy: &Policy) -> Option<Self> {
+    pub fn early(run: &Run, policy: &EffectiveConfig) -> Option<Self> {
         let config = &policy.config;
-        let callable = config.routes.check(GENERAL, Class::Standard).is_ok();
+        let callable = config.routes.check(GENERAL, ModelClass::Standard).is_ok();
         callable.then(|| Self::start(run, config.review.isolation == Isolation::Shared))
     }
 
-    pub async fn ready(mut self) -> Result<Warm> {
+    pub async fn ready(mut self) -> Result<ReadyRuntime> {
         self.0.join_next().await.expect("the set holds one task")?
     }
 }
 
 /// What the agents leave behind.
 pub struct Heard {
-    pub judgement: Judgement,
+    pub rulings: ReviewRulings,
     pub coverage: Coverage,
 }
 
 /// Ours, and those that the change holds.
 pub fn redactor_for(run: &Run, survey: &Survey) -> Redactor {
-    let files = survey.subject.change.files.iter();
+    let files = survey.input.change.files.iter();
     let texts = files.map(|file| {
         file.lines()
             .map(|line| line.text.as_str())
@@ -91,9 +91,9 @@ pub fn redactor_for(run: &Run, survey: &Survey) -> Redactor {
 /// The tighter of the run's budget and what is left of the merge request's.
 pub fn budget(
     limits: &Limits,
-    earlier: &State,
+    earlier: &StoredState,
     routes: &Routes,
-    keep_back_for: Option<Class>,
+    keep_back_for: Option<ModelClass>,
 ) -> Budget {
     let usd_left = (limits.merge_request_usd - earlier.spent_usd).max(0.0);
     let (usd, usd_name) = match usd_left < limits.run_usd {
@@ -158,10 +158,10 @@ impl Survey {
     pub async fn prepare(
         &mut self,
         run: &Run,
-        earlier: &State,
-        matters: bool,
+        earlier: &StoredState,
+        previous_findings: bool,
         redactor: &Redactor,
-        outcome: &mut Outcome,
+        report: &mut Report,
     ) -> Result<Option<Vec<crate::domain::Finding>>> {
         let judged = if run.full {
             &BTreeSet::new()
@@ -169,21 +169,21 @@ impl Survey {
             &earlier.coverage.leads
         };
         let leads =
-            panel::new_leads(&self.examiner(redactor), &self.contributions.leads, judged).await;
-        if self.plan.assignments.is_empty() && leads.is_empty() && !matters {
+            panel::new_leads(&self.validator(redactor), &self.contributions.leads, judged).await;
+        if self.plan.assignments.is_empty() && leads.is_empty() && !previous_findings {
             return Ok(None);
         }
         let Self {
             plugins,
             policy,
-            subject,
+            input,
             contributions,
             ..
         } = self;
         plugins
-            .post_configure(site(run, policy, subject), contributions)
+            .post_configure(context(run, policy, input), contributions)
             .await;
-        self.pass_on_warnings(run, outcome);
+        self.pass_on_warnings(run, report);
         let routes = self.contributions.routes.borrow().clone();
         for each in &self.plan.assignments {
             routes.check(&each.reviewer.name, each.reviewer.class)?;
@@ -192,10 +192,10 @@ impl Survey {
         Ok(Some(leads))
     }
 
-    fn examiner(&self, redactor: &Redactor) -> Examiner {
-        Examiner {
-            repository: self.subject.repository.clone(),
-            change: self.subject.change.clone(),
+    fn validator(&self, redactor: &Redactor) -> FindingValidator {
+        FindingValidator {
+            repository: self.input.repository.clone(),
+            change: self.input.change.clone(),
             rules: self.contributions.rules.clone().into(),
             redactor: redactor.clone(),
         }
@@ -204,16 +204,16 @@ impl Survey {
     async fn start_runner(
         &self,
         run: &Run,
-        warming: Option<Warming>,
-        earlier: &State,
+        runtime: Option<StartingRuntime>,
+        earlier: &StoredState,
         redactor: &Redactor,
-        outcome: &Outcome,
+        report: &Report,
     ) -> Result<Runner> {
         let config = &self.policy.config;
         let (limits, specialists) = (&config.limits, !self.plan.assignments.is_empty());
         let serve = specialists && config.review.isolation == Isolation::Shared;
-        let warm = warming
-            .unwrap_or_else(|| Warming::start(run, serve))
+        let warm = runtime
+            .unwrap_or_else(|| StartingRuntime::start(run, serve))
             .ready()
             .await?;
         let routes = self.contributions.routes.subscribe();
@@ -231,11 +231,11 @@ impl Survey {
             heartbeat: limits.heartbeat,
             deadline: run.started + limits.total_timeout,
             attribution: Attribution {
-                project: outcome
+                project: report
                     .merge_request
                     .as_ref()
                     .map_or(String::new(), |each| each.project.clone()),
-                author: self.subject.details.author.clone(),
+                author: self.input.details.author.clone(),
             },
             events: run.events.clone(),
         };
@@ -252,20 +252,20 @@ impl Survey {
     }
 
     /// For a run that has nothing to ask.
-    pub fn unheard(&self, earlier: &State) -> Heard {
-        self.heard(earlier, Hearing::default())
+    pub fn unheard(&self, earlier: &StoredState) -> Heard {
+        self.heard(earlier, PanelResult::default())
     }
 
-    fn heard(&self, earlier: &State, hearing: Hearing) -> Heard {
-        let mut coverage = self.workload().record(&self.plan, &hearing.readings);
+    fn heard(&self, earlier: &StoredState, result: PanelResult) -> Heard {
+        let mut coverage = self.workload().record(&self.plan, &result.readings);
         coverage.leads = earlier
             .coverage
             .leads
-            .union(&hearing.judged_leads)
+            .union(&result.judged_leads)
             .cloned()
             .collect();
         Heard {
-            judgement: hearing.judgement,
+            rulings: result.rulings,
             coverage,
         }
     }
@@ -273,14 +273,14 @@ impl Survey {
     pub async fn hear(
         &self,
         run: &Run,
-        warming: Option<Warming>,
+        runtime: Option<StartingRuntime>,
         leads: Vec<crate::domain::Finding>,
-        facts: &Facts<'_>,
+        input: &ReconcileInput<'_>,
         redactor: &Redactor,
-        outcome: &mut Outcome,
+        report: &mut Report,
     ) -> Result<Heard> {
         run.events.emit(RunEvent::Step("Reviewing"));
-        let (config, earlier) = (&self.policy.config, &facts.conversation.state);
+        let (config, earlier) = (&self.policy.config, &input.history.state);
         let names: Vec<&str> = self
             .plan
             .assignments
@@ -290,7 +290,10 @@ impl Survey {
         run.events.info(match names.is_empty() {
             true => format!(
                 "The code has been read; the coordinator rules on {}",
-                counted(docket(facts, false).len() + leads.len(), "finding")
+                counted(
+                    findings_to_recheck(input, false).len() + leads.len(),
+                    "finding"
+                )
             ),
             false => format!(
                 "Tier {} ({}): {}",
@@ -300,11 +303,11 @@ impl Survey {
             ),
         });
         let runner = self
-            .start_runner(run, warming, earlier, redactor, outcome)
+            .start_runner(run, runtime, earlier, redactor, report)
             .await?;
-        let mut layout = self.layout(outcome);
-        layout.background.redact(&run.redactor);
-        let sessions = layout.sessions(&self.plan.assignments).await;
+        let mut planner = self.layout(report);
+        planner.shared_context.redact(&run.redactor);
+        let sessions = planner.sessions(&self.plan.assignments).await;
         if let Some(out) = &run.out {
             let blocks = sessions.iter().map(|session| &*session.shared);
             if let Err(error) =
@@ -315,14 +318,14 @@ impl Survey {
         }
         let panel = Arc::new(Panel {
             runner: runner.clone(),
-            reader: Reader::new(self.subject.repository.clone(), self.subject.change.clone()),
-            examiner: self.examiner(redactor),
-            layout,
+            reader: RepositoryTools::new(self.input.repository.clone(), self.input.change.clone()),
+            validator: self.validator(redactor),
+            planner,
             assignments: self.plan.assignments.clone(),
             reviewers: self.contributions.reviewers.clone(),
             memory: self.contributions.memory.clone(),
             previous_summary: earlier.overview.clone(),
-            earlier: docket(facts, true),
+            earlier: findings_to_recheck(input, true),
             coordinator: match config.review.coordinator {
                 _ if self.naive => Coordination::Never,
                 CoordinatorUse::AsNeeded => Coordination::AsNeeded(self.coordinator_class()),
@@ -332,35 +335,35 @@ impl Survey {
             deadline: run.started + config.limits.total_timeout,
             record: Mutex::default(),
         });
-        let mut hearing = panel.hear(sessions, leads, facts).await;
+        let mut result = panel.hear(sessions, leads, input).await;
         runner.stop().await;
 
-        outcome.spend = runner.spend();
-        outcome.agents = std::mem::take(&mut hearing.agents);
-        outcome.briefs = std::mem::take(&mut hearing.briefs);
-        outcome.candidates = std::mem::take(&mut hearing.candidates);
-        outcome.missing.extend(
-            hearing
+        report.spend = runner.spend();
+        report.agents = std::mem::take(&mut result.agents);
+        report.briefs = std::mem::take(&mut result.briefs);
+        report.candidates = std::mem::take(&mut result.candidates);
+        report.missing.extend(
+            result
                 .missing
                 .iter()
                 .map(|missing| redactor.redact(missing).into_owned()),
         );
-        for file in &mut outcome.files {
-            if let Some(reviewers) = hearing.unread.get(&file.path) {
+        for file in &mut report.files {
+            if let Some(reviewers) = result.unread.get(&file.path) {
                 file.left_out = Some(format!(
                     "not read by {}",
                     reviewers.iter().cloned().collect::<Vec<_>>().join(", ")
                 ));
             }
         }
-        let mut failures = outcome
+        let mut failures = report
             .agents
             .iter()
             .filter_map(|agent| agent.failure.as_ref());
         if let Some(failure) = failures.find(|failure| failure.kind == FailureKind::Setup) {
             let error = SetupError(failure.reason.clone()).into();
-            outcome.fail(&error);
+            report.fail(&error);
         }
-        Ok(self.heard(earlier, hearing))
+        Ok(self.heard(earlier, result))
     }
 }

@@ -15,11 +15,11 @@ const REASON_CHARS: usize = 500;
 impl Opened {
     /// The newest, so that the summary gives the latest reason.
     pub async fn break_glass(&self, run: &Run) -> Result<Option<BreakGlass>> {
-        let conversation = &self.conversation;
+        let history = &self.history;
         // Outside CI the token may be that of the very person who wrote it, and no vote is cast.
         let someone_else = |note: &Note| !run.env.in_ci() || note.author.id != self.account.user.id;
-        let notes = conversation.threads.iter().flat_map(|thread| &thread.notes);
-        let comments = notes.filter(|note| conversation.is_comment(note) && someone_else(note));
+        let notes = history.threads.iter().flat_map(|thread| &thread.notes);
+        let comments = notes.filter(|note| history.is_comment(note) && someone_else(note));
         let mut calls: Vec<(&Note, String)> = comments
             .filter_map(|note| Some((note, break_glass_reason(&note.body)?)))
             .collect();

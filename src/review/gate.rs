@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, bail};
 
 use super::Run;
 use crate::config::Mode;
-use crate::domain::{Outcome, Sha, digest};
+use crate::domain::{Report, Sha, digest};
 use crate::forge::gitlab::{CommitStatus, MergeRequestApi, Placement, StatusPlace, StatusState};
 use crate::view::render;
 
@@ -19,7 +19,7 @@ const PIPELINE_WAITS: [Duration; 3] = [
     Duration::from_secs(3),
 ];
 
-pub struct Gate<'a> {
+pub struct CommitCheck<'a> {
     run: &'a Run,
     api: MergeRequestApi,
     /// `None` when the run ended before it knew.
@@ -56,7 +56,7 @@ fn unset(error: &anyhow::Error) -> String {
     format!("The commit status was not set, so it does not gate this merge: {error:#}")
 }
 
-impl<'a> Gate<'a> {
+impl<'a> CommitCheck<'a> {
     pub fn new(run: &'a Run, api: MergeRequestApi, head: Option<Sha>, url: String) -> Self {
         Self {
             run,
@@ -119,15 +119,15 @@ impl<'a> Gate<'a> {
     }
 
     /// Posts the result unless it is there already. `posted` is what the last call returned.
-    pub async fn close(&mut self, outcome: &mut Outcome, posted: &str) -> String {
-        let (verdict, sentence) = render::headline(outcome);
-        let state = state_of(outcome.exit_code() == 0 || outcome.advisory);
+    pub async fn close(&mut self, report: &mut Report, posted: &str) -> String {
+        let (verdict, sentence) = render::headline(report);
+        let state = state_of(report.exit_code() == 0 || report.advisory);
         let status = CommitStatus::new(state, &format!("{verdict}: {sentence}"));
         let result = self.conclude(&status, posted).await;
         self.abandon().await;
         result.unwrap_or_else(|error| {
             self.run.events.warn(unset(&error));
-            outcome.warnings.push(unset(&error));
+            report.warnings.push(unset(&error));
             String::new()
         })
     }
@@ -175,14 +175,14 @@ impl<'a> Gate<'a> {
 }
 
 /// After an error that left nothing published, so that passing tests alone do not let an unread push merge.
-pub async fn hold(run: &Run, api: MergeRequestApi, outcome: &Outcome) {
+pub async fn hold(run: &Run, api: MergeRequestApi, report: &Report) {
     // Set only once the project has passed the allow-list.
-    let Some(merge_request) = &outcome.merge_request else {
+    let Some(merge_request) = &report.merge_request else {
         return;
     };
     let operator = run.policy(None).map(|policy| policy.config.review.mode);
-    let advisory = outcome.advisory || operator.is_ok_and(|mode| mode == Mode::Advisory);
-    Gate::new(run, api, None, merge_request.url.clone())
+    let advisory = report.advisory || operator.is_ok_and(|mode| mode == Mode::Advisory);
+    CommitCheck::new(run, api, None, merge_request.url.clone())
         .fill_in(
             advisory,
             "Not reviewed: the run failed. Add any comment to try again.",

@@ -20,14 +20,14 @@ use anyhow::Result;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use opening::{Origin, Request, check_allowed};
-pub use work_tree::{Variation, review_subject};
+pub use opening::{ReviewRequest, Trigger, check_allowed};
+pub use work_tree::{EvalOverrides, review_subject};
 
-use crate::config::{Config, Environment, Layers, Source};
-use crate::domain::{Change, Coverage, Estimate, Events, Outcome, SetupError, Sha};
+use crate::config::{Config, Environment, Layers, SettingsFile};
+use crate::domain::{Change, Coverage, Events, Report, ReviewEstimate, SetupError, Sha};
 use crate::git::Repository;
 use crate::sanitize::Redactor;
-use crate::view::prompt::Details;
+use crate::view::prompt::ChangeDescription;
 
 pub const REPOSITORY_CONFIG: &str = ".tribunal/config.toml";
 
@@ -58,38 +58,42 @@ pub enum Target {
         directory: PathBuf,
         base: Option<String>,
     },
-    MergeRequest(Request),
+    MergeRequest(ReviewRequest),
 }
 
 /// A change to review, wherever it came from.
 #[derive(Clone)]
-pub struct Subject {
+pub struct ReviewInput {
     pub repository: Repository,
     pub change: Arc<Change>,
     /// The tip of the target branch, which policy is read from.
     pub target: Sha,
-    pub details: Details,
+    pub details: ChangeDescription,
 }
 
 /// The operator's settings and the target branch's, together.
-pub struct Policy {
+pub struct EffectiveConfig {
     pub layers: Layers,
     pub config: Config,
 }
 
 impl Run {
     /// With the repository's file as that commit has it.
-    pub async fn policy_at(&self, repository: &Repository, commit: &Sha) -> Result<Policy> {
+    pub async fn policy_at(
+        &self,
+        repository: &Repository,
+        commit: &Sha,
+    ) -> Result<EffectiveConfig> {
         Ok(self.policy(repository.settings_file(commit, REPOSITORY_CONFIG).await?)?)
     }
 
-    pub fn policy(&self, repository_file: Option<String>) -> Result<Policy, SetupError> {
+    pub fn policy(&self, repository_file: Option<String>) -> Result<EffectiveConfig, SetupError> {
         let operator = self.operator.clone()?;
         let layers = match repository_file {
-            Some(text) => operator.with_repository(&Source::new(REPOSITORY_CONFIG, text))?,
+            Some(text) => operator.with_repository(&SettingsFile::new(REPOSITORY_CONFIG, text))?,
             None => operator,
         };
-        Ok(Policy {
+        Ok(EffectiveConfig {
             config: layers.config()?,
             layers,
         })
@@ -97,16 +101,16 @@ impl Run {
 }
 
 /// Fills in `outcome` as it goes, so that a run which is cut short still has something to report.
-pub async fn review(run: &Run, target: Target, outcome: &mut Outcome) -> Result<()> {
+pub async fn review(run: &Run, target: Target, report: &mut Report) -> Result<()> {
     match target {
         Target::WorkTree { directory, base } => {
-            work_tree::review(run, &directory, base.as_deref(), outcome).await
+            work_tree::review(run, &directory, base.as_deref(), report).await
         }
         Target::MergeRequest(request) => {
             let gated = request.gated();
-            let result = merge_request::review(run, request, outcome).await;
+            let result = merge_request::review(run, request, report).await;
             if let (Err(_), Some(api)) = (&result, gated) {
-                gate::hold(run, api, outcome).await;
+                gate::hold(run, api, report).await;
             }
             result
         }
@@ -114,22 +118,26 @@ pub async fn review(run: &Run, target: Target, outcome: &mut Outcome) -> Result<
 }
 
 /// The same steps up to the tier and the panel, with no model and no write.
-pub async fn plan(run: &Run, target: Target, outcome: &mut Outcome) -> Result<Estimate> {
+pub async fn plan(run: &Run, target: Target, report: &mut Report) -> Result<ReviewEstimate> {
     let survey = match target {
         Target::WorkTree { directory, base } => {
-            Some(work_tree::survey(run, &directory, base.as_deref(), outcome).await?)
+            Some(work_tree::survey(run, &directory, base.as_deref(), report).await?)
         }
-        Target::MergeRequest(request) => merge_request::survey(run, request, outcome).await?,
+        Target::MergeRequest(request) => merge_request::survey(run, request, report).await?,
     };
     Ok(survey
-        .map(|survey| survey.estimate(outcome))
+        .map(|survey| survey.estimate(report))
         .unwrap_or_default())
 }
 
 /// Loads all that a review would be given. The outcome tells what is missing, and what it would warn of.
-pub async fn rehearse(run: &Run, policy: Policy, subject: Subject) -> Result<Outcome> {
-    let (mut outcome, nothing) = (Outcome::default(), Coverage::default());
-    let survey = survey::Survey::take(run, policy, subject, None, &nothing, &mut outcome).await?;
-    outcome.missing = survey.contributions.missing;
-    Ok(outcome)
+pub async fn check_context(
+    run: &Run,
+    policy: EffectiveConfig,
+    input: ReviewInput,
+) -> Result<Report> {
+    let (mut report, nothing) = (Report::default(), Coverage::default());
+    let survey = survey::Survey::take(run, policy, input, None, &nothing, &mut report).await?;
+    report.missing = survey.contributions.missing;
+    Ok(report)
 }

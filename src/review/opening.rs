@@ -8,15 +8,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures_util::future::try_join_all;
 
-use super::{Policy, REPOSITORY_CONFIG, Run, Subject};
-use crate::decide::reconcile::Conversation;
+use super::{EffectiveConfig, REPOSITORY_CONFIG, ReviewInput, Run};
+use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{
-    DiffRefs, Globs, MergeRequest, MergeRequestState, Outcome, Reference, Role, RunEvent,
+    DiffRefs, Globs, MergeRequest, MergeRequestRef, MergeRequestState, Report, Role, RunEvent,
     SetupError, Sha, Version, clean_text,
 };
 use crate::forge::gitlab::{self, Account, GitLab, MergeRequestApi, Project, ProjectRef};
 use crate::git::{self, Remote, Repository};
-use crate::view::prompt::Details;
+use crate::view::prompt::ChangeDescription;
 
 /// GitLab prepares a diff in the background; these waits add up to about a minute.
 const FIRST_WAIT: Duration = Duration::from_millis(100);
@@ -26,19 +26,19 @@ const POLLS: usize = 16;
 const POLLS_FOR_JOB: usize = 5;
 const MAX_CONFIG_BYTES: usize = 1 << 20;
 
-pub struct Request {
+pub struct ReviewRequest {
     pub gitlab: GitLab,
     pub project: ProjectRef,
     pub iid: u64,
-    pub origin: Origin,
+    pub origin: Trigger,
     pub post: bool,
 }
 
-impl Request {
+impl ReviewRequest {
     /// The merge request, if a commit status is its gate.
     pub(super) fn gated(&self) -> Option<MergeRequestApi> {
         match (&self.origin, &self.project) {
-            (Origin::Event { .. }, ProjectRef::Id(project)) if self.post => {
+            (Trigger::Event { .. }, ProjectRef::Id(project)) if self.post => {
                 Some(self.gitlab.on(*project, self.iid))
             }
             _ => None,
@@ -47,7 +47,7 @@ impl Request {
 }
 
 /// How the run came about, which decides what it may do.
-pub enum Origin {
+pub enum Trigger {
     /// The merge request's own pipeline.
     Pipeline {
         head: Option<Sha>,
@@ -62,7 +62,7 @@ pub enum Origin {
 
 /// A merge request as it stood when the run began.
 pub struct Opened {
-    pub request: Request,
+    pub request: ReviewRequest,
     pub api: MergeRequestApi,
     pub account: Account,
     pub project: Project,
@@ -71,11 +71,11 @@ pub struct Opened {
     pub versions: Vec<Version>,
     pub target: Sha,
     pub bot_users: Vec<String>,
-    pub conversation: Conversation,
+    pub history: ReviewHistory,
 }
 
-fn skipped<T>(outcome: &mut Outcome, reason: &str) -> Result<Option<T>> {
-    outcome.skipped = Some(reason.to_owned());
+fn skipped<T>(report: &mut Report, reason: &str) -> Result<Option<T>> {
+    report.skipped = Some(reason.to_owned());
     Ok(None)
 }
 
@@ -150,9 +150,9 @@ async fn settled(
 /// `None` when there is nothing to do, with the reason in `outcome`. The policy may be broken: break glass comes first.
 pub async fn open(
     run: &Run,
-    request: Request,
-    outcome: &mut Outcome,
-) -> Result<Option<(Opened, Result<Policy, SetupError>)>> {
+    request: ReviewRequest,
+    report: &mut Report,
+) -> Result<Option<(Opened, Result<EffectiveConfig, SetupError>)>> {
     run.events.emit(RunEvent::Step("Reading the merge request"));
     let gitlab = request.gitlab.clone();
     let (account, project, merge_request) = tokio::join!(
@@ -161,15 +161,15 @@ pub async fn open(
         gitlab.merge_request(&request.project, request.iid),
     );
     let account = account?;
-    if matches!(request.origin, Origin::Event { actor } if actor == Some(account.user.id)) {
-        return skipped(outcome, "the event is one of our own");
+    if matches!(request.origin, Trigger::Event { actor } if actor == Some(account.user.id)) {
+        return skipped(report, "the event is one of our own");
     }
     let project = project?;
-    if let Origin::Event { .. } = request.origin {
+    if let Trigger::Event { .. } = request.origin {
         check_allowed(run, &project)?;
     }
     let merge_request = merge_request?;
-    outcome.merge_request = Some(Reference {
+    report.merge_request = Some(MergeRequestRef {
         project: project.path.clone(),
         iid: merge_request.iid,
         url: merge_request.web_url.clone(),
@@ -177,8 +177,8 @@ pub async fn open(
     });
     match (merge_request.state, &request.origin) {
         (MergeRequestState::Open, _) => {}
-        (_, Origin::Event { .. }) => {
-            return skipped(outcome, "the merge request is no longer open");
+        (_, Trigger::Event { .. }) => {
+            return skipped(report, "the merge request is no longer open");
         }
         (state, _) => {
             let state = if state == MergeRequestState::Merged {
@@ -195,13 +195,13 @@ pub async fn open(
 
     let api = gitlab.on(project.id, request.iid);
     let job_head = match &request.origin {
-        Origin::Pipeline { head, .. } => head.as_ref(),
-        Origin::Event { .. } | Origin::Url => None,
+        Trigger::Pipeline { head, .. } => head.as_ref(),
+        Trigger::Event { .. } | Trigger::Url => None,
     };
     let Some((merge_request, refs)) = settled(&gitlab, &api, merge_request, job_head).await? else {
-        return skipped(outcome, "a later push has replaced this job's commit");
+        return skipped(report, "a later push has replaced this job's commit");
     };
-    outcome.head = Some(refs.head.clone());
+    report.head = Some(refs.head.clone());
 
     let settings = async {
         let tip = gitlab
@@ -235,7 +235,7 @@ pub async fn open(
             .map(|policy| policy.config.bot_users)
             .unwrap_or_default(),
     };
-    let conversation = Conversation::read(threads, &account.user, &bot_users);
+    let history = ReviewHistory::read(threads, &account.user, &bot_users);
     let opened = Opened {
         request,
         api,
@@ -246,7 +246,7 @@ pub async fn open(
         versions,
         target,
         bot_users,
-        conversation,
+        history,
     };
     Ok(Some((opened, policy)))
 }
@@ -258,18 +258,18 @@ impl Opened {
             token: Some(self.request.gitlab.token()),
         };
         let (checkout, cache) = match &self.request.origin {
-            Origin::Pipeline { checkout, .. } => (checkout.as_deref(), None),
-            Origin::Event { .. } | Origin::Url => (None, run.env.cache_dir()),
+            Trigger::Pipeline { checkout, .. } => (checkout.as_deref(), None),
+            Trigger::Event { .. } | Trigger::Url => (None, run.env.cache_dir()),
         };
         Repository::for_remote(remote, checkout, cache.as_deref(), &run.scratch, &run.env).await
     }
 
-    pub async fn fetch(&self, run: &Run) -> Result<Subject> {
+    pub async fn fetch(&self, run: &Run) -> Result<ReviewInput> {
         run.events.emit(RunEvent::Step("Fetching the change"));
-        git::or_too_old(&run.env, self.subject(run)).await
+        git::or_too_old(&run.env, self.input(run)).await
     }
 
-    async fn subject(&self, run: &Run) -> Result<Subject> {
+    async fn input(&self, run: &Run) -> Result<ReviewInput> {
         let Self {
             merge_request,
             refs,
@@ -285,14 +285,14 @@ impl Opened {
             .fetch(&[&refs.base, &refs.head, target], &hints)
             .await?;
         let change = Arc::new(repository.change(&refs.base, &refs.head).await?);
-        let details = Details {
+        let details = ChangeDescription {
             title: merge_request.title.clone(),
             description: merge_request.description.clone(),
             author: merge_request.author.username.clone(),
             source_branch: merge_request.source_branch.clone(),
             target_branch: merge_request.target_branch.clone(),
         };
-        Ok(Subject {
+        Ok(ReviewInput {
             repository,
             change,
             target: target.clone(),

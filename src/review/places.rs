@@ -2,54 +2,57 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::Subject;
+use super::ReviewInput;
 use crate::decide::evidence::lines_of;
-use crate::decide::reconcile::{Conversation, Place, Texts, files_to_search, follow};
-use crate::decide::triage::Since;
-use crate::domain::{Side, Tracked};
+use crate::decide::reconcile::{
+    FileTexts, FindingLocation, ReviewHistory, files_to_search, follow,
+};
+use crate::decide::triage::ChangesSinceReview;
+use crate::domain::{PublishedFinding, Side};
 use crate::sanitize::Redactor;
 
-async fn text(subject: &Subject, side: Side, path: &str) -> anyhow::Result<Option<String>> {
-    let file = subject.change.file(path).filter(|_| side == Side::Old);
-    subject
+async fn text(input: &ReviewInput, side: Side, path: &str) -> anyhow::Result<Option<String>> {
+    let file = input.change.file(path).filter(|_| side == Side::Old);
+    input
         .repository
         .text(
-            subject.change.commit(side),
+            input.change.commit(side),
             file.map_or(path, |file| &file.old_path),
         )
         .await
 }
 
 pub async fn places(
-    subject: &Subject,
-    conversation: &Conversation,
-    since: &Since,
-) -> anyhow::Result<BTreeMap<String, Place>> {
-    let wanted = conversation
+    input: &ReviewInput,
+    history: &ReviewHistory,
+    since: &ChangesSinceReview,
+) -> anyhow::Result<BTreeMap<String, FindingLocation>> {
+    let wanted = history
         .state
         .findings
         .iter()
-        .flat_map(|Tracked { finding, .. }| {
-            files_to_search(&subject.change, finding).map(|path| (finding.side, path.to_owned()))
+        .flat_map(|PublishedFinding { finding, .. }| {
+            files_to_search(&input.change, finding).map(|path| (finding.side, path.to_owned()))
         });
-    let mut texts = Texts::new();
+    let mut texts = FileTexts::new();
     for (side, path) in wanted.collect::<HashSet<_>>() {
-        if let Some(text) = text(subject, side, &path).await? {
+        if let Some(text) = text(input, side, &path).await? {
             texts.insert((side, path), text);
         }
     }
-    Ok(follow(&subject.change, conversation, &texts, since))
+    Ok(follow(&input.change, history, &texts, since))
 }
 
 /// The lines that each open finding quotes, for the terminal.
 pub async fn quoted(
-    subject: &Subject,
-    findings: &[Tracked],
+    input: &ReviewInput,
+    findings: &[PublishedFinding],
     redactor: &Redactor,
 ) -> BTreeMap<String, String> {
     let mut quoted = BTreeMap::new();
-    for Tracked { finding, .. } in findings.iter().filter(|tracked| tracked.is_open()) {
-        let Ok(Some(text)) = text(subject, finding.side, &finding.path).await else {
+    for PublishedFinding { finding, .. } in findings.iter().filter(|published| published.is_open())
+    {
+        let Ok(Some(text)) = text(input, finding.side, &finding.path).await else {
             continue;
         };
         let lines = lines_of(&text);

@@ -4,13 +4,13 @@ use anyhow::{Result, bail};
 use chrono::Utc;
 
 use super::Run;
-use super::gate::Gate;
-use super::opening::{Opened, Origin};
-use crate::config::{Mode, Review};
-use crate::decide::reconcile::{Action, Ballot, Conversation, Vote, ballot};
+use super::gate::CommitCheck;
+use super::opening::{Opened, Trigger};
+use crate::config::{Mode, ReviewSettings};
+use crate::decide::reconcile::{CurrentVotes, ReviewHistory, ThreadAction, Vote, votes_to_cast};
 use crate::domain::{
-    Completion, Coverage, MergeRequest, MergeRequestState, Outcome, Rule, RunEvent, RunRecord,
-    State, Verdict, digest,
+    Completion, Coverage, MergeRequest, MergeRequestState, Report, Rule, RunEvent, RunRecord,
+    StoredState, Verdict, digest,
 };
 use crate::forge::gitlab;
 use crate::review::publish::Publisher;
@@ -23,14 +23,14 @@ const MAX_RUN_RECORDS: usize = 200;
 pub struct Posting<'a> {
     run: &'a Run,
     opened: &'a Opened,
-    settings: Review,
+    settings: ReviewSettings,
     text: Sanitizer,
     /// The newest that this run has read.
-    pub conversation: Conversation,
+    pub history: ReviewHistory,
     merge_request: MergeRequest,
-    actions: Vec<Action>,
+    actions: Vec<ThreadAction>,
     coverage: Option<Coverage>,
-    gate: Option<Gate<'a>>,
+    gate: Option<CommitCheck<'a>>,
     /// Post no first summary: there is nothing to tell.
     quiet: bool,
     /// The outcome has findings for which no actions were adopted, and a summary must not record those.
@@ -47,7 +47,7 @@ fn sanitizer(opened: &Opened, redactor: &Redactor, rules: &[Rule]) -> Sanitizer 
 }
 
 impl<'a> Posting<'a> {
-    pub fn new(run: &'a Run, opened: &'a Opened, settings: Review) -> Self {
+    pub fn new(run: &'a Run, opened: &'a Opened, settings: ReviewSettings) -> Self {
         let Opened {
             request,
             api,
@@ -57,12 +57,12 @@ impl<'a> Posting<'a> {
         } = opened;
         Self {
             text: sanitizer(opened, &run.redactor, &[]),
-            conversation: opened.conversation.clone(),
+            history: opened.history.clone(),
             merge_request: merge_request.clone(),
             actions: Vec::new(),
             coverage: None,
             gate: request.gated().map(|_| {
-                Gate::new(
+                CommitCheck::new(
                     run,
                     api.clone(),
                     Some(refs.head.clone()),
@@ -101,7 +101,7 @@ impl<'a> Posting<'a> {
         self.held
     }
 
-    pub fn adopt(&mut self, actions: Vec<Action>, coverage: Coverage) {
+    pub fn adopt(&mut self, actions: Vec<ThreadAction>, coverage: Coverage) {
         self.held = false;
         (self.actions, self.coverage) = (actions, Some(coverage));
     }
@@ -112,9 +112,9 @@ impl<'a> Posting<'a> {
             return Ok(false);
         }
         // In this order, a newer review is never seen without the push that it is about.
-        let conversation = self.publisher().conversation().await?;
+        let history = self.publisher().history().await?;
         let merge_request = self.opened.api.get().await?;
-        (self.merge_request, self.conversation) = (merge_request, conversation);
+        (self.merge_request, self.history) = (merge_request, history);
         Ok(!self.superseded())
     }
 
@@ -130,8 +130,8 @@ impl<'a> Posting<'a> {
 
     /// A review of a later push has been posted while this one ran.
     fn superseded(&self) -> bool {
-        let subject = |conversation: &Conversation| {
-            let state = conversation.stored.as_ref()?;
+        let input = |history: &ReviewHistory| {
+            let state = history.stored.as_ref()?;
             Some((state.head.clone()?, state.coverage.target_branch.clone()))
         };
         let Opened {
@@ -140,10 +140,9 @@ impl<'a> Posting<'a> {
             ..
         } = self.opened;
         let ours = Some((refs.head.clone(), merge_request.target_branch.clone()));
-        let now = subject(&self.conversation);
-        let newer = now != subject(&self.opened.conversation) && now != ours;
-        (self.overtaken() && newer)
-            || self.conversation.newer_format > self.opened.conversation.newer_format
+        let now = input(&self.history);
+        let newer = now != input(&self.opened.history) && now != ours;
+        (self.overtaken() && newer) || self.history.newer_format > self.opened.history.newer_format
     }
 
     fn publisher(&self) -> Publisher<'_> {
@@ -166,16 +165,16 @@ impl<'a> Posting<'a> {
     }
 
     /// A verdict that this very commit has earned outlives a later run's trouble, and a later skip.
-    fn keeps_earlier_result(&self, outcome: &Outcome) -> bool {
-        let state = &self.conversation.state;
+    fn keeps_earlier_result(&self, report: &Report) -> bool {
+        let state = &self.history.state;
         let judged = state.head.as_ref() == Some(&self.opened.refs.head)
             && state.coverage.target_branch == self.opened.merge_request.target_branch
             && state.verdict.is_some();
-        let uninformed = outcome.error.is_some() || self.quiet;
-        judged && uninformed && outcome.spend.usage.total() == 0
+        let uninformed = report.error.is_some() || self.quiet;
+        judged && uninformed && report.spend.usage.total() == 0
     }
 
-    async fn votes(&self, outcome: &Outcome) -> Result<Vec<Vote>> {
+    async fn votes(&self, report: &Report) -> Result<Vec<Vote>> {
         let Opened {
             api,
             account,
@@ -183,41 +182,41 @@ impl<'a> Posting<'a> {
             ..
         } = self.opened;
         // With a person's token, a vote would be that person's.
-        if matches!(request.origin, Origin::Url) && !self.run.env.in_ci() {
+        if matches!(request.origin, Trigger::Url) && !self.run.env.in_ci() {
             return Ok(Vec::new());
         }
         let open = self.merge_request.state == MergeRequestState::Open;
-        let now = Ballot {
+        let now = CurrentVotes {
             approved: api
                 .approvers()
                 .await?
                 .iter()
                 .any(|user| user.id == account.user.id),
-            standing_block: self.conversation.standing_block(),
-            block_in_doubt: self.conversation.block_may_be_lifted(),
+            standing_block: self.history.standing_block(),
+            block_in_doubt: self.history.block_may_be_lifted(),
             may_approve: self.settings.approve && !self.overtaken(),
         };
         Ok(if open {
-            ballot(outcome, now)
+            votes_to_cast(report, now)
         } else {
             Vec::new()
         })
     }
 
     /// The state to store, without this run's own record.
-    fn state(&self, outcome: &Outcome) -> State {
-        let mut state = self.conversation.state.clone();
-        state.findings.clone_from(&outcome.findings);
-        state.overview.clone_from(&outcome.overview);
+    fn state(&self, report: &Report) -> StoredState {
+        let mut state = self.history.state.clone();
+        state.findings.clone_from(&report.findings);
+        state.overview.clone_from(&report.overview);
         state.coverage = self.coverage.clone().unwrap_or(state.coverage);
-        (state.head, state.verdict) = (outcome.head.clone(), outcome.verdict());
-        let (verdict, sentence) = render::headline(outcome);
-        let error = outcome.error.iter().map(|error| &error.message);
-        let said = outcome
+        (state.head, state.verdict) = (report.head.clone(), report.verdict());
+        let (verdict, sentence) = render::headline(report);
+        let error = report.error.iter().map(|error| &error.message);
+        let said = report
             .missing
             .iter()
-            .chain(&outcome.broken_settings)
-            .chain(&outcome.skipped)
+            .chain(&report.broken_settings)
+            .chain(&report.skipped)
             .chain(error);
         state.shown = digest(
             [verdict, &sentence]
@@ -225,7 +224,7 @@ impl<'a> Posting<'a> {
                 .chain(said.map(String::as_str)),
         );
         state.overrides.extend(
-            outcome
+            report
                 .break_glass
                 .clone()
                 .filter(|glass| state.overrides.iter().all(|each| each.note != glass.note)),
@@ -233,38 +232,38 @@ impl<'a> Posting<'a> {
         state
     }
 
-    fn record_run(state: &mut State, outcome: &Outcome) {
-        let specialists = outcome
+    fn record_run(state: &mut StoredState, report: &Report) {
+        let specialists = report
             .agents
             .iter()
             .any(|agent| agent.name != crate::domain::COORDINATOR);
-        state.spent_usd += outcome.spend.usd;
-        state.unpriced_tokens += outcome.spend.unpriced_tokens;
+        state.spent_usd += report.spend.usd;
+        state.unpriced_tokens += report.spend.unpriced_tokens;
         let now = Utc::now();
-        for tracked in &state.findings {
+        for published in &state.findings {
             state
                 .raised
-                .entry(tracked.finding.id.clone())
+                .entry(published.finding.id.clone())
                 .or_insert(now);
         }
         state.runs.push(RunRecord {
             at: now,
-            tier: outcome
+            tier: report
                 .tier
                 .as_ref()
                 .map(|(tier, _)| *tier)
                 .filter(|_| specialists),
-            complete: outcome.completion() != Completion::Incomplete,
-            cost_usd: outcome.spend.cost_usd(),
-            seconds: (outcome.duration.as_secs_f64() * 10.0).round() / 10.0,
-            usage: outcome.spend.usage,
+            complete: report.completion() != Completion::Incomplete,
+            cost_usd: report.spend.cost_usd(),
+            seconds: (report.duration.as_secs_f64() * 10.0).round() / 10.0,
+            usage: report.spend.usage,
         });
         let excess = state.runs.len().saturating_sub(MAX_RUN_RECORDS);
         state.runs.drain(..excess);
         state.forgotten_runs += excess;
     }
 
-    fn links(&self, outcome: &Outcome) -> Links {
+    fn links(&self, report: &Report) -> Links {
         let Opened {
             merge_request,
             project,
@@ -272,16 +271,16 @@ impl<'a> Posting<'a> {
             request,
             ..
         } = self.opened;
-        let link = |tracked: &crate::domain::Tracked| {
-            let finding = &tracked.finding;
+        let link = |published: &crate::domain::PublishedFinding| {
+            let finding = &published.finding;
             let commit = if finding.side == crate::domain::Side::Old {
                 &refs.base
             } else {
                 &refs.head
             };
             let url = match self
-                .conversation
-                .thread_of(tracked)
+                .history
+                .thread_of(published)
                 .and_then(|thread| thread.notes.first())
             {
                 Some(note) => gitlab::note_url(&merge_request.web_url, note.id),
@@ -289,9 +288,9 @@ impl<'a> Posting<'a> {
             };
             (finding.id.clone(), url)
         };
-        let own_pipeline = matches!(request.origin, Origin::Pipeline { .. });
+        let own_pipeline = matches!(request.origin, Trigger::Pipeline { .. });
         Links {
-            findings: outcome.findings.iter().map(link).collect(),
+            findings: report.findings.iter().map(link).collect(),
             job: self
                 .run
                 .env
@@ -303,31 +302,30 @@ impl<'a> Posting<'a> {
         }
     }
 
-    fn writes_summary(&self, outcome: &Outcome, state: &State) -> bool {
+    fn writes_summary(&self, report: &Report, state: &StoredState) -> bool {
         // A set-up error is the operator's business, unless an old summary would go on speaking for new code.
         let nothing_to_tell = self.quiet
-            || (outcome.error.as_ref().is_some_and(|error| error.setup)
-                && outcome.spend.usage.total() == 0);
-        let first = self.conversation.summary_thread().is_none();
-        let changed =
-            self.conversation.stored.as_ref() != Some(state) || !outcome.agents.is_empty();
-        changed && !(first && nothing_to_tell) && self.conversation.newer_format.is_none()
+            || (report.error.as_ref().is_some_and(|error| error.setup)
+                && report.spend.usage.total() == 0);
+        let first = self.history.summary_thread().is_none();
+        let changed = self.history.stored.as_ref() != Some(state) || !report.agents.is_empty();
+        changed && !(first && nothing_to_tell) && self.history.newer_format.is_none()
     }
 
-    pub async fn publish(mut self, outcome: &mut Outcome) -> Result<()> {
+    pub async fn publish(mut self, report: &mut Report) -> Result<()> {
         if self.superseded() {
-            outcome.skipped =
+            report.skipped =
                 Some("a review of a later push was posted while this one ran".to_owned());
-            outcome.findings.clear();
+            report.findings.clear();
             if let Some(gate) = &mut self.gate {
                 gate.abandon().await;
             }
             return Ok(());
         }
-        if self.keeps_earlier_result(outcome) {
+        if self.keeps_earlier_result(report) {
             if let Some(gate) = &mut self.gate {
                 gate.fill_in(
-                    !outcome.blocks(),
+                    !report.blocks(),
                     "The earlier review of this commit stands.",
                 )
                 .await;
@@ -335,16 +333,16 @@ impl<'a> Posting<'a> {
             return Ok(());
         }
         if self.overtaken() {
-            outcome.warnings.push("A push overtook this review, so it approves nothing. The next run reads what is new.".to_owned());
+            report.warnings.push("A push overtook this review, so it approves nothing. The next run reads what is new.".to_owned());
         }
-        let votes = self.votes(outcome).await?;
-        outcome.actions = self.actions.iter().map(render::describe_action).collect();
+        let votes = self.votes(report).await?;
+        report.actions = self.actions.iter().map(render::describe_action).collect();
         if !self.opened.request.post {
-            let summary = self.writes_summary(outcome, &self.state(outcome));
-            outcome
+            let summary = self.writes_summary(report, &self.state(report));
+            report
                 .actions
                 .extend(summary.then(|| "write the summary".to_owned()));
-            outcome.actions.extend(
+            report.actions.extend(
                 votes
                     .iter()
                     .map(|vote| render::describe_vote(*vote).to_owned()),
@@ -353,61 +351,61 @@ impl<'a> Posting<'a> {
         }
 
         self.run.events.emit(RunEvent::Step("Publishing"));
-        outcome.posted = true;
-        let result = self.write(&votes, outcome).await;
+        report.posted = true;
+        let result = self.write(&votes, report).await;
         if let (Err(error), Some(gate)) = (&result, &mut self.gate) {
-            outcome.fail(error);
-            gate.close(outcome, "").await;
+            report.fail(error);
+            gate.close(report, "").await;
         }
         result
     }
 
-    async fn write(&mut self, votes: &[Vote], outcome: &mut Outcome) -> Result<()> {
-        let planned = std::mem::take(&mut outcome.actions);
+    async fn write(&mut self, votes: &[Vote], report: &mut Report) -> Result<()> {
+        let planned = std::mem::take(&mut report.actions);
         if votes.contains(&Vote::Unapprove) {
-            self.cast(Vote::Unapprove, outcome).await?;
+            self.cast(Vote::Unapprove, report).await?;
         }
         if self.held {
             bail!("Nothing was posted. The findings are in the report; run the job again.");
         }
 
-        self.conversation = self
+        self.history = self
             .publisher()
-            .threads(&self.actions, self.conversation.clone())
+            .threads(&self.actions, self.history.clone())
             .await?;
-        self.conversation.note_publication(&mut outcome.findings);
-        outcome.actions.extend(planned);
+        self.history.note_publication(&mut report.findings);
+        report.actions.extend(planned);
 
-        let mut state = self.state(outcome);
+        let mut state = self.state(report);
         for vote in votes {
-            if let Vote::Lift(note) = *vote
-                && self.cast(*vote, outcome).await?
+            if let Vote::WithdrawChangeRequest(note) = *vote
+                && self.cast(*vote, report).await?
             {
                 state.lifted = note;
             }
         }
         if let Some(gate) = &mut self.gate {
-            state.gate = gate.close(outcome, &state.gate).await;
+            state.gate = gate.close(report, &state.gate).await;
         }
-        if self.writes_summary(outcome, &state) {
-            outcome.duration = self.run.started.elapsed();
-            Self::record_run(&mut state, outcome);
-            let body = render::summary(outcome, &state, &self.links(outcome), &self.text);
-            self.publisher().summary(&body, &self.conversation).await?;
-            outcome.actions.push("write the summary".to_owned());
+        if self.writes_summary(report, &state) {
+            report.duration = self.run.started.elapsed();
+            Self::record_run(&mut state, report);
+            let body = render::summary(report, &state, &self.links(report), &self.text);
+            self.publisher().summary(&body, &self.history).await?;
+            report.actions.push("write the summary".to_owned());
         }
         for vote in [Vote::RequestChanges, Vote::Approve] {
             if votes.contains(&vote) {
-                self.cast(vote, outcome).await?;
+                self.cast(vote, report).await?;
             }
         }
         Ok(())
     }
 
-    async fn cast(&self, vote: Vote, outcome: &mut Outcome) -> Result<bool> {
-        debug_assert!(vote != Vote::Approve || outcome.verdict().is_some_and(Verdict::approves));
+    async fn cast(&self, vote: Vote, report: &mut Report) -> Result<bool> {
+        debug_assert!(vote != Vote::Approve || report.verdict().is_some_and(Verdict::approves));
         let cast = self.publisher().vote(vote, &self.opened.refs.head).await?;
-        outcome
+        report
             .actions
             .extend(cast.then(|| render::describe_vote(vote).to_owned()));
         Ok(cast)

@@ -5,66 +5,72 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Policy, Run, Subject};
-use crate::decide::reconcile::{Conversation, Facts, Place};
+use super::{EffectiveConfig, ReviewInput, Run};
+use crate::decide::reconcile::{FindingLocation, ReconcileInput, ReviewHistory};
 use crate::decide::triage::{self, Exclusion};
-use crate::decide::triage::{Assignment, Since, Workload, Workplan, earlier_revisions};
+use crate::decide::triage::{
+    Assignment, ChangesSinceReview, ReviewPlan, TriageInput, earlier_revisions,
+};
 use crate::domain::diff;
 use crate::domain::{
-    BASELINE, ChangedFile, Class, Coverage, Estimate, FileOutcome, Globs, LineKind, Outcome,
-    Reviewer, Revision, Role, RunEvent, SetupError, Tier,
+    BASELINE, ChangedFile, Coverage, FileOutcome, Globs, LineKind, ModelClass, Report,
+    ReviewEstimate, Reviewer, Revision, Role, RunEvent, SetupError, Tier,
 };
-use crate::review::panel::Layout;
-use crate::review::plugins::{Contributions, ForgeContext, Plugins, Site};
+use crate::review::panel::ShardPlanner;
+use crate::review::plugins::{Contributions, ForgeContext, PluginContext, Plugins};
 use crate::view::prompt;
 
 type Files = Vec<Arc<ChangedFile>>;
 
 /// The change after the filter.
-struct Sorted {
+struct FilteredChange {
     reviewable: Files,
     set_aside: BTreeSet<String>,
-    since: Since,
+    since: ChangesSinceReview,
     sensitive: Globs,
 }
 
 /// All that is known before a model is asked.
 pub struct Survey {
-    pub subject: Subject,
-    pub policy: Policy,
+    pub input: ReviewInput,
+    pub policy: EffectiveConfig,
     pub plugins: Plugins,
     pub contributions: Contributions,
     pub revision: Revision,
-    pub plan: Workplan,
+    pub plan: ReviewPlan,
     /// No coordinator hears the findings. Only an evaluation asks for that, and it posts nothing.
     pub naive: bool,
-    sorted: Sorted,
+    sorted: FilteredChange,
 }
 
-pub fn site<'a>(run: &'a Run, policy: &'a Policy, subject: &'a Subject) -> Site<'a> {
-    Site {
+pub fn context<'a>(
+    run: &'a Run,
+    policy: &'a EffectiveConfig,
+    input: &'a ReviewInput,
+) -> PluginContext<'a> {
+    PluginContext {
         env: &run.env,
         http: &run.http,
         events: &run.events,
         layers: &policy.layers,
         config: &policy.config,
-        repository: &subject.repository,
-        change: &subject.change,
-        target: &subject.target,
+        repository: &input.repository,
+        change: &input.change,
+        target: &input.target,
         reports: &run.reports,
     }
 }
 
 fn workload<'a>(
-    subject: &'a Subject,
+    input: &'a ReviewInput,
     revision: &'a Revision,
-    sorted: &'a Sorted,
+    sorted: &'a FilteredChange,
     given: &'a Contributions,
-) -> Workload<'a> {
-    Workload {
+) -> TriageInput<'a> {
+    TriageInput {
         revision,
-        target_branch: &subject.details.target_branch,
-        all: &subject.change.files,
+        target_branch: &input.details.target_branch,
+        all: &input.change.files,
         reviewable: &sorted.reviewable,
         set_aside: &sorted.set_aside,
         since: &sorted.since,
@@ -77,14 +83,14 @@ fn workload<'a>(
 impl Survey {
     pub async fn take(
         run: &Run,
-        policy: Policy,
-        subject: Subject,
+        policy: EffectiveConfig,
+        input: ReviewInput,
         forge: Option<ForgeContext>,
         coverage: &Coverage,
-        outcome: &mut Outcome,
+        report: &mut Report,
     ) -> Result<Self> {
         run.events.emit(RunEvent::Step("Sorting the change"));
-        let change = &subject.change;
+        let change = &input.change;
         let revision = Revision {
             base: change.base.clone(),
             head: change.head.clone(),
@@ -98,25 +104,25 @@ impl Survey {
 
         let mut plugins = Plugins::new(forge);
         let mut contributions = Contributions::default();
-        contributions.background.details = subject.details.clone();
+        contributions.shared_context.details = input.details.clone();
         contributions
-            .background
+            .shared_context
             .language
             .clone_from(&policy.config.review.language);
         contributions.warnings = policy.layers.warnings();
         let (configured, sorted) = tokio::join!(
-            plugins.configure(site(run, &policy, &subject), &mut contributions),
-            sort(run, &policy, &subject, &revision, coverage, outcome),
+            plugins.configure(context(run, &policy, &input), &mut contributions),
+            sort(run, &policy, &input, &revision, coverage, report),
         );
         configured?;
         let sorted = sorted?;
-        let plan = workload(&subject, &revision, &sorted, &contributions).plan(coverage);
+        let plan = workload(&input, &revision, &sorted, &contributions).plan(coverage);
 
-        outcome
+        report
             .broken_settings
             .clone_from(&contributions.broken_settings);
         let mut survey = Self {
-            subject,
+            input,
             policy,
             plugins,
             contributions,
@@ -125,18 +131,18 @@ impl Survey {
             naive: false,
             sorted,
         };
-        survey.pass_on_warnings(run, outcome);
+        survey.pass_on_warnings(run, report);
         if survey.sorted.reviewable.is_empty() {
             survey.plan.assignments.clear();
-            outcome.skipped = outcome
+            report.skipped = report
                 .missing
                 .is_empty()
                 .then(|| "no changed file needs a review".to_owned());
-        } else if survey.plan.unstaffed {
-            outcome.skipped = Some("every reviewer for this change is switched off".to_owned());
+        } else if survey.plan.no_reviewers {
+            report.skipped = Some("every reviewer for this change is switched off".to_owned());
         } else {
-            outcome.tier = Some((survey.plan.tier, survey.plan.reason.clone()));
-            outcome
+            report.tier = Some((survey.plan.tier, survey.plan.reason.clone()));
+            report
                 .missing
                 .extend(survey.contributions.missing.iter().cloned());
         }
@@ -149,7 +155,7 @@ impl Survey {
         let reviewer = Reviewer {
             name: BASELINE.to_owned(),
             description: String::new(),
-            class: Class::Standard,
+            class: ModelClass::Standard,
             tiers: Vec::new(),
             paths: Vec::new(),
             timeout_factor: 2.0,
@@ -165,16 +171,16 @@ impl Survey {
         }
     }
 
-    pub fn pass_on_warnings(&mut self, run: &Run, outcome: &mut Outcome) {
+    pub fn pass_on_warnings(&mut self, run: &Run, report: &mut Report) {
         for warning in self.contributions.warnings.drain(..) {
             run.events.warn(&warning);
-            outcome.warnings.push(warning);
+            report.warnings.push(warning);
         }
     }
 
-    pub fn workload(&self) -> Workload<'_> {
+    pub fn workload(&self) -> TriageInput<'_> {
         workload(
-            &self.subject,
+            &self.input,
             &self.revision,
             &self.sorted,
             &self.contributions,
@@ -182,16 +188,16 @@ impl Survey {
     }
 
     /// What reconciling needs, short of what only a forge can tell.
-    pub fn facts<'a>(
+    pub fn input<'a>(
         &'a self,
-        conversation: &'a Conversation,
-        places: &'a BTreeMap<String, Place>,
+        history: &'a ReviewHistory,
+        places: &'a BTreeMap<String, FindingLocation>,
         roles: &'a BTreeMap<u64, Role>,
-    ) -> Facts<'a> {
+    ) -> ReconcileInput<'a> {
         let Contributions { rules, missing, .. } = &self.contributions;
-        Facts {
-            conversation,
-            change: &self.subject.change,
+        ReconcileInput {
+            history,
+            change: &self.input.change,
             revision: &self.revision,
             since: &self.sorted.since,
             places,
@@ -207,20 +213,20 @@ impl Survey {
         }
     }
 
-    pub fn coordinator_class(&self) -> Class {
+    pub fn coordinator_class(&self) -> ModelClass {
         if self.plan.tier == Tier::Trivial {
-            Class::Standard
+            ModelClass::Standard
         } else {
-            Class::Top
+            ModelClass::Top
         }
     }
 
-    pub fn layout(&self, outcome: &Outcome) -> Layout {
-        Layout {
-            repository: self.subject.repository.clone(),
-            change: self.subject.change.clone(),
-            background: self.contributions.background.clone(),
-            files: outcome.files.clone(),
+    pub fn layout(&self, report: &Report) -> ShardPlanner {
+        ShardPlanner {
+            repository: self.input.repository.clone(),
+            change: self.input.change.clone(),
+            shared_context: self.contributions.shared_context.clone(),
+            files: report.files.clone(),
             rules: self.contributions.rules.clone().into(),
             routes: self.contributions.routes.borrow().clone(),
             sensitive: self.sorted.sensitive.clone(),
@@ -228,26 +234,26 @@ impl Survey {
         }
     }
 
-    pub fn estimate(&self, outcome: &Outcome) -> Estimate {
-        self.layout(outcome)
+    pub fn estimate(&self, report: &Report) -> ReviewEstimate {
+        self.layout(report)
             .estimate(&self.plan.assignments, self.coordinator_class())
     }
 }
 
 async fn sort(
     run: &Run,
-    policy: &Policy,
-    subject: &Subject,
+    policy: &EffectiveConfig,
+    input: &ReviewInput,
     revision: &Revision,
     coverage: &Coverage,
-    outcome: &mut Outcome,
-) -> Result<Sorted> {
-    let Subject {
+    report: &mut Report,
+) -> Result<FilteredChange> {
+    let ReviewInput {
         repository,
         change,
         target,
         ..
-    } = subject;
+    } = input;
     let globs = |patterns| Globs::new(patterns).map_err(SetupError);
     let (ignore, sensitive) = (
         globs(&policy.config.review.ignore)?,
@@ -257,7 +263,7 @@ async fn sort(
     let exclusion =
         |file: &ChangedFile| triage::exclusion(file, &ignore, generated.get(&file.path).copied());
 
-    let mut sorted = Sorted {
+    let mut sorted = FilteredChange {
         reviewable: Vec::new(),
         set_aside: BTreeSet::new(),
         since: BTreeMap::new(),
@@ -277,11 +283,11 @@ async fn sort(
                 true => "it cannot be ignored, so split it",
                 false => "if it needs no review, add it to review.ignore",
             };
-            outcome
+            report
                 .missing
                 .push(format!("{} is too large to read; {cure}", file.path));
         }
-        outcome.files.push(FileOutcome {
+        report.files.push(FileOutcome {
             path: file.path.clone(),
             added: file.count(LineKind::Added),
             removed: file.count(LineKind::Removed),
@@ -292,7 +298,7 @@ async fn sort(
     for earlier in earlier_revisions(coverage) {
         let changed = match earlier.patch == revision.patch {
             true => Ok(Vec::new()),
-            false => changes_since(subject, earlier).await,
+            false => changes_since(input, earlier).await,
         };
         match changed {
             Ok(all) => {
@@ -313,13 +319,13 @@ async fn sort(
     Ok(sorted)
 }
 
-async fn changes_since(subject: &Subject, earlier: &Revision) -> Result<Files> {
-    subject
+async fn changes_since(input: &ReviewInput, earlier: &Revision) -> Result<Files> {
+    input
         .repository
         .fetch(&[&earlier.base, &earlier.head], &[])
         .await?;
-    subject
+    input
         .repository
-        .changes_since((&earlier.base, &earlier.head), &subject.change)
+        .changes_since((&earlier.base, &earlier.head), &input.change)
         .await
 }

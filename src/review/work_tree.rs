@@ -6,32 +6,32 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::agents::{Warming, redactor_for};
+use super::agents::{StartingRuntime, redactor_for};
 use super::survey::Survey;
-use super::{Run, Subject, places};
+use super::{ReviewInput, Run, places};
 use crate::config::Mode;
-use crate::decide::reconcile::{Conversation, reconcile};
-use crate::domain::{Coverage, Outcome, RunEvent};
+use crate::decide::reconcile::{ReviewHistory, reconcile};
+use crate::domain::{Coverage, Report, RunEvent};
 use crate::git::{self, Repository};
-use crate::view::prompt::Details;
+use crate::view::prompt::ChangeDescription;
 
-async fn open(run: &Run, directory: &Path, base: Option<&str>) -> Result<Subject> {
+async fn open(run: &Run, directory: &Path, base: Option<&str>) -> Result<ReviewInput> {
     run.events.emit(RunEvent::Step("Reading the work tree"));
     git::or_too_old(&run.env, read(run, directory, base)).await
 }
 
-async fn read(run: &Run, directory: &Path, base: Option<&str>) -> Result<Subject> {
+async fn read(run: &Run, directory: &Path, base: Option<&str>) -> Result<ReviewInput> {
     let (repository, tree) =
         Repository::for_work_tree(directory, base, &run.scratch, &run.env).await?;
     let change = Arc::new(repository.change(&tree.base, &tree.head).await?);
-    let details = Details {
+    let details = ChangeDescription {
         title: tree.title,
         description: tree.description,
         author: String::new(),
         source_branch: tree.branch,
         target_branch: tree.target_name,
     };
-    Ok(Subject {
+    Ok(ReviewInput {
         repository,
         change,
         target: tree.target,
@@ -43,16 +43,16 @@ pub async fn survey(
     run: &Run,
     directory: &Path,
     base: Option<&str>,
-    outcome: &mut Outcome,
+    report: &mut Report,
 ) -> Result<Survey> {
-    let subject = open(run, directory, base).await?;
+    let input = open(run, directory, base).await?;
     Survey::take(
         run,
-        run.policy_at(&subject.repository, &subject.target).await?,
-        subject,
+        run.policy_at(&input.repository, &input.target).await?,
+        input,
         None,
         &Coverage::default(),
-        outcome,
+        report,
     )
     .await
 }
@@ -61,14 +61,14 @@ pub async fn review(
     run: &Run,
     directory: &Path,
     base: Option<&str>,
-    outcome: &mut Outcome,
+    report: &mut Report,
 ) -> Result<()> {
-    review_subject(run, open(run, directory, base).await?, None, outcome).await
+    review_subject(run, open(run, directory, base).await?, None, report).await
 }
 
 /// How an evaluation's review differs from an ordinary one.
 #[derive(Debug, Clone, Copy)]
-pub struct Variation {
+pub struct EvalOverrides {
     /// These lower the run's budgets.
     pub most_usd: f64,
     pub most_tokens: u64,
@@ -78,41 +78,40 @@ pub struct Variation {
 
 pub async fn review_subject(
     run: &Run,
-    subject: Subject,
-    variation: Option<Variation>,
-    outcome: &mut Outcome,
+    input: ReviewInput,
+    variation: Option<EvalOverrides>,
+    report: &mut Report,
 ) -> Result<()> {
-    let mut policy = run.policy_at(&subject.repository, &subject.target).await?;
+    let mut policy = run.policy_at(&input.repository, &input.target).await?;
     if let Some(variation) = variation {
         let limits = &mut policy.config.limits;
         limits.run_usd = limits.run_usd.min(variation.most_usd);
         limits.run_tokens = limits.run_tokens.min(variation.most_tokens);
     }
-    outcome.advisory = policy.config.review.mode == Mode::Advisory;
-    let warming = if subject.change.files.is_empty() {
+    report.advisory = policy.config.review.mode == Mode::Advisory;
+    let runtime = if input.change.files.is_empty() {
         None
     } else {
-        Warming::early(run, &policy)
+        StartingRuntime::early(run, &policy)
     };
-    let mut survey =
-        Survey::take(run, policy, subject, None, &Coverage::default(), outcome).await?;
+    let mut survey = Survey::take(run, policy, input, None, &Coverage::default(), report).await?;
     if variation.is_some_and(|variation| variation.naive) {
         survey.make_naive();
     }
-    let (conversation, redactor) = (Conversation::default(), redactor_for(run, &survey));
+    let (history, redactor) = (ReviewHistory::default(), redactor_for(run, &survey));
     let Some(leads) = survey
-        .prepare(run, &conversation.state, false, &redactor, outcome)
+        .prepare(run, &history.state, false, &redactor, report)
         .await?
     else {
         return Ok(());
     };
     let (places, roles) = (BTreeMap::new(), BTreeMap::new());
-    let facts = survey.facts(&conversation, &places, &roles);
+    let input = survey.input(&history, &places, &roles);
     let heard = survey
-        .hear(run, warming, leads, &facts, &redactor, outcome)
+        .hear(run, runtime, leads, &input, &redactor, report)
         .await?;
-    outcome.findings = reconcile(&facts, &heard.judgement).findings;
-    outcome.overview = heard.judgement.overview.unwrap_or_default();
-    outcome.quoted = places::quoted(&survey.subject, &outcome.findings, &redactor).await;
+    report.findings = reconcile(&input, &heard.rulings).findings;
+    report.overview = heard.rulings.overview.unwrap_or_default();
+    report.quoted = places::quoted(&survey.input, &report.findings, &redactor).await;
     Ok(())
 }

@@ -5,11 +5,11 @@ use comrak::{Arena, parse_document};
 
 use super::code::{code_line, plain_language};
 use super::inert::gitlab_options;
-use super::spans::{Escaper, Place};
+use super::spans::{Escaper, TextPosition};
 
 #[derive(Clone)]
 enum Line {
-    Text(Place),
+    Text(TextPosition),
     /// The line that opens a fence, with the fence's character.
     Opening(char),
     Code,
@@ -36,13 +36,13 @@ fn classify(text: &str, lines: &[&str]) -> (Vec<Line>, Vec<Option<String>>) {
     // blocks that we see.
     let masked = text.replace(['<', '['], "x").replace(">>>", "xxx") + "\n";
     let arena = Arena::new();
-    let mut kinds = vec![Line::Text(Place::Paragraph); lines.len()];
+    let mut kinds = vec![Line::Text(TextPosition::Paragraph); lines.len()];
     let mut closings = vec![None; lines.len()];
     for node in parse_document(&arena, &masked, &gitlab_options()).descendants() {
         let data = node.data();
         let first = data.sourcepos.start.line.clamp(1, lines.len()) - 1;
         match &data.value {
-            NodeValue::TableRow(_) => kinds[first] = Line::Text(Place::TableRow),
+            NodeValue::TableRow(_) => kinds[first] = Line::Text(TextPosition::TableRow),
             NodeValue::CodeBlock(block) => {
                 let fences = usize::from(block.fenced) + usize::from(block.fenced && block.closed);
                 let count = block.literal.matches('\n').count() + fences;

@@ -12,7 +12,7 @@ use super::links::{LinkBases, destination};
 use super::pattern;
 use super::plain::{join_lines, visible};
 use super::redact::Redactor;
-use super::spans::{Escaper, Place};
+use super::spans::{Escaper, TextPosition};
 
 /// GitLab's limit on each side of a suggestion's range, and ours on its length.
 const MAX_SUGGESTION_LINES: u32 = 100;
@@ -74,7 +74,7 @@ impl Sanitizer {
         let text = self.clean_line(text);
         let escaped = self
             .escapers()
-            .map(|escaper| escaper.line(&text, Place::Fragment))
+            .map(|escaper| escaper.line(&text, TextPosition::Fragment))
             .find(|escaped| is_inert(escaped, &self.bases) && fits_in_bold(escaped));
         Markdown(escaped.unwrap_or_else(|| code::span(&text)))
     }

@@ -42,7 +42,7 @@ static BLOCK_START: LazyLock<Regex> = LazyLock::new(|| {
 const HARMLESS_ENTITIES: [&str; 7] = ["lt", "gt", "amp", "quot", "nbsp", "ndash", "mdash"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(super) enum TextPosition {
     Paragraph,
     TableRow,
     /// Part of a line that someone else assembles.
@@ -57,13 +57,14 @@ pub(super) struct Escaper<'a> {
 }
 
 impl Escaper<'_> {
-    pub fn line(self, line: &str, place: Place) -> String {
+    pub fn line(self, line: &str, place: TextPosition) -> String {
         let (start, rest) = split_start(line, place);
         let mut writer = Writer {
             escaper: self,
             place,
             line: rest,
-            escapes_brackets: self.strict || (place == Place::Fragment && !is_balanced(rest)),
+            escapes_brackets: self.strict
+                || (place == TextPosition::Fragment && !is_balanced(rest)),
             has_link: rest.contains("]("),
             out: start,
         };
@@ -79,8 +80,8 @@ impl Escaper<'_> {
 }
 
 /// Splits off the start of the line, with whatever it would begin escaped.
-fn split_start(line: &str, place: Place) -> (String, &str) {
-    let (containers, escape_at) = if place == Place::Fragment {
+fn split_start(line: &str, place: TextPosition) -> (String, &str) {
+    let (containers, escape_at) = if place == TextPosition::Fragment {
         let found = BLOCK_START.captures(line);
         let mark = found.and_then(|found| found.iter().skip(1).flatten().next());
         (0, mark.map(|mark| mark.start()))
@@ -150,7 +151,7 @@ fn code_spans(line: &str) -> Vec<Range<usize>> {
 
 struct Writer<'a> {
     escaper: Escaper<'a>,
-    place: Place,
+    place: TextPosition,
     line: &'a str,
     escapes_brackets: bool,
     has_link: bool,
@@ -159,9 +160,9 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn existing_span(&mut self, span: &str) {
-        if self.place == Place::Paragraph || !span.contains('|') {
+        if self.place == TextPosition::Paragraph || !span.contains('|') {
             self.span(span);
-        } else if self.place == Place::TableRow {
+        } else if self.place == TextPosition::TableRow {
             self.span(&span.replace("\\|", "|").replace('|', "\\|"));
         } else {
             self.span(&code::span(span.trim_matches('`')));
@@ -233,7 +234,7 @@ impl Writer<'_> {
 
     /// The `(url)` at the start of `text`, if the link may stay.
     fn allowed_destination<'t>(&self, text: &'t str) -> Option<&'t str> {
-        if self.escaper.strict || self.place == Place::Fragment {
+        if self.escaper.strict || self.place == TextPosition::Fragment {
             return None;
         }
         let inside = text.strip_prefix('(')?;
@@ -244,7 +245,7 @@ impl Writer<'_> {
 
     fn needs_escape(&self, c: char, after: &str) -> bool {
         let strict = self.escaper.strict;
-        let is_fragment = self.place == Place::Fragment;
+        let is_fragment = self.place == TextPosition::Fragment;
         match c {
             '`' => true,
             '<' => {

@@ -46,7 +46,7 @@ enum Admission {
 }
 
 /// Leave to send one request. Dropped with no verdict, it hands the probe to the next in line.
-pub struct Pass<'a> {
+pub struct Permit<'a> {
     breaker: &'a Breaker,
     model: &'a str,
     round: u64,
@@ -63,7 +63,7 @@ impl Breaker {
     }
 
     /// Waits out any back-off and probe. The error says why the circuit is open.
-    pub async fn pass<'a>(&'a self, model: &'a str) -> Result<Pass<'a>, String> {
+    pub async fn pass<'a>(&'a self, model: &'a str) -> Result<Permit<'a>, String> {
         let mut changes = self.0.subscribe();
         loop {
             let mut admission = Admission::Wait(None);
@@ -73,7 +73,7 @@ impl Breaker {
             });
             match admission {
                 Admission::Go { round, probe } => {
-                    return Ok(Pass {
+                    return Ok(Permit {
                         breaker: self,
                         model,
                         round,
@@ -113,7 +113,7 @@ impl Circuit {
     }
 }
 
-impl Pass<'_> {
+impl Permit<'_> {
     /// The answer has begun, so those who back off need not wait for its end.
     pub fn begun(&self) {
         self.update(Circuit::lift_doubt);
@@ -160,7 +160,7 @@ impl Pass<'_> {
     }
 }
 
-impl Drop for Pass<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         if self.probe {
             self.update(|circuit| circuit.probing = false);

@@ -5,38 +5,38 @@ use std::time::SystemTime;
 
 use tokio::time::{Instant, sleep};
 
-use super::conversation::Size;
-use super::dialogue::{Dialogue, Footing};
+use super::dialogue::{Dialogue, PromptAccounting};
 use super::exchange::Exchange;
-use super::fault::{Cause, Fault};
-use super::ledger::{Claim, Reservation};
-use super::seat::Agent;
-use super::wire::{Answer, Marks, Progress, Request};
+use super::fault::{Cause, ProviderError};
+use super::handle::AgentState;
+use super::ledger::{MaxUsage, Reservation};
+use super::transcript::Size;
+use super::wire::{CacheBreakpoints, ModelAnswer, ModelRequest, StreamProgress};
 use crate::config::Model;
-use crate::domain::{Failure, ModelCall, RunEvent, Spend, Usage};
+use crate::domain::{AgentFailure, ModelCall, RunEvent, Spend, Usage};
 
 /// Enough for a short submission.
 const LEAST_OUTPUT: u64 = 2048;
 /// The output limit when the prompt nearly fills the context.
 const SQUEEZED_OUTPUT: u64 = 4096;
 
-pub enum Setback {
-    Fault(Fault),
+pub enum CallFailure {
+    Fault(ProviderError),
     /// The breaker is open, for this reason.
     Open(String),
-    Final(Failure),
+    Final(AgentFailure),
 }
 
 /// `squeezed` asks for little output, after the provider has found no room for more.
 pub async fn make(
-    agent: &Agent,
+    agent: &AgentState,
     dialogue: &mut Dialogue,
     model: &Model,
     squeezed: bool,
-) -> Result<(Answer, Usage), Setback> {
+) -> Result<(ModelAnswer, Usage), CallFailure> {
     let shared = &agent.shared;
     if let Some(reason) = shared.breaker.open_because(&model.id) {
-        return Err(Setback::Open(reason));
+        return Err(CallFailure::Open(reason));
     }
     dialogue.move_to(model);
     let prefix = format!("{} {}", model.id, dialogue.prefix_key);
@@ -69,26 +69,26 @@ pub async fn make(
         .ledger
         .reserve(agent.number, current_claim)
         .await
-        .map_err(Setback::Final)?;
+        .map_err(CallFailure::Final)?;
     let pinched = is_tight || reservation.worst.output < current_claim().output;
     let pass = shared
         .breaker
         .pass(&model.id)
         .await
-        .map_err(Setback::Open)?;
+        .map_err(CallFailure::Open)?;
     if let Some(failure) = shared.halt.borrow().clone() {
-        return Err(Setback::Final(failure));
+        return Err(CallFailure::Final(failure));
     }
     drop(waiting);
 
     let entries = dialogue.conversation.entries.len();
     // A first turn may well be the only one, and one that was told to submit should be the last.
-    let marks = Marks {
+    let marks = CacheBreakpoints {
         shared: shares,
-        earlier: dialogue.footing.cached,
+        earlier: dialogue.accounting.cached,
         tail: entries > 0 && !dialogue.told_to_submit,
     };
-    let request = Request {
+    let request = ModelRequest {
         model,
         conversation: &dialogue.conversation,
         max_output: reservation.worst.output,
@@ -99,13 +99,14 @@ pub async fn make(
     let exchange = Exchange::new(
         &shared.settings.http,
         &request,
-        &agent.terms.name,
+        &agent.spec.name,
         &shared.settings.attribution,
     );
-    let exchange = exchange.map_err(|fault| Setback::Final(agent.halt(fault.failure(model))))?;
+    let exchange =
+        exchange.map_err(|fault| CallFailure::Final(agent.halt(fault.failure(model))))?;
     let mut meter = Meter::start(agent, model, reservation, pinched);
-    let mut latest = Progress::default();
-    let mut observe = |progress: &Progress| {
+    let mut latest = StreamProgress::default();
+    let mut observe = |progress: &StreamProgress| {
         if let Some(prompt) = progress.prompt {
             shared.prefixes.counted(&prefix, prompt.prompt());
         }
@@ -128,28 +129,28 @@ pub async fn make(
     match outcome {
         Ok(answer) => {
             pass.succeeded();
-            dialogue.footing = Footing {
+            dialogue.accounting = PromptAccounting {
                 counted: latest.prompt.map(|prompt| (entries, prompt.prompt())),
                 cached: marks.tail.then_some(entries).or(marks.earlier),
             };
             Ok((answer, meter.spend.usage))
         }
         Err(fault) if matches!(fault.cause, Cause::KeyRefused | Cause::NoCredit) => {
-            Err(Setback::Final(agent.halt(fault.failure(model))))
+            Err(CallFailure::Final(agent.halt(fault.failure(model))))
         }
         Err(fault) => {
             if fault.cause.is_outage() {
                 pass.failed(&fault.failure(model).reason, fault.retry_after);
             }
-            Err(Setback::Fault(fault))
+            Err(CallFailure::Fault(fault))
         }
     }
 }
 
 /// The provider's own count as far as there is one, and an estimate of the rest.
-fn prompt_size(agent: &Agent, dialogue: &Dialogue, prefix: &str) -> Size {
+fn prompt_size(agent: &AgentState, dialogue: &Dialogue, prefix: &str) -> Size {
     let conversation = &dialogue.conversation;
-    if let Some((entries, tokens)) = dialogue.footing.counted {
+    if let Some((entries, tokens)) = dialogue.accounting.counted {
         return Size::exactly(tokens) + conversation.size_from(entries);
     }
     let counted = agent.shared.prefixes.most_tokens(prefix);
@@ -157,7 +158,7 @@ fn prompt_size(agent: &Agent, dialogue: &Dialogue, prefix: &str) -> Size {
     counted.map_or(dialogue.prefix_size, Size::exactly) + conversation.own_size()
 }
 
-fn claim(agent: &Agent, model: &Model, prompt: Size, squeezed: bool) -> Claim {
+fn claim(agent: &AgentState, model: &Model, prompt: Size, squeezed: bool) -> MaxUsage {
     // A fixed thinking budget must stay below the output limit.
     let thinking = model
         .request
@@ -171,16 +172,16 @@ fn claim(agent: &Agent, model: &Model, prompt: Size, squeezed: bool) -> Claim {
         model.context.saturating_sub(prompt.likely)
     };
     let output = room.max(SQUEEZED_OUTPUT + thinking).min(model.max_output);
-    Claim {
+    MaxUsage {
         price: model.price,
         input: prompt.most,
         output,
         least_output: output.min(LEAST_OUTPUT + thinking),
-        may_use_held_back: agent.terms.may_use_held_back,
+        may_use_held_back: agent.spec.may_use_held_back,
     }
 }
 
-async fn heartbeat(agent: &Agent) -> Infallible {
+async fn heartbeat(agent: &AgentState) -> Infallible {
     let settings = &agent.shared.settings;
     if settings.heartbeat.is_zero() {
         return std::future::pending().await;
@@ -189,7 +190,7 @@ async fn heartbeat(agent: &Agent) -> Infallible {
     loop {
         sleep(settings.heartbeat).await;
         settings.events.emit(RunEvent::Thinking {
-            agent: agent.terms.label.clone(),
+            agent: agent.spec.label.clone(),
             silent: since.elapsed(),
         });
     }
@@ -197,7 +198,7 @@ async fn heartbeat(agent: &Agent) -> Infallible {
 
 /// Charges and reports a request when it is dropped, which is also how one is abandoned.
 struct Meter<'a> {
-    agent: &'a Agent,
+    agent: &'a AgentState,
     model: &'a Model,
     reservation: Reservation<'a>,
     started: (SystemTime, Instant),
@@ -208,7 +209,7 @@ struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     fn start(
-        agent: &'a Agent,
+        agent: &'a AgentState,
         model: &'a Model,
         reservation: Reservation<'a>,
         pinched: bool,
@@ -224,7 +225,7 @@ impl<'a> Meter<'a> {
         }
     }
 
-    fn charge(&mut self, progress: &Progress) {
+    fn charge(&mut self, progress: &StreamProgress) {
         self.spend = self
             .reservation
             .charge(progress.usage(self.reservation.worst));
@@ -238,7 +239,7 @@ impl Drop for Meter<'_> {
             .settings
             .events
             .emit(RunEvent::ModelCall(ModelCall {
-                agent: self.agent.terms.label.clone(),
+                agent: self.agent.spec.label.clone(),
                 model: self.model.id.clone(),
                 started: self.started.0,
                 duration: self.started.1.elapsed(),

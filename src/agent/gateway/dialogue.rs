@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::conversation::{Conversation, Entry, Size, ToolResult};
 use super::failback;
-use super::seat::Agent;
+use super::handle::AgentState;
 use super::session::{Prompt, Reply};
+use super::transcript::{Size, ToolResult, Transcript, TranscriptEntry};
 use crate::config::Model;
-use crate::domain::{Failure, FailureKind, counted, digest};
+use crate::domain::{AgentFailure, FailureKind, counted, digest};
 
 const MAX_REMINDERS: u32 = 2;
 const MAX_REPLAYS: u32 = 3;
@@ -16,14 +16,14 @@ const MAX_REPLAYS: u32 = 3;
 const CLOSING_TIME: Duration = Duration::from_secs(90);
 
 pub struct Dialogue {
-    pub conversation: Conversation,
+    pub conversation: Transcript,
     pub prefix_size: Size,
     /// Equal for agents whose prompts are equal up to the end of the shared block.
     pub prefix_key: String,
     /// The model that gave the last answer. The agent stays with it for as long as it can.
     pub model: Option<Arc<Model>>,
     /// What that model's provider said of the last request.
-    pub footing: Footing,
+    pub accounting: PromptAccounting,
     pub reasoning_from: usize,
     pub refused_by: Option<String>,
     pub told_to_submit: bool,
@@ -35,7 +35,7 @@ pub struct Dialogue {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Footing {
+pub struct PromptAccounting {
     /// The number of entries in the last request, and that request's tokens.
     pub counted: Option<(usize, u64)>,
     /// The number of entries that are in the cache.
@@ -43,18 +43,15 @@ pub struct Footing {
 }
 
 impl Dialogue {
-    pub fn open(agent: &Agent, prompt: Prompt) -> Result<Self, Failure> {
+    pub fn open(agent: &AgentState, prompt: Prompt) -> Result<Self, AgentFailure> {
         let conversation = prompt.into_opening(&agent.separator);
         let names = || conversation.tools.iter().map(|tool| tool.name.as_str());
         // OpenCode says nothing when it cannot reach a tool server.
-        if !names().any(|name| name == agent.terms.submit_tool) {
-            let reason = format!(
-                "OpenCode did not offer the tool {}",
-                agent.terms.submit_tool
-            );
-            return Err(Failure::new(FailureKind::Runtime, reason));
+        if !names().any(|name| name == agent.spec.submit_tool) {
+            let reason = format!("OpenCode did not offer the tool {}", agent.spec.submit_tool);
+            return Err(AgentFailure::new(FailureKind::Runtime, reason));
         }
-        let content = agent.terms.shared_key.as_ref().unwrap_or(&agent.ticket);
+        let content = agent.spec.shared_key.as_ref().unwrap_or(&agent.ticket);
         Ok(Self {
             prefix_size: conversation.prefix_size(),
             prefix_key: digest(
@@ -64,7 +61,7 @@ impl Dialogue {
             ),
             conversation,
             model: None,
-            footing: Footing::default(),
+            accounting: PromptAccounting::default(),
             reasoning_from: 0,
             refused_by: None,
             told_to_submit: false,
@@ -75,7 +72,11 @@ impl Dialogue {
         })
     }
 
-    pub async fn resume(&mut self, agent: &Agent, prompt: Prompt) -> Result<Reply, Failure> {
+    pub async fn resume(
+        &mut self,
+        agent: &AgentState,
+        prompt: Prompt,
+    ) -> Result<Reply, AgentFailure> {
         let mut results = prompt.into_results();
         if let Some(reply) = self.pending.take() {
             if !(0..reply.calls.len())
@@ -91,7 +92,7 @@ impl Dialogue {
                     text: "The tool gave no output.".to_owned(),
                     failed: false,
                 });
-                self.conversation.entries.push(Entry::ToolResult {
+                self.conversation.entries.push(TranscriptEntry::ToolResult {
                     id: call.id.clone(),
                     result,
                 });
@@ -102,10 +103,10 @@ impl Dialogue {
     }
 
     /// OpenCode asks again for an answer that has been paid for.
-    fn replay(&mut self, reply: Reply) -> Result<Reply, Failure> {
+    fn replay(&mut self, reply: Reply) -> Result<Reply, AgentFailure> {
         self.replays += 1;
         if self.replays > MAX_REPLAYS {
-            return Err(Failure::new(
+            return Err(AgentFailure::new(
                 FailureKind::Runtime,
                 "OpenCode did not run the model's tool calls",
             ));
@@ -114,12 +115,12 @@ impl Dialogue {
     }
 
     /// Asks the model until it calls a tool.
-    pub async fn advance(&mut self, agent: &Agent) -> Result<Reply, Failure> {
+    pub async fn advance(&mut self, agent: &AgentState) -> Result<Reply, AgentFailure> {
         let mut reply = Reply::default();
         loop {
-            if self.turns >= agent.terms.max_turns {
+            if self.turns >= agent.spec.max_turns {
                 let turns = counted(self.turns as usize, "turn");
-                return Err(Failure::new(
+                return Err(AgentFailure::new(
                     FailureKind::Turns,
                     format!("it had no accepted submission after {turns} (limits.max_turns)"),
                 ));
@@ -131,7 +132,7 @@ impl Dialogue {
             reply.text.push_str(&answer.text);
             self.model = Some(model);
             if !answer.said.is_empty() {
-                self.conversation.entries.push(Entry::Answer {
+                self.conversation.entries.push(TranscriptEntry::Answer {
                     said: answer.said,
                     output_tokens: usage.output,
                 });
@@ -141,36 +142,37 @@ impl Dialogue {
                 return Ok(self.pending.insert(reply).clone());
             }
             reply.text.push_str("\n\n");
-            self.remind(&agent.terms.submit_tool, answer.cut)
+            self.remind(&agent.spec.submit_tool, answer.cut)
                 .inspect_err(|_| self.suspect_no_tools(agent))?;
         }
     }
 
     /// llama-server accepts tools for a model whose chat template has no place for them, and leaves them out.
-    fn suspect_no_tools(&self, agent: &Agent) {
-        let is_result = |entry: &Entry| matches!(entry, Entry::ToolResult { .. });
+    fn suspect_no_tools(&self, agent: &AgentState) {
+        let is_result =
+            |entry: &TranscriptEntry| matches!(entry, TranscriptEntry::ToolResult { .. });
         if !self.conversation.entries.iter().any(is_result) {
             agent.shared.settings.events.warn(format!(
                 "{}: the model never called a tool. Run `tribunal doctor` to see whether it and its server can.",
-                agent.terms.label
+                agent.spec.label
             ));
         }
     }
 
-    fn remind(&mut self, tool: &str, was_cut: bool) -> Result<(), Failure> {
+    fn remind(&mut self, tool: &str, was_cut: bool) -> Result<(), AgentFailure> {
         if self.reminders == MAX_REMINDERS {
             let how = if was_cut {
                 "its answer was cut at the output limit"
             } else {
                 "it submitted nothing"
             };
-            return Err(Failure::new(
+            return Err(AgentFailure::new(
                 FailureKind::NoSubmission,
                 format!("{how}, even after {MAX_REMINDERS} reminders"),
             ));
         }
         self.reminders += 1;
-        self.conversation.entries.push(Entry::Note(if was_cut {
+        self.conversation.entries.push(TranscriptEntry::Note(if was_cut {
             format!("Your answer was cut off at the output limit, so nothing was submitted. Be brief, and call {tool} now.")
         } else {
             format!("Nothing has been submitted: plain text is not read. Call {tool} now, even if you have nothing to report.")
@@ -183,7 +185,7 @@ impl Dialogue {
         let Some(last) = self.model.as_ref().filter(|last| last.id != model.id) else {
             return;
         };
-        self.footing = Footing::default();
+        self.accounting = PromptAccounting::default();
         if last.provider.name != model.provider.name {
             self.conversation.entries.clear();
             self.model = None;
@@ -197,21 +199,21 @@ impl Dialogue {
     }
 
     /// Whether turns or time are nearly used up. One turn is kept for mending a submission.
-    pub fn is_late(&self, agent: &Agent) -> bool {
-        self.turns + 2 >= agent.terms.max_turns
-            || agent.clock.used() >= agent.terms.timeout.mul_f64(0.7)
-            || agent.run_time_left() < agent.terms.leaves_time + CLOSING_TIME
+    pub fn is_late(&self, agent: &AgentState) -> bool {
+        self.turns + 2 >= agent.spec.max_turns
+            || agent.clock.used() >= agent.spec.timeout.mul_f64(0.7)
+            || agent.run_time_left() < agent.spec.leaves_time + CLOSING_TIME
     }
 
     /// Said once, and kept in every later request. Before the first turn there is nothing to submit.
-    pub fn tell_to_submit(&mut self, agent: &Agent) {
-        if !self.told_to_submit && (self.turns > 0 || agent.terms.max_turns == 1) {
+    pub fn tell_to_submit(&mut self, agent: &AgentState) {
+        if !self.told_to_submit && (self.turns > 0 || agent.spec.max_turns == 1) {
             self.told_to_submit = true;
-            let tool = &agent.terms.submit_tool;
+            let tool = &agent.spec.submit_tool;
             let note = format!(
                 "You are near your limit. Read nothing more: call {tool} now and submit what you have."
             );
-            self.conversation.entries.push(Entry::Note(note));
+            self.conversation.entries.push(TranscriptEntry::Note(note));
         }
     }
 }

@@ -6,13 +6,13 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::Attribution;
-use super::conversation::{Conversation, Tool};
 use super::exchange::Exchange;
-use super::fault::{Cause, Fault};
+use super::fault::{Cause, ProviderError};
 use super::ledger::spend_of;
-use super::wire::{Answer, Marks, Progress, Request};
+use super::transcript::{Tool, Transcript};
+use super::wire::{CacheBreakpoints, ModelAnswer, ModelRequest, StreamProgress};
 use crate::config::Model;
-use crate::domain::{Failure, FailureKind, Spend, Usage};
+use crate::domain::{AgentFailure, FailureKind, Spend, Usage};
 
 /// The call that every review depends on.
 const PROBE_TOOL: &str = "submit_findings";
@@ -20,8 +20,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(90);
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Checks that the model can be reached with its real settings, and that it calls a tool.
-pub async fn probe(http: &reqwest::Client, model: &Model) -> Result<Spend, Failure> {
-    let conversation = Conversation {
+pub async fn probe(http: &reqwest::Client, model: &Model) -> Result<Spend, AgentFailure> {
+    let conversation = Transcript {
         tools: vec![Tool {
             name: PROBE_TOOL.to_owned(),
             description: "Submits a review's findings.".to_owned(),
@@ -30,7 +30,7 @@ pub async fn probe(http: &reqwest::Client, model: &Model) -> Result<Spend, Failu
         role: format!(
             "This is a connection test. Call the tool {PROBE_TOOL} with an empty list of findings, and say nothing."
         ),
-        ..Conversation::default()
+        ..Transcript::default()
     };
     let (answer, spend) = send(
         http,
@@ -46,7 +46,7 @@ pub async fn probe(http: &reqwest::Client, model: &Model) -> Result<Spend, Failu
             "{} answered, but did not call the tool it was asked to; a review needs tool calls",
             model.id
         );
-        return Err(Failure::new(FailureKind::NoSubmission, reason));
+        return Err(AgentFailure::new(FailureKind::NoSubmission, reason));
     }
     Ok(spend)
 }
@@ -59,11 +59,11 @@ pub async fn ask(
     system: &str,
     user: &str,
     max_output: u64,
-) -> Result<(String, Spend), Failure> {
-    let conversation = Conversation {
+) -> Result<(String, Spend), AgentFailure> {
+    let conversation = Transcript {
         system: system.to_owned(),
         role: user.to_owned(),
-        ..Conversation::default()
+        ..Transcript::default()
     };
     let max_output = max_output.min(model.max_output);
     let (answer, spend) = send(
@@ -80,7 +80,7 @@ pub async fn ask(
             "the answer of {} was cut at the output limit of {max_output} tokens",
             model.id
         );
-        return Err(Failure::new(FailureKind::NoSubmission, reason));
+        return Err(AgentFailure::new(FailureKind::NoSubmission, reason));
     }
     Ok((answer.text, spend))
 }
@@ -89,31 +89,34 @@ async fn send(
     http: &reqwest::Client,
     model: &Model,
     agent: &str,
-    conversation: &Conversation,
+    conversation: &Transcript,
     max_output: u64,
     limit: Duration,
-) -> Result<(Answer, Spend), Failure> {
+) -> Result<(ModelAnswer, Spend), AgentFailure> {
     if !model.provider.missing.is_empty() {
         return Err(super::failback::lacks_variables(model));
     }
-    let request = Request {
+    let request = ModelRequest {
         model,
         conversation,
         max_output,
-        marks: Marks::default(),
+        marks: CacheBreakpoints::default(),
         cache_key: None,
         reasoning_from: 0,
     };
-    let mut latest = Progress::default();
+    let mut latest = StreamProgress::default();
     let exchange = async {
         let exchange = Exchange::new(http, &request, agent, &Attribution::default())?;
         exchange
             .run(limit, &mut |progress| latest = *progress)
             .await
     };
-    let answer = timeout(limit, exchange)
-        .await
-        .unwrap_or_else(|_| Err(Fault::new(Cause::Stalled, "it did not finish in time")));
+    let answer = timeout(limit, exchange).await.unwrap_or_else(|_| {
+        Err(ProviderError::new(
+            Cause::Stalled,
+            "it did not finish in time",
+        ))
+    });
     let answer = answer.map_err(|fault| fault.failure(model))?;
     let worst = Usage {
         input: (conversation.prefix_size() + conversation.own_size()).most,

@@ -19,10 +19,10 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
-use super::seat::{Caller, Seat};
+use super::handle::{AgentHandle, Caller};
 use super::session::Prompt;
 use super::{Shared, random_token};
-use crate::domain::{Failure, FailureKind};
+use crate::domain::{AgentFailure, FailureKind};
 
 /// About four times the text that the largest context holds.
 const MAX_REQUEST_BYTES: usize = 16 << 20;
@@ -38,7 +38,7 @@ pub struct Endpoint {
 }
 
 #[derive(Clone)]
-struct Door {
+struct EndpointState {
     shared: Arc<Shared>,
     token: Arc<str>,
 }
@@ -67,13 +67,13 @@ impl Endpoint {
 
     pub(super) fn serve(self, shared: Arc<Shared>) {
         let closed = shared.closed.clone().cancelled_owned();
-        let door = Door {
+        let state = EndpointState {
             shared,
             token: self.token.into(),
         };
         let router = Router::new()
             .route("/v1/messages", post(messages))
-            .with_state(door);
+            .with_state(state);
         let listener = self.listener.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::spawn(
             axum::serve(listener, router)
@@ -83,12 +83,12 @@ impl Endpoint {
     }
 }
 
-impl Door {
-    fn seat_of(&self, headers: &HeaderMap) -> Option<Seat> {
+impl EndpointState {
+    fn seat_of(&self, headers: &HeaderMap) -> Option<AgentHandle> {
         let header = |name: &str| headers.get(name)?.to_str().ok();
         let key = header("x-api-key")?;
         let session = header("x-opencode-session-id").filter(|_| same_secret(key, &self.token));
-        self.shared.roster.find(|caller| match caller {
+        self.shared.registry.find(|caller| match caller {
             Caller::Session(id) => session == Some(id),
             Caller::Child(own_key) => same_secret(key, own_key),
         })
@@ -104,20 +104,20 @@ fn same_secret(given: &str, secret: &str) -> bool {
     difference == 0 && given.len() == secret.len()
 }
 
-async fn messages(State(door): State<Door>, request: Request) -> Response {
-    let Some(seat) = door.seat_of(request.headers()) else {
+async fn messages(State(state): State<EndpointState>, request: Request) -> Response {
+    let Some(handle) = state.seat_of(request.headers()) else {
         return refusal(StatusCode::UNAUTHORIZED);
     };
     let prompt = match read_prompt(request.into_body()).await {
         Ok(Some(prompt)) => prompt,
         Ok(None) => return refusal(StatusCode::BAD_REQUEST),
         Err(failure) => {
-            seat.fail(failure);
+            handle.fail(failure);
             return refusal(StatusCode::BAD_REQUEST);
         }
     };
     // The stream owns the work, so a caller that hangs up takes its provider request with it.
-    let work = Box::pin(async move { seat.reply_to(prompt).await.events(seat.ticket()) });
+    let work = Box::pin(async move { handle.reply_to(prompt).await.events(handle.ticket()) });
     let rest = stream::unfold(Some(work), |work| async move {
         let mut work = work?;
         Some(match timeout(KEEP_ALIVE, &mut work).await {
@@ -131,19 +131,19 @@ async fn messages(State(door): State<Door>, request: Request) -> Response {
 }
 
 /// `None` when the caller hung up, which is not the agent's failure: the runner may start it again.
-async fn read_prompt(body: Body) -> Result<Option<Prompt>, Failure> {
+async fn read_prompt(body: Body) -> Result<Option<Prompt>, AgentFailure> {
     if axum::body::HttpBody::size_hint(&body).lower() > MAX_REQUEST_BYTES as u64 {
         let reason = format!(
             "its request is larger than the limit of {} MiB",
             MAX_REQUEST_BYTES >> 20
         );
-        return Err(Failure::new(FailureKind::ContextOverflow, reason));
+        return Err(AgentFailure::new(FailureKind::ContextOverflow, reason));
     }
     let Ok(bytes) = to_bytes(body, MAX_REQUEST_BYTES).await else {
         return Ok(None);
     };
     serde_json::from_slice(&bytes).map(Some).map_err(|error| {
-        Failure::new(
+        AgentFailure::new(
             FailureKind::Runtime,
             format!("OpenCode sent a request that cannot be read ({error})"),
         )

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Attribution;
-use super::fault::{Cause, Fault};
+use super::fault::{Cause, ProviderError};
 use super::sse::Splitter;
-use super::wire::{self, Answer, Ending, Progress, Reader, Request};
+use super::wire::{self, ModelAnswer, ModelRequest, StopReason, StreamProgress, StreamReader};
 use crate::config::Protocol;
 use crate::io::net;
 
@@ -37,10 +37,10 @@ pub struct Exchange {
 impl Exchange {
     pub fn new(
         http: &Client,
-        request: &Request,
+        request: &ModelRequest,
         agent: &str,
         attribution: &Attribution,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, ProviderError> {
         let provider = &request.model.provider;
         let url = format!("{}{}", provider.base_url, wire::route(provider.protocol));
         let mut body = request.body().to_string();
@@ -61,52 +61,60 @@ impl Exchange {
     pub async fn run(
         self,
         stall: Duration,
-        observe: &mut (dyn FnMut(&Progress) + Send),
-    ) -> Result<Answer, Fault> {
-        let unbilled = Progress {
+        observe: &mut (dyn FnMut(&StreamProgress) + Send),
+    ) -> Result<ModelAnswer, ProviderError> {
+        let unbilled = StreamProgress {
             unbilled: true,
-            ..Progress::default()
+            ..StreamProgress::default()
         };
         let response = match timeout(stall, self.request.send()).await {
             Err(_) => return Err(stalled(stall)),
             Ok(Err(error)) if error.is_connect() || error.is_builder() => {
                 observe(&unbilled);
-                return Err(Fault::new(Cause::Unreachable, net::describe(error)));
+                return Err(ProviderError::new(Cause::Unreachable, net::describe(error)));
             }
-            Ok(Err(error)) => return Err(Fault::new(Cause::Cut, net::describe(error))),
+            Ok(Err(error)) => return Err(ProviderError::new(Cause::Cut, net::describe(error))),
             Ok(Ok(response)) => response,
         };
         if !response.status().is_success() {
             observe(&unbilled);
             let (status, headers) = (response.status().as_u16(), response.headers().clone());
             let body = timeout(stall, net::bounded_body(response, MAX_ERROR_BYTES)).await;
-            return Err(Fault::of_response(
+            return Err(ProviderError::of_response(
                 status,
                 &headers,
                 &body.ok().and_then(Result::ok).unwrap_or_default(),
             ));
         }
-        let mut reception = Reception {
+        let mut response_reader = ResponseReader {
             reader: wire::reader(self.protocol),
             body: Body::Unknown,
-            progress: Progress::default(),
+            progress: StreamProgress::default(),
             observe,
         };
-        reception.receive(response, stall, self.max_bytes).await?;
-        match reception.progress.ending {
-            Some(Ending::Refused) => Err(Fault::new(Cause::Refusal, "")),
-            Some(Ending::ContextFull) => Err(Fault::new(Cause::Overflow, "")),
-            ending => Ok(reception.reader.answer(ending == Some(Ending::OutputLimit))),
+        response_reader
+            .receive(response, stall, self.max_bytes)
+            .await?;
+        match response_reader.progress.ending {
+            Some(StopReason::Refused) => Err(ProviderError::new(Cause::Refusal, "")),
+            Some(StopReason::ContextFull) => Err(ProviderError::new(Cause::Overflow, "")),
+            ending => Ok(response_reader
+                .reader
+                .answer(ending == Some(StopReason::OutputLimit))),
         }
     }
 }
 
-fn headers(request: &Request, agent: &str, attribution: &Attribution) -> Result<HeaderMap, Fault> {
+fn headers(
+    request: &ModelRequest,
+    agent: &str,
+    attribution: &Attribution,
+) -> Result<HeaderMap, ProviderError> {
     let provider = &request.model.provider;
     let mut headers = HeaderMap::new();
     let mut set = |name: &str, value: &str, is_secret: bool| {
         let unfit = || {
-            Fault::new(
+            ProviderError::new(
                 Cause::KeyRefused,
                 format!("the header {name} has a character that HTTP does not allow"),
             )
@@ -114,7 +122,7 @@ fn headers(request: &Request, agent: &str, attribution: &Attribution) -> Result<
         let mut value = HeaderValue::from_str(value).map_err(|_| unfit())?;
         value.set_sensitive(is_secret);
         headers.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
-        Ok::<(), Fault>(())
+        Ok::<(), ProviderError>(())
     };
     set("content-type", "application/json", false)?;
     set(
@@ -153,18 +161,18 @@ fn ascii_json(value: &Value) -> String {
     text
 }
 
-fn stalled(stall: Duration) -> Fault {
-    Fault::new(
+fn stalled(stall: Duration) -> ProviderError {
+    ProviderError::new(
         Cause::Stalled,
         format!("no byte for {}", humantime::format_duration(stall)),
     )
 }
 
-struct Reception<'a> {
-    reader: Box<dyn Reader>,
+struct ResponseReader<'a> {
+    reader: Box<dyn StreamReader>,
     body: Body,
-    progress: Progress,
-    observe: &'a mut (dyn FnMut(&Progress) + Send),
+    progress: StreamProgress,
+    observe: &'a mut (dyn FnMut(&StreamProgress) + Send),
 }
 
 /// Told from the first byte, since servers mislabel their content.
@@ -174,13 +182,13 @@ enum Body {
     Whole(Vec<u8>),
 }
 
-impl Reception<'_> {
+impl ResponseReader<'_> {
     async fn receive(
         &mut self,
         mut response: Response,
         stall: Duration,
         max_bytes: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ProviderError> {
         let mut received = 0;
         while !self.progress.closed {
             let chunk = match timeout(stall, response.chunk()).await {
@@ -188,12 +196,12 @@ impl Reception<'_> {
                 Ok(Ok(None)) => return self.end(),
                 // Only the usage or the last event is missing.
                 _ if self.progress.ending.is_some() => return Ok(()),
-                Ok(Err(error)) => return Err(Fault::new(Cause::Cut, net::describe(error))),
+                Ok(Err(error)) => return Err(ProviderError::new(Cause::Cut, net::describe(error))),
                 Err(_) => return Err(stalled(stall)),
             };
             received += chunk.len();
             if received > max_bytes {
-                return Err(Fault::new(
+                return Err(ProviderError::new(
                     Cause::Malformed,
                     format!("it is larger than the limit of {max_bytes} bytes"),
                 ));
@@ -204,7 +212,7 @@ impl Reception<'_> {
         Ok(())
     }
 
-    fn take(&mut self, chunk: &[u8]) -> Result<(), Fault> {
+    fn take(&mut self, chunk: &[u8]) -> Result<(), ProviderError> {
         if let (Body::Unknown, Some(first)) = (&self.body, chunk.trim_ascii_start().first()) {
             self.body = match first {
                 b'{' | b'<' => Body::Whole(Vec::new()),
@@ -223,7 +231,7 @@ impl Reception<'_> {
         Ok(())
     }
 
-    fn event(&mut self, data: &[u8]) -> Result<(), Fault> {
+    fn event(&mut self, data: &[u8]) -> Result<(), ProviderError> {
         if data == b"[DONE]" {
             self.progress.closed = self.progress.begun;
             return Ok(());
@@ -232,14 +240,14 @@ impl Reception<'_> {
             Ok(event) => self.read(|reader, progress| reader.event(&event, progress)),
             // Skipping it could lose part of a tool call and leave the rest looking whole.
             Err(_) if data.starts_with(b"{") => {
-                Err(Fault::new(Cause::Malformed, "an event is not JSON"))
+                Err(ProviderError::new(Cause::Malformed, "an event is not JSON"))
             }
             Err(_) => Ok(()),
         }
     }
 
-    fn end(&mut self) -> Result<(), Fault> {
-        let mut unfinished = Fault::new(Cause::Cut, "the answer ended early");
+    fn end(&mut self) -> Result<(), ProviderError> {
+        let mut unfinished = ProviderError::new(Cause::Cut, "the answer ended early");
         match std::mem::replace(&mut self.body, Body::Unknown) {
             Body::Unknown => {}
             Body::Events(mut splitter) => {
@@ -253,7 +261,7 @@ impl Reception<'_> {
             Body::Whole(bytes) => match serde_json::from_slice(&bytes) {
                 Err(error) if error.is_eof() => {}
                 body => {
-                    unfinished = Fault::new(
+                    unfinished = ProviderError::new(
                         Cause::Malformed,
                         "check the provider's protocol and base_url",
                     );
@@ -272,8 +280,8 @@ impl Reception<'_> {
 
     fn read(
         &mut self,
-        step: impl FnOnce(&mut dyn Reader, &mut Progress) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        step: impl FnOnce(&mut dyn StreamReader, &mut StreamProgress) -> Result<(), ProviderError>,
+    ) -> Result<(), ProviderError> {
         let before = self.progress;
         let outcome = step(self.reader.as_mut(), &mut self.progress);
         // An error in place of an answer is an HTTP error in all but its status.

@@ -3,43 +3,43 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::call::{self, Setback};
+use super::call::{self, CallFailure};
 use super::dialogue::Dialogue;
 use super::fault::Cause;
-use super::seat::{Agent, Terms};
-use super::wire::Answer;
+use super::handle::{AgentSpec, AgentState};
+use super::wire::ModelAnswer;
 use crate::config::{Model, Routes};
-use crate::domain::{Failure, FailureKind, RunEvent, Usage};
+use crate::domain::{AgentFailure, FailureKind, RunEvent, Usage};
 
 /// For one turn on one model. The breaker alone would not stop a request that fails while others succeed.
 const MAX_ATTEMPTS: u32 = 3;
 const NO_RETRY_WITHIN: Duration = Duration::from_secs(120);
 
 /// A model that this turn has given up, and why.
-struct Left {
+struct AbandonedModel {
     model: String,
-    failure: Failure,
+    failure: AgentFailure,
 }
 
-pub fn first_choice(routes: &Routes, terms: &Terms) -> Result<Arc<Model>, Failure> {
-    let chain = routes.chain(&terms.name, terms.class);
+pub fn first_choice(routes: &Routes, spec: &AgentSpec) -> Result<Arc<Model>, AgentFailure> {
+    let chain = routes.chain(&spec.name, spec.class);
     let callable = chain.iter().find(|model| routes.can_call(model));
     callable.cloned().ok_or_else(|| match chain.first() {
         Some(model) => barred(routes, model),
-        None => Failure::new(
+        None => AgentFailure::new(
             FailureKind::Setup,
             format!(
                 "no model is routed to {}; name one under [routing]",
-                terms.name
+                spec.name
             ),
         ),
     })
 }
 
-fn barred(routes: &Routes, model: &Model) -> Failure {
+fn barred(routes: &Routes, model: &Model) -> AgentFailure {
     let provider = &model.provider;
     if routes.disabled_providers.contains(&provider.name) || provider.missing.is_empty() {
-        Failure::new(
+        AgentFailure::new(
             FailureKind::Unavailable,
             format!("the provider {} is switched off", provider.name),
         )
@@ -48,24 +48,24 @@ fn barred(routes: &Routes, model: &Model) -> Failure {
     }
 }
 
-pub fn lacks_variables(model: &Model) -> Failure {
+pub fn lacks_variables(model: &Model) -> AgentFailure {
     let variables = model.provider.missing.join(" and ");
-    Failure::new(
+    AgentFailure::new(
         FailureKind::Setup,
         format!("{} needs {variables} to be set", model.id),
     )
 }
 
 pub async fn answer(
-    agent: &Agent,
+    agent: &AgentState,
     dialogue: &mut Dialogue,
-) -> Result<(Arc<Model>, Answer, Usage), Failure> {
-    let mut left: Vec<Left> = Vec::new();
+) -> Result<(Arc<Model>, ModelAnswer, Usage), AgentFailure> {
+    let mut left: Vec<AbandonedModel> = Vec::new();
     loop {
         let model = next_model(agent, dialogue, &left)?;
         if let Some(last) = left.last() {
             agent.shared.settings.events.emit(RunEvent::FailedBack {
-                agent: agent.terms.label.clone(),
+                agent: agent.spec.label.clone(),
                 from: last.model.clone(),
                 to: model.id.clone(),
                 reason: last.failure.reason.clone(),
@@ -79,7 +79,7 @@ pub async fn answer(
         };
         match outcome {
             Ok((answer, usage)) => return Ok((model, answer, usage)),
-            Err(Next::Model(failure)) => left.push(Left {
+            Err(Next::Model(failure)) => left.push(AbandonedModel {
                 model: model.id.clone(),
                 failure,
             }),
@@ -88,14 +88,18 @@ pub async fn answer(
     }
 }
 
-fn next_model(agent: &Agent, dialogue: &Dialogue, left: &[Left]) -> Result<Arc<Model>, Failure> {
+fn next_model(
+    agent: &AgentState,
+    dialogue: &Dialogue,
+    left: &[AbandonedModel],
+) -> Result<Arc<Model>, AgentFailure> {
     let routes = agent.shared.settings.routes.borrow().clone();
     let is_untried = |model: &Arc<Model>| {
         left.iter().all(|earlier| earlier.model != model.id)
             && dialogue.refused_by.as_ref() != Some(&model.id)
     };
     // Its present model is tried even when switched off, so that leaving it is reported.
-    let chain = routes.chain(&agent.terms.name, agent.terms.class);
+    let chain = routes.chain(&agent.spec.name, agent.spec.class);
     let mut candidates = dialogue
         .model
         .iter()
@@ -104,8 +108,8 @@ fn next_model(agent: &Agent, dialogue: &Dialogue, left: &[Left]) -> Result<Arc<M
         return Ok(model.clone());
     }
     let Some(first) = left.first() else {
-        first_choice(&routes, &agent.terms)?;
-        return Err(Failure::new(
+        first_choice(&routes, &agent.spec)?;
+        return Err(AgentFailure::new(
             FailureKind::Unavailable,
             "no model of its chain is left",
         ));
@@ -115,10 +119,10 @@ fn next_model(agent: &Agent, dialogue: &Dialogue, left: &[Left]) -> Result<Arc<M
         .map(|each| each.failure.reason.as_str())
         .collect();
     reasons.dedup();
-    Err(Failure::new(first.failure.kind, reasons.join("; ")))
+    Err(AgentFailure::new(first.failure.kind, reasons.join("; ")))
 }
 
-async fn switched_off(agent: &Agent, model: &Model) -> Failure {
+async fn switched_off(agent: &AgentState, model: &Model) -> AgentFailure {
     let mut routes = agent.shared.settings.routes.clone();
     let found = routes
         .wait_for(|routes| !routes.can_call(model))
@@ -133,26 +137,29 @@ async fn switched_off(agent: &Agent, model: &Model) -> Failure {
 
 /// What follows when a model gives no answer.
 enum Next {
-    Model(Failure),
-    Stop(Failure),
+    Model(AgentFailure),
+    Stop(AgentFailure),
 }
 
 /// Tries one model for as long as there is hope.
 async fn persist(
-    agent: &Agent,
+    agent: &AgentState,
     dialogue: &mut Dialogue,
     model: &Model,
     is_failback: bool,
-) -> Result<(Answer, Usage), Next> {
+) -> Result<(ModelAnswer, Usage), Next> {
     let (mut outages, mut squeezed) = (0, false);
     loop {
         let fault = match call::make(agent, dialogue, model, squeezed).await {
             Ok(answered) => return Ok(answered),
-            Err(Setback::Open(reason)) => {
-                return Err(Next::Model(Failure::new(FailureKind::Unavailable, reason)));
+            Err(CallFailure::Open(reason)) => {
+                return Err(Next::Model(AgentFailure::new(
+                    FailureKind::Unavailable,
+                    reason,
+                )));
             }
-            Err(Setback::Final(failure)) => return Err(Next::Stop(failure)),
-            Err(Setback::Fault(fault)) => fault,
+            Err(CallFailure::Final(failure)) => return Err(Next::Stop(failure)),
+            Err(CallFailure::Fault(fault)) => fault,
         };
         let failure = fault.failure(model);
         let entries = dialogue.conversation.entries.len();
@@ -169,7 +176,7 @@ async fn persist(
                         "{} (no retry with under two minutes of limits.total_timeout left)",
                         failure.reason
                     );
-                    return Err(Next::Model(Failure::new(failure.kind, reason)));
+                    return Err(Next::Model(AgentFailure::new(failure.kind, reason)));
                 }
                 if outages == MAX_ATTEMPTS || stalled && must_move_on(agent, model, outages) {
                     return Err(Next::Model(failure));
@@ -178,7 +185,7 @@ async fn persist(
             Cause::NoRoomForOutput if !squeezed => squeezed = true,
             Cause::ForeignReasoning if dialogue.reasoning_from < entries => {
                 dialogue.reasoning_from = entries;
-                dialogue.footing.cached = None;
+                dialogue.accounting.cached = None;
             }
             Cause::Refusal if dialogue.refused_by.is_none() => {
                 dialogue.refused_by = Some(model.id.clone());
@@ -186,7 +193,7 @@ async fn persist(
             }
             // A failback that was retired or never deployed is one more model that is down.
             Cause::UnknownModel if is_failback => {
-                return Err(Next::Model(Failure::new(
+                return Err(Next::Model(AgentFailure::new(
                     FailureKind::Unavailable,
                     failure.reason,
                 )));
@@ -198,11 +205,11 @@ async fn persist(
 }
 
 /// Stalls are slow to show. Where there is a failback they get one retry, and none if it could use up the run.
-fn must_move_on(agent: &Agent, model: &Model, outages: u32) -> bool {
+fn must_move_on(agent: &AgentState, model: &Model, outages: u32) -> bool {
     let settings = &agent.shared.settings;
     let after_another = agent.run_time_left().saturating_sub(settings.stall_timeout);
     let routes = settings.routes.borrow();
-    let chain = routes.chain(&agent.terms.name, agent.terms.class);
+    let chain = routes.chain(&agent.spec.name, agent.spec.class);
     let mut later = chain.iter().skip_while(|each| each.id != model.id).skip(1);
     (outages > 1 || after_another < NO_RETRY_WITHIN) && later.any(|each| routes.can_call(each))
 }

@@ -7,7 +7,7 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use crate::config::Model;
-use crate::domain::{Failure, FailureKind, ModelCall};
+use crate::domain::{AgentFailure, FailureKind, ModelCall};
 use crate::sanitize::{clip, one_line};
 
 const QUOTED_CHARACTERS: usize = 300;
@@ -89,7 +89,7 @@ pub enum Cause {
 }
 
 #[derive(Debug, Clone)]
-pub struct Fault {
+pub struct ProviderError {
     pub cause: Cause,
     /// May be the provider's own text.
     pub detail: String,
@@ -130,7 +130,7 @@ impl Cause {
     }
 }
 
-impl Fault {
+impl ProviderError {
     pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
         Self {
             cause,
@@ -174,7 +174,7 @@ impl Fault {
     }
 
     /// The failure of an agent that this fault ends.
-    pub fn failure(&self, model: &Model) -> Failure {
+    pub fn failure(&self, model: &Model) -> AgentFailure {
         let (id, provider) = (&model.id, &model.provider.name);
         let detail = self.quoted(model);
         let variables: Vec<&str> = model
@@ -231,7 +231,7 @@ impl Fault {
                 format!("{id} is unavailable: {}{detail}", outage.label()),
             ),
         };
-        Failure::new(kind, reason)
+        AgentFailure::new(kind, reason)
     }
 
     /// In brackets, on one line, and without the key that some providers repeat.

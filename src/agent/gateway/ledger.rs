@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tokio::sync::watch;
 
 use crate::config::Price;
-use crate::domain::{Failure, FailureKind, Spend, Usage};
+use crate::domain::{AgentFailure, FailureKind, Spend, Usage};
 
 #[derive(Debug, Clone)]
 pub struct Budget {
@@ -22,7 +22,7 @@ pub struct Budget {
 
 /// The most that a request can use.
 #[derive(Debug, Clone, Copy)]
-pub struct Claim {
+pub struct MaxUsage {
     pub price: Option<Price>,
     pub input: u64,
     pub output: u64,
@@ -33,11 +33,11 @@ pub struct Claim {
 
 pub struct Ledger {
     budget: Budget,
-    books: watch::Sender<Books>,
+    state: watch::Sender<LedgerState>,
 }
 
 #[derive(Default)]
-struct Books {
+struct LedgerState {
     settled: BTreeMap<usize, Spend>,
     open: BTreeMap<u64, Line>,
     lines_opened: u64,
@@ -66,7 +66,7 @@ pub fn spend_of(price: Option<Price>, usage: Usage) -> Spend {
     }
 }
 
-impl Claim {
+impl MaxUsage {
     pub fn worst(&self, output: u64) -> Usage {
         let nothing = Usage {
             output,
@@ -101,18 +101,18 @@ impl Ledger {
     pub fn new(budget: Budget) -> Self {
         Self {
             budget,
-            books: watch::Sender::default(),
+            state: watch::Sender::default(),
         }
     }
 
     /// One account's or everyone's, with requests in flight as reserved.
     pub fn spend(&self, account: Option<usize>) -> Spend {
-        let books = self.books.borrow();
-        let settled = books
+        let state = self.state.borrow();
+        let settled = state
             .settled
             .iter()
             .map(|(owner, amount)| (*owner, *amount));
-        let in_flight = books
+        let in_flight = state
             .open
             .values()
             .filter(|line| line.sent)
@@ -127,8 +127,8 @@ impl Ledger {
     }
 
     /// Whether the budget might not allow another request after this one.
-    pub fn is_tight(&self, claim: &Claim) -> bool {
-        self.unspent(&self.books.borrow(), claim)
+    pub fn is_tight(&self, claim: &MaxUsage) -> bool {
+        self.unspent(&self.state.borrow(), claim)
             < claim.cost(claim.output) + claim.cost(claim.least_output)
     }
 
@@ -137,14 +137,14 @@ impl Ledger {
     pub async fn reserve(
         &self,
         account: usize,
-        claim: impl Fn() -> Claim,
-    ) -> Result<Reservation<'_>, Failure> {
-        let mut changes = self.books.subscribe();
+        claim: impl Fn() -> MaxUsage,
+    ) -> Result<Reservation<'_>, AgentFailure> {
+        let mut changes = self.state.subscribe();
         loop {
             let claim = claim();
             let mut decision = None;
-            self.books.send_if_modified(|books| {
-                decision = self.decide(books, account, &claim);
+            self.state.send_if_modified(|state| {
+                decision = self.decide(state, account, &claim);
                 false
             });
             match decision {
@@ -157,16 +157,16 @@ impl Ledger {
     /// `None` means wait.
     fn decide(
         &self,
-        books: &mut Books,
+        state: &mut LedgerState,
         account: usize,
-        claim: &Claim,
-    ) -> Option<Result<Reservation<'_>, Failure>> {
-        let reserved: f64 = books
+        claim: &MaxUsage,
+    ) -> Option<Result<Reservation<'_>, AgentFailure>> {
+        let reserved: f64 = state
             .open
             .values()
             .map(|line| claim.measure(&line.amount))
             .sum();
-        let room = (self.unspent(books, claim) - reserved).max(0.0);
+        let room = (self.unspent(state, claim) - reserved).max(0.0);
         let output = if claim.cost(claim.output) <= room {
             claim.output
         } else if reserved > 0.0 {
@@ -181,9 +181,9 @@ impl Ledger {
             fits.min(claim.output)
         };
         let worst = claim.worst(output);
-        books.lines_opened += 1;
-        let line = books.lines_opened;
-        books.open.insert(
+        state.lines_opened += 1;
+        let line = state.lines_opened;
+        state.open.insert(
             line,
             Line {
                 account,
@@ -199,7 +199,7 @@ impl Ledger {
         }))
     }
 
-    fn unspent(&self, books: &Books, claim: &Claim) -> f64 {
+    fn unspent(&self, state: &LedgerState, claim: &MaxUsage) -> f64 {
         let (limit, held_back) = match claim.price {
             Some(_) => (self.budget.usd, self.budget.held_back_usd),
             None => (
@@ -207,7 +207,7 @@ impl Ledger {
                 self.budget.held_back_tokens as f64,
             ),
         };
-        let spent: f64 = books
+        let spent: f64 = state
             .settled
             .values()
             .map(|spend| claim.measure(spend))
@@ -222,12 +222,12 @@ impl Ledger {
         .max(0.0)
     }
 
-    fn exhausted(&self, claim: &Claim) -> Failure {
+    fn exhausted(&self, claim: &MaxUsage) -> AgentFailure {
         let name = match claim.price {
             Some(_) => &self.budget.usd_name,
             None => &self.budget.tokens_name,
         };
-        Failure::new(
+        AgentFailure::new(
             FailureKind::Budget,
             format!("{name} has too little left for its next request"),
         )
@@ -238,8 +238,8 @@ impl Reservation<'_> {
     /// What the request costs if nothing more is heard of it.
     pub fn charge(&self, usage: Usage) -> Spend {
         let amount = spend_of(self.price, usage);
-        self.ledger.books.send_modify(|books| {
-            if let Some(line) = books.open.get_mut(&self.line) {
+        self.ledger.state.send_modify(|state| {
+            if let Some(line) = state.open.get_mut(&self.line) {
                 (line.amount, line.sent) = (amount, true);
             }
         });
@@ -249,9 +249,9 @@ impl Reservation<'_> {
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.ledger.books.send_modify(|books| {
-            if let Some(line) = books.open.remove(&self.line).filter(|line| line.sent) {
-                *books.settled.entry(line.account).or_default() += line.amount;
+        self.ledger.state.send_modify(|state| {
+            if let Some(line) = state.open.remove(&self.line).filter(|line| line.sent) {
+                *state.settled.entry(line.account).or_default() += line.amount;
             }
         });
     }

@@ -8,20 +8,20 @@
 mod breaker;
 mod call;
 mod clock;
-mod conversation;
 mod dialogue;
 mod direct;
 mod endpoint;
 mod exchange;
 mod failback;
 mod fault;
+mod handle;
 mod ledger;
 mod prefix;
-mod seat;
 mod session;
 mod sse;
 #[cfg(test)]
 mod tests;
+mod transcript;
 mod wire;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -34,12 +34,12 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use direct::{ask, probe};
 pub use endpoint::Endpoint;
+pub use handle::{AgentHandle, AgentSpec};
 pub use ledger::Budget;
-pub use seat::{Seat, Terms};
 pub use session::TICKET_ARGUMENT;
 
 use crate::config::Routes;
-use crate::domain::{Events, Failure, Spend};
+use crate::domain::{AgentFailure, Events, Spend};
 
 pub struct GatewaySettings {
     /// The control plane replaces it while agents run.
@@ -74,9 +74,9 @@ struct Shared {
     ledger: ledger::Ledger,
     breaker: breaker::Breaker,
     prefixes: prefix::Prefixes,
-    roster: seat::Roster,
+    registry: handle::AgentRegistry,
     /// A set-up failure, which ends every agent.
-    halt: watch::Sender<Option<Failure>>,
+    halt: watch::Sender<Option<AgentFailure>>,
     closed: CancellationToken,
 }
 
@@ -86,7 +86,7 @@ impl Gateway {
             ledger: ledger::Ledger::new(settings.budget.clone()),
             breaker: breaker::Breaker::default(),
             prefixes: prefix::Prefixes::default(),
-            roster: seat::Roster::default(),
+            registry: handle::AgentRegistry::default(),
             halt: watch::Sender::new(None),
             closed: CancellationToken::new(),
             settings,
@@ -100,8 +100,8 @@ impl Gateway {
 
     /// Admit an agent before it queues for its turn: a prefix is cached only for readers that the
     /// gateway knows of. Fails when no model of its chain can be called.
-    pub fn admit(&self, terms: Terms) -> Result<Seat, Failure> {
-        Seat::admit(self.shared.clone(), terms)
+    pub fn admit(&self, spec: AgentSpec) -> Result<AgentHandle, AgentFailure> {
+        AgentHandle::admit(self.shared.clone(), spec)
     }
 
     /// A key for one `run` child. It opens nothing until a seat binds it.

@@ -25,7 +25,7 @@ struct Prefix {
 }
 
 /// Dropped before the prefix is cached, it makes a follower the leader.
-pub struct Lead<'a> {
+pub struct CacheLeader<'a> {
     prefixes: &'a Prefixes,
     key: &'a str,
 }
@@ -46,7 +46,7 @@ impl Prefixes {
     }
 
     /// Returns when the prefix is cached, or with the lead.
-    pub async fn lead_or_follow<'a>(&'a self, key: &'a str) -> Option<Lead<'a>> {
+    pub async fn lead_or_follow<'a>(&'a self, key: &'a str) -> Option<CacheLeader<'a>> {
         let mut changes = self.0.subscribe();
         let wait = async {
             loop {
@@ -58,7 +58,7 @@ impl Prefixes {
                     false
                 });
                 if cached || leads {
-                    return leads.then(|| Lead {
+                    return leads.then(|| CacheLeader {
                         prefixes: self,
                         key,
                     });
@@ -85,7 +85,7 @@ impl Prefixes {
     }
 }
 
-impl Drop for Lead<'_> {
+impl Drop for CacheLeader<'_> {
     fn drop(&mut self) {
         self.prefixes.update(self.key, |prefix| prefix.led = false);
     }

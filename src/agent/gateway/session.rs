@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::conversation::{Conversation, Tool, ToolResult};
+use super::transcript::{Tool, ToolResult, Transcript};
 use super::wire::ToolUse;
 use crate::domain::Usage;
 
@@ -63,7 +63,7 @@ impl Content {
 
 impl Prompt {
     /// A session's first message has two parts. A `run` child's has one, joined by the separator.
-    pub fn into_opening(self, separator: &str) -> Conversation {
+    pub fn into_opening(self, separator: &str) -> Transcript {
         let first = self.messages.into_iter().next();
         let parts = first
             .map(|message| message.content.texts())
@@ -82,7 +82,7 @@ impl Prompt {
             description: tool.description,
             schema: tool.input_schema,
         });
-        Conversation {
+        Transcript {
             system: without_surroundings(&self.system.texts().join("\n")),
             tools: tools.collect(),
             shared: shared.to_owned(),

@@ -15,13 +15,13 @@ pub enum EventKind {
 }
 
 #[derive(Debug, Clone)]
-pub struct Event {
+pub struct OpenCodeEvent {
     pub kind: EventKind,
     /// `type`, `timestamp`, `sessionID`, and `part` or `error`.
     pub(super) record: Value,
 }
 
-impl Event {
+impl OpenCodeEvent {
     /// `None` for a line that is cut or is no event.
     pub(super) fn from_run(line: &[u8]) -> Option<Self> {
         Self::from_record(serde_json::from_slice(line).ok()?)
@@ -99,12 +99,12 @@ fn name_if_complete(part: &Value) -> Option<&'static str> {
 mod tests {
     use super::*;
 
-    fn served(name: &str, properties: Value) -> Option<Event> {
+    fn served(name: &str, properties: Value) -> Option<OpenCodeEvent> {
         let event = json!({"type": name, "properties": properties});
-        Event::from_serve(format!("data: {event}").as_bytes())
+        OpenCodeEvent::from_serve(format!("data: {event}").as_bytes())
     }
 
-    fn served_part(part: Value) -> Option<Event> {
+    fn served_part(part: Value) -> Option<OpenCodeEvent> {
         served(
             "message.part.updated",
             json!({"sessionID": "s", "part": part}),
@@ -115,7 +115,7 @@ mod tests {
     fn both_streams_give_the_same_event() {
         let part = json!({"type": "tool", "tool": "t_search", "state": {"status": "completed"}});
         let printed = json!({"type": "tool_use", "timestamp": 0, "sessionID": "s", "part": part});
-        let from_run = Event::from_run(printed.to_string().as_bytes()).unwrap();
+        let from_run = OpenCodeEvent::from_run(printed.to_string().as_bytes()).unwrap();
         let mut from_serve = served_part(part).unwrap();
         from_serve.record["timestamp"] = 0.into();
         assert_eq!(from_serve.record, from_run.record);
@@ -146,11 +146,11 @@ mod tests {
     #[test]
     fn rubbish_is_skipped_and_an_unknown_event_is_kept() {
         for line in [r#"{"type":"text","par"#, "", "[1]", "7", r#"{"type":3}"#] {
-            assert!(Event::from_run(line.as_bytes()).is_none());
-            assert!(Event::from_serve(format!("data: {line}").as_bytes()).is_none());
+            assert!(OpenCodeEvent::from_run(line.as_bytes()).is_none());
+            assert!(OpenCodeEvent::from_serve(format!("data: {line}").as_bytes()).is_none());
         }
         assert!(served("session.error", json!("not an object")).is_none());
-        let unknown = Event::from_run(br#"{"type":"novel"}"#).unwrap();
+        let unknown = OpenCodeEvent::from_run(br#"{"type":"novel"}"#).unwrap();
         assert_eq!(unknown.kind, EventKind::Other);
     }
 }

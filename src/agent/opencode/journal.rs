@@ -6,17 +6,17 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::Event;
+use super::OpenCodeEvent;
 use crate::sanitize::Redactor;
 
-pub struct Journal {
+pub struct EventLog {
     file: File,
     redactor: Redactor,
     /// The argument by which tool calls are attributed. It is not the model's, and is left out.
     private_argument: &'static str,
 }
 
-impl Journal {
+impl EventLog {
     pub fn create(
         directory: &Path,
         label: &str,
@@ -36,7 +36,7 @@ impl Journal {
     }
 
     /// One write a line, so that the file is valid whenever the run ends.
-    pub fn record(&mut self, event: &Event) -> io::Result<()> {
+    pub fn record(&mut self, event: &OpenCodeEvent) -> io::Result<()> {
         let mut record = event.record.clone();
         if let Some(Value::Object(arguments)) = record.pointer_mut("/part/state/input") {
             arguments.shift_remove(self.private_argument);
@@ -56,11 +56,11 @@ mod tests {
     fn a_record_loses_secrets_and_the_ticket_and_stays_in_its_directory() {
         let directory = tempfile::tempdir().unwrap();
         let redactor = Redactor::new(["a-provider-key-1234".to_owned()]);
-        let mut journal = Journal::create(directory.path(), "../db", redactor, "ticket").unwrap();
+        let mut journal = EventLog::create(directory.path(), "../db", redactor, "ticket").unwrap();
         let input = json!({"path": "a.py", "ticket": "t"});
         let state = json!({"input": input, "output": "key = \"a-provider-key-1234\"\n"});
         let line = json!({"type": "tool_use", "part": {"state": state}}).to_string();
-        let event = Event::from_run(line.as_bytes()).unwrap();
+        let event = OpenCodeEvent::from_run(line.as_bytes()).unwrap();
         journal.record(&event).unwrap();
 
         let text = fs::read_to_string(directory.path().join(".._db.jsonl")).unwrap();

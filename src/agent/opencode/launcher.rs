@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::process::{ChildStdout, Command};
 
 use super::config::{self, Profile};
-use super::process::{Ending, Groups, Process};
+use super::process::{Groups, OpenCodeProcess, ProcessExit};
 use crate::config::Environment;
 use crate::domain::SetupError;
 
@@ -63,12 +63,12 @@ pub struct Launcher {
 
 /// A running OpenCode. The process is killed first, and then its home is removed.
 pub(super) struct Launched {
-    pub process: Process,
+    pub process: OpenCodeProcess,
     _home: TempDir,
 }
 
 impl Launched {
-    pub async fn end(self) -> Ending {
+    pub async fn end(self) -> ProcessExit {
         self.process.end().await
     }
 }

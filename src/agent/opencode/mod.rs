@@ -12,12 +12,12 @@ mod run;
 mod serve;
 
 pub use config::Profile;
-pub use event::{Event, EventKind};
-pub use journal::Journal;
+pub use event::{EventKind, OpenCodeEvent};
+pub use journal::EventLog;
 pub use launcher::Launcher;
 pub use locate::{locate, version};
 pub use run::RunChild;
-pub use serve::{Server, Session};
+pub use serve::{Server, ServerSession};
 
 /// Much of what we rely on is undocumented, so check it again before changing this.
 pub const PINNED_VERSION: &str = "1.19.5";

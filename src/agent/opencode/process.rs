@@ -34,7 +34,7 @@ impl Groups {
     }
 
     /// Starts the command with its output piped. Its standard input is the caller's to set.
-    pub fn spawn(&self, command: &mut Command) -> io::Result<(Process, ChildStdout)> {
+    pub fn spawn(&self, command: &mut Command) -> io::Result<(OpenCodeProcess, ChildStdout)> {
         let mut state = self.lock();
         if state.closed {
             return Err(io::Error::other("the run is stopping"));
@@ -51,7 +51,7 @@ impl Groups {
         state.live.insert(group);
         let stdout = child.stdout.take().expect("it was piped");
         let stderr = child.stderr.take().expect("it was piped");
-        let process = Process {
+        let process = OpenCodeProcess {
             child,
             group,
             groups: self.clone(),
@@ -81,44 +81,44 @@ fn kill(group: Pid) {
     let _ = kill_process_group(group, Signal::KILL);
 }
 
-pub(super) struct Process {
+pub(super) struct OpenCodeProcess {
     child: Child,
     group: Pid,
     groups: Groups,
     stderr: JoinHandle<Vec<u8>>,
 }
 
-impl Process {
+impl OpenCodeProcess {
     pub fn take_stdin(&mut self) -> Option<ChildStdin> {
         self.child.stdin.take()
     }
 
     /// Kills what is left of the group, and tells how the child ended.
-    pub async fn end(mut self) -> Ending {
+    pub async fn end(mut self) -> ProcessExit {
         self.groups.end(self.group);
         let status = timeout(LAST_WORDS_WAIT, self.child.wait()).await;
         let stderr = timeout(LAST_WORDS_WAIT, &mut self.stderr).await;
         let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
-        Ending {
+        ProcessExit {
             status: status.ok().and_then(Result::ok),
             stderr: String::from_utf8_lossy(&stderr).into_owned(),
         }
     }
 }
 
-impl Drop for Process {
+impl Drop for OpenCodeProcess {
     fn drop(&mut self) {
         self.groups.end(self.group);
         self.stderr.abort();
     }
 }
 
-pub(super) struct Ending {
+pub(super) struct ProcessExit {
     status: Option<ExitStatus>,
     stderr: String,
 }
 
-impl std::fmt::Display for Ending {
+impl std::fmt::Display for ProcessExit {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self.status {
             Some(status) => write!(out, "{status}")?,
@@ -148,12 +148,12 @@ async fn tail(mut stream: impl AsyncRead + Unpin) -> Vec<u8> {
 mod tests {
     use super::*;
 
-    fn shell(groups: &Groups, script: &str) -> io::Result<(Process, ChildStdout)> {
+    fn shell(groups: &Groups, script: &str) -> io::Result<(OpenCodeProcess, ChildStdout)> {
         groups.spawn(Command::new("sh").args(["-c", script]).stdin(Stdio::null()))
     }
 
     /// Returns once a grandchild holds the pipe, which then ends only if the whole group dies.
-    async fn family(groups: &Groups) -> (Process, ChildStdout) {
+    async fn family(groups: &Groups) -> (OpenCodeProcess, ChildStdout) {
         let (process, mut stdout) = shell(groups, "sleep 600 & printf x; wait").unwrap();
         stdout.read_u8().await.unwrap();
         (process, stdout)

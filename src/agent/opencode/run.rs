@@ -10,7 +10,7 @@ use tokio::process::ChildStdout;
 use super::config::AGENT;
 use super::launcher::Launched;
 use super::lines::Lines;
-use super::{Event, Launcher, Profile};
+use super::{Launcher, OpenCodeEvent, Profile};
 
 /// Dropping it kills it.
 pub struct RunChild {
@@ -49,9 +49,9 @@ impl RunChild {
     }
 
     /// `None` when the child has ended. Cancel-safe.
-    pub async fn next(&mut self) -> Option<Event> {
+    pub async fn next(&mut self) -> Option<OpenCodeEvent> {
         loop {
-            if let Some(event) = Event::from_run(&self.stdout.next().await?) {
+            if let Some(event) = OpenCodeEvent::from_run(&self.stdout.next().await?) {
                 return Some(event);
             }
         }

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::config::AGENT;
 use super::launcher::Launched;
 use super::lines::Lines;
-use super::{Event, Launcher, Profile};
+use super::{Launcher, OpenCodeEvent, Profile};
 use crate::io::net;
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -40,7 +40,7 @@ struct Api {
 
 #[derive(Default)]
 struct State {
-    listeners: HashMap<String, mpsc::UnboundedSender<Event>>,
+    listeners: HashMap<String, mpsc::UnboundedSender<OpenCodeEvent>>,
     /// Sessions that have stopped and still take up the server's memory.
     spent: Vec<String>,
     /// How the server ended, once it has.
@@ -73,7 +73,7 @@ impl Server {
         self.stop.cancel();
     }
 
-    pub async fn open(&self) -> Result<Session> {
+    pub async fn open(&self) -> Result<ServerSession> {
         self.delete_spent_sessions();
         let request = self.api.request(Method::POST, "/session");
         let session = answer(request.json(&json!({"title": AGENT}))).await?;
@@ -84,7 +84,7 @@ impl Server {
             bail!("{ending}");
         }
         state.listeners.insert(id.to_owned(), listener);
-        Ok(Session {
+        Ok(ServerSession {
             api: self.api.clone(),
             id: id.to_owned(),
             events,
@@ -107,13 +107,13 @@ impl Drop for Server {
 }
 
 /// Dropping it aborts it.
-pub struct Session {
+pub struct ServerSession {
     api: Arc<Api>,
     id: String,
-    events: mpsc::UnboundedReceiver<Event>,
+    events: mpsc::UnboundedReceiver<OpenCodeEvent>,
 }
 
-impl Session {
+impl ServerSession {
     /// What its model requests carry as `x-opencode-session-id`.
     pub fn id(&self) -> &str {
         &self.id
@@ -131,7 +131,7 @@ impl Session {
     }
 
     /// `None` when the server has died. Cancel-safe.
-    pub async fn next(&mut self) -> Option<Event> {
+    pub async fn next(&mut self) -> Option<OpenCodeEvent> {
         self.events.recv().await
     }
 
@@ -141,7 +141,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for ServerSession {
     fn drop(&mut self) {
         let (api, id) = (self.api.clone(), std::mem::take(&mut self.id));
         api.state().listeners.remove(&id);
@@ -173,7 +173,7 @@ impl Api {
         state.listeners.clear();
     }
 
-    fn deliver(&self, event: Event) {
+    fn deliver(&self, event: OpenCodeEvent) {
         let state = self.state();
         if let Some(listener) = event.session().and_then(|id| state.listeners.get(id)) {
             // A session stops listening only after it has left the table.
@@ -224,7 +224,7 @@ async fn supervise(api: Arc<Api>, events: Response, launched: Launched, mut stdo
     let mut lines = Lines::new(StreamReader::new(bytes));
     let delivering = async {
         while let Some(line) = lines.next().await {
-            if let Some(event) = Event::from_serve(&line) {
+            if let Some(event) = OpenCodeEvent::from_serve(&line) {
                 api.deliver(event);
             }
         }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep};
 
-use super::conversation::{Conversation, Record};
-use super::switchboard::{Connection, Line, LineState};
+use super::opencode_run::{OpenCodeRun, Record};
+use super::tool_router::{Connection, RouteState, ToolRoute};
 use super::{AgentTask, Shared, cancelled, lock};
-use crate::agent::gateway::{Seat, TICKET_ARGUMENT, Terms};
-use crate::agent::opencode::{Event, EventKind, Journal};
+use crate::agent::gateway::{AgentHandle, AgentSpec, TICKET_ARGUMENT};
+use crate::agent::opencode::{EventKind, EventLog, OpenCodeEvent};
 use crate::agent::tools::Toolset;
-use crate::domain::{AgentOutcome, Failure, FailureKind, RunEvent, digest};
+use crate::domain::{AgentFailure, AgentOutcome, FailureKind, RunEvent, digest};
 use crate::sanitize::{clip, one_line};
 
 /// After a session, an agent may lose this many processes of its own.
@@ -24,38 +24,38 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_REASON_CHARS: usize = 400;
 
 /// Dropped before its end, it reports itself as cancelled.
-pub(super) struct Agent<'a> {
+pub(super) struct RunningAgent<'a> {
     shared: &'a Shared,
     task: AgentTask,
     label: String,
-    seat: Option<Seat>,
+    handle: Option<AgentHandle>,
     started: Option<Instant>,
     concluded: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Venue {
+enum ExecutionMode {
     Session,
     Process,
 }
 
 /// How one start of OpenCode ended.
-enum Ending {
-    Submitted(Event),
-    Failed(Failure),
+enum AttemptResult {
+    Submitted(OpenCodeEvent),
+    Failed(AgentFailure),
     /// OpenCode let the agent down, as the clause says.
     Lost(String),
     /// The shared server did. With the clause, unless that has been said already.
     ServerLost(Option<String>),
 }
 
-impl<'a> Agent<'a> {
+impl<'a> RunningAgent<'a> {
     pub fn new(shared: &'a Shared, task: AgentTask) -> Self {
         Self {
             label: shared.new_label(&task.name),
             shared,
             task,
-            seat: None,
+            handle: None,
             started: None,
             concluded: false,
         }
@@ -63,18 +63,18 @@ impl<'a> Agent<'a> {
 
     pub async fn run(mut self) -> AgentOutcome {
         let failure = match self.admit().await {
-            Ok((seat, slot)) => self.work(&seat, slot).await.err(),
+            Ok((handle, slot)) => self.work(&handle, slot).await.err(),
             Err(failure) => Some(failure),
         };
         self.conclude(failure)
     }
 
     /// The seat comes before the queue, so that the gateway knows who will read a cached prefix.
-    async fn admit(&mut self) -> Result<(Seat, Option<OwnedSemaphorePermit>), Failure> {
+    async fn admit(&mut self) -> Result<(AgentHandle, Option<OwnedSemaphorePermit>), AgentFailure> {
         let (shared, task) = (self.shared, &self.task);
         let is_coordinator = task.toolset == Toolset::Coordinator;
         let shared_key = || digest([task.toolset.name(), &task.shared]);
-        let seat = shared.gateway.admit(Terms {
+        let handle = shared.gateway.admit(AgentSpec {
             name: task.name.clone(),
             label: self.label.clone(),
             class: task.class,
@@ -85,7 +85,7 @@ impl<'a> Agent<'a> {
             may_use_held_back: is_coordinator,
             shared_key: task.shared_with_others.then(shared_key),
         })?;
-        self.seat = Some(seat.clone());
+        self.handle = Some(handle.clone());
         // A coordinator with a slot could wait for ever on the specialists that it spawns.
         let queueing = async {
             match is_coordinator {
@@ -96,7 +96,7 @@ impl<'a> Agent<'a> {
         let slot = tokio::select! {
             biased;
             failure = shared.halted() => return Err(failure),
-            failure = seat.failed() => return Err(failure),
+            failure = handle.failed() => return Err(failure),
             slot = queueing => slot,
         };
         self.started = Some(Instant::now());
@@ -104,15 +104,19 @@ impl<'a> Agent<'a> {
             agent: self.label.clone(),
             model: self.routed_model(),
         });
-        Ok((seat, slot))
+        Ok((handle, slot))
     }
 
-    async fn work(&self, seat: &Seat, slot: Option<OwnedSemaphorePermit>) -> Result<(), Failure> {
+    async fn work(
+        &self,
+        handle: &AgentHandle,
+        slot: Option<OwnedSemaphorePermit>,
+    ) -> Result<(), AgentFailure> {
         let runtime = &self.shared.runtime;
         let mut record = self.open_record();
-        let mut venue = match self.task.toolset {
-            Toolset::Specialist if runtime.has_server() => Venue::Session,
-            _ => Venue::Process,
+        let mut execution_mode = match self.task.toolset {
+            Toolset::Specialist if runtime.has_server() => ExecutionMode::Session,
+            _ => ExecutionMode::Process,
         };
         let mut lost_processes = 0;
         loop {
@@ -122,86 +126,94 @@ impl<'a> Agent<'a> {
                 false => self.shared.patience,
             };
             match self
-                .attempt(seat, venue, patience, &mut conversation, &mut record)
+                .attempt(
+                    handle,
+                    execution_mode,
+                    patience,
+                    &mut conversation,
+                    &mut record,
+                )
                 .await
             {
-                Ending::Submitted(call) => {
+                AttemptResult::Submitted(call) => {
                     self.record_epilogue(conversation, record, call, slot);
                     return Ok(());
                 }
-                Ending::Failed(failure) => return Err(failure),
-                Ending::ServerLost(how) => {
+                AttemptResult::Failed(failure) => return Err(failure),
+                AttemptResult::ServerLost(how) => {
                     if let Some(how) = how {
                         self.shared.events.warn(format!(
                             "OpenCode's server {}. Each agent goes on in a process of its own.",
                             self.quotable(&how)
                         ));
                     }
-                    venue = Venue::Process;
+                    execution_mode = ExecutionMode::Process;
                 }
-                Ending::Lost(how) => {
+                AttemptResult::Lost(how) => {
                     let reason = format!("OpenCode {}", self.quotable(&how));
-                    lost_processes += u32::from(venue == Venue::Process);
+                    lost_processes += u32::from(execution_mode == ExecutionMode::Process);
                     if lost_processes == MAX_LOST_PROCESSES {
-                        return Err(Failure::new(FailureKind::Runtime, reason));
+                        return Err(AgentFailure::new(FailureKind::Runtime, reason));
                     }
                     let warning = format!("{reason}. Starting {} again.", self.label);
                     self.shared.events.warn(warning);
-                    venue = Venue::Process;
+                    execution_mode = ExecutionMode::Process;
                 }
             }
-            seat.restart();
+            handle.restart();
         }
     }
 
     async fn attempt(
         &self,
-        seat: &Seat,
-        venue: Venue,
+        handle: &AgentHandle,
+        execution_mode: ExecutionMode,
         patience: Duration,
-        place: &mut Option<Conversation>,
+        place: &mut Option<OpenCodeRun>,
         record: &mut Record,
-    ) -> Ending {
-        let connection = self.shared.runtime.switchboard.connect(Line {
+    ) -> AttemptResult {
+        let connection = self.shared.runtime.tool_router.connect(ToolRoute {
             label: self.label.clone(),
             toolset: self.task.toolset,
-            seat: seat.clone(),
+            handle: handle.clone(),
             handler: self.task.handler.clone(),
             events: self.shared.events.clone(),
             redactor: self.shared.redactor.clone(),
-            state: LineState::default(),
+            state: RouteState::default(),
         });
         let heard = AtomicBool::new(false);
         // The gateway's verdict comes before OpenCode's end, which is only its echo.
         let ending = tokio::select! {
             biased;
-            call = connection.submitted() => Ending::Submitted(call),
-            failure = self.shared.halted() => Ending::Failed(failure),
-            failure = seat.failed() => Ending::Failed(failure),
-            ending = self.converse(seat, venue, place, record, &heard) => ending,
-            () = silence(seat, &connection, &heard, patience) => {
+            call = connection.submitted() => AttemptResult::Submitted(call),
+            failure = self.shared.halted() => AttemptResult::Failed(failure),
+            failure = handle.failed() => AttemptResult::Failed(failure),
+            ending = self.converse(handle, execution_mode, place, record, &heard) => ending,
+            () = silence(handle, &connection, &heard, patience) => {
                 let how = format!("did nothing for {}s", patience.as_secs());
-                match venue {
-                    Venue::Session => self.server_lost(how),
-                    Venue::Process => Ending::Lost(how),
+                match execution_mode {
+                    ExecutionMode::Session => self.server_lost(how),
+                    ExecutionMode::Process => AttemptResult::Lost(how),
                 }
             }
         };
-        connection.submission().map_or(ending, Ending::Submitted)
+        connection
+            .submission()
+            .map_or(ending, AttemptResult::Submitted)
     }
 
     /// Ends only if OpenCode does. The conversation is left in `place`, to outlive this future.
     async fn converse(
         &self,
-        seat: &Seat,
-        venue: Venue,
-        place: &mut Option<Conversation>,
+        handle: &AgentHandle,
+        execution_mode: ExecutionMode,
+        place: &mut Option<OpenCodeRun>,
         record: &mut Record,
         heard: &AtomicBool,
-    ) -> Ending {
-        let opened = match venue {
-            Venue::Session => self.open_session(seat).await,
-            Venue::Process => self.start_process(seat),
+    ) -> AttemptResult {
+        let opened = match execution_mode {
+            ExecutionMode::Session => self.open_session(handle).await,
+            ExecutionMode::Process => self.start_process(handle),
         };
         let conversation = match opened {
             Ok(conversation) => place.insert(conversation),
@@ -216,43 +228,43 @@ impl<'a> Agent<'a> {
             }
         }
         match place.take() {
-            Some(Conversation::Process(child)) => {
-                Ending::Lost(format!("ended{complaint} ({})", child.post_mortem().await))
+            Some(OpenCodeRun::Process(child)) => {
+                AttemptResult::Lost(format!("ended{complaint} ({})", child.post_mortem().await))
             }
-            Some(Conversation::Session(session)) if let Some(how) = session.post_mortem() => {
+            Some(OpenCodeRun::Session(session)) if let Some(how) = session.post_mortem() => {
                 self.server_lost(format!("died ({how})"))
             }
-            _ => Ending::Lost(format!("ended the session{complaint}")),
+            _ => AttemptResult::Lost(format!("ended the session{complaint}")),
         }
     }
 
-    async fn open_session(&self, seat: &Seat) -> Result<Conversation, Ending> {
+    async fn open_session(&self, handle: &AgentHandle) -> Result<OpenCodeRun, AttemptResult> {
         let server = self.shared.runtime.server().await.map_err(|reason| {
-            Ending::ServerLost(reason.map(|reason| format!("would not start: {reason}")))
+            AttemptResult::ServerLost(reason.map(|reason| format!("would not start: {reason}")))
         })?;
         let opening = async {
             let session = server.open().await?;
-            seat.bind_session(session.id());
+            handle.bind_session(session.id());
             session.prompt(&self.blocks()).await?;
-            anyhow::Ok(Conversation::Session(session))
+            anyhow::Ok(OpenCodeRun::Session(session))
         };
         let failed = |error| self.server_lost(format!("took no prompt: {error:#}"));
         opening.await.map_err(failed)
     }
 
-    fn start_process(&self, seat: &Seat) -> Result<Conversation, Ending> {
+    fn start_process(&self, handle: &AgentHandle) -> Result<OpenCodeRun, AttemptResult> {
         let mut keyed = self
             .shared
             .runtime
             .child(self.task.toolset, self.shared.gateway.new_api_key())
-            .map_err(|error| Ending::Lost(format!("would not start: {error:#}")))?;
-        seat.bind_api_key(&keyed.api_key);
+            .map_err(|error| AttemptResult::Lost(format!("would not start: {error:#}")))?;
+        handle.bind_api_key(&keyed.api_key);
         let mut pieces = self.blocks();
         if pieces.len() == 2 {
-            pieces.insert(1, seat.separator().into());
+            pieces.insert(1, handle.separator().into());
         }
         keyed.child.prompt(pieces);
-        Ok(Conversation::Process(Box::new(keyed.child)))
+        Ok(OpenCodeRun::Process(Box::new(keyed.child)))
     }
 
     /// Providers refuse a blank block.
@@ -262,15 +274,15 @@ impl<'a> Agent<'a> {
         blocks
     }
 
-    fn server_lost(&self, how: String) -> Ending {
-        Ending::ServerLost(self.shared.runtime.retire_server(&how).then_some(how))
+    fn server_lost(&self, how: String) -> AttemptResult {
+        AttemptResult::ServerLost(self.shared.runtime.retire_server(&how).then_some(how))
     }
 
     fn open_record(&self) -> Record {
         let shared = self.shared;
         let journal = shared.events_dir.as_ref().map(|directory| {
             let redactor = shared.redactor.clone();
-            Journal::create(directory, &self.label, redactor, TICKET_ARGUMENT)
+            EventLog::create(directory, &self.label, redactor, TICKET_ARGUMENT)
         });
         Record::new(journal, &self.label, &shared.events)
     }
@@ -278,9 +290,9 @@ impl<'a> Agent<'a> {
     /// In the background, so that the review goes on. The slot stands for OpenCode's memory.
     fn record_epilogue(
         &self,
-        conversation: Option<Conversation>,
+        conversation: Option<OpenCodeRun>,
         mut record: Record,
-        submission: Event,
+        submission: OpenCodeEvent,
         slot: Option<OwnedSemaphorePermit>,
     ) {
         let Some(conversation) = conversation.filter(|_| record.is_kept()) else {
@@ -303,7 +315,7 @@ impl<'a> Agent<'a> {
         self.shared.routed_model(&self.task.name, self.task.class)
     }
 
-    fn conclude(&mut self, failure: Option<Failure>) -> AgentOutcome {
+    fn conclude(&mut self, failure: Option<AgentFailure>) -> AgentOutcome {
         self.concluded = true;
         if let Some(failure) = &failure {
             self.shared.halt_if_setup(failure);
@@ -317,8 +329,8 @@ impl<'a> Agent<'a> {
             turns: 0,
             duration: self.started.map_or(Duration::ZERO, |at| at.elapsed()),
         };
-        if let Some(seat) = &self.seat {
-            let totals = seat.finish();
+        if let Some(handle) = &self.handle {
+            let totals = handle.finish();
             outcome.model = totals.model;
             outcome.spend = totals.spend;
             outcome.turns = totals.turns;
@@ -329,7 +341,7 @@ impl<'a> Agent<'a> {
     }
 }
 
-impl Drop for Agent<'_> {
+impl Drop for RunningAgent<'_> {
     fn drop(&mut self) {
         if !self.concluded {
             self.conclude(Some(cancelled()));
@@ -338,13 +350,18 @@ impl Drop for Agent<'_> {
 }
 
 /// Ends when OpenCode has long been waiting for neither a model nor a tool, and said nothing.
-async fn silence(seat: &Seat, connection: &Connection<'_>, heard: &AtomicBool, patience: Duration) {
+async fn silence(
+    handle: &AgentHandle,
+    connection: &Connection<'_>,
+    heard: &AtomicBool,
+    patience: Duration,
+) {
     // Counted in ticks, so that a machine which was suspended does not blame OpenCode.
     let mut silent = Duration::ZERO;
     while silent < patience {
         sleep(WATCH_INTERVAL).await;
         silent += WATCH_INTERVAL;
-        if heard.swap(false, Ordering::Relaxed) || connection.was_busy() || seat.is_busy() {
+        if heard.swap(false, Ordering::Relaxed) || connection.was_busy() || handle.is_busy() {
             silent = Duration::ZERO;
         }
     }

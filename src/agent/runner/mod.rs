@@ -3,11 +3,11 @@
 //! An agent has succeeded when its submission was accepted, and in no other way.
 
 mod agent;
-mod conversation;
+mod opencode_run;
 mod runtime;
-mod switchboard;
 #[cfg(test)]
 mod tests;
+mod tool_router;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -19,12 +19,12 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use self::agent::Agent;
+use self::agent::RunningAgent;
 use self::runtime::Runtime;
 use crate::agent::gateway::{Endpoint, Gateway, GatewaySettings};
 use crate::agent::tools::{ToolHandler, Toolset};
 use crate::config::{Environment, Isolation, Routes};
-use crate::domain::{AgentOutcome, Class, Events, Failure, FailureKind, Spend};
+use crate::domain::{AgentFailure, AgentOutcome, Events, FailureKind, ModelClass, Spend};
 use crate::sanitize::Redactor;
 
 /// How long OpenCode may do nothing at all: the stall time-out, within bounds that allow for a
@@ -40,12 +40,12 @@ pub struct SystemPrompts {
 }
 
 /// What can start before the settings are known. Dropping it ends everything.
-pub struct Warm {
+pub struct ReadyRuntime {
     endpoint: Endpoint,
     runtime: Runtime,
 }
 
-impl Warm {
+impl ReadyRuntime {
     /// Binds the ports and, with `serve`, starts `opencode serve` in the background.
     pub async fn start(
         binary: PathBuf,
@@ -85,7 +85,7 @@ pub struct RunnerSettings {
 
 pub struct AgentTask {
     pub name: String,
-    pub class: Class,
+    pub class: ModelClass,
     pub toolset: Toolset,
     /// The first block of the prompt.
     pub shared: Arc<str>,
@@ -118,13 +118,13 @@ struct Shared {
     stopping: CancellationToken,
     /// Ends all agents: on cancellation, on `stop`, and on a failure of the set-up.
     halt: CancellationToken,
-    setup_failure: OnceLock<Failure>,
+    setup_failure: OnceLock<AgentFailure>,
     _halt_on_drop: DropGuard,
 }
 
 impl Runner {
-    pub async fn start(warm: Warm, settings: RunnerSettings) -> Result<Self> {
-        let Warm { endpoint, runtime } = warm;
+    pub async fn start(warm: ReadyRuntime, settings: RunnerSettings) -> Result<Self> {
+        let ReadyRuntime { endpoint, runtime } = warm;
         if settings.isolation == Isolation::Process {
             runtime.retire_server("every agent has a process of its own");
         }
@@ -154,7 +154,7 @@ impl Runner {
     /// Returns as soon as a reply finishes the agent. Call it concurrently: first come, first
     /// served. Dropping the future ends the agent, which is then reported as cancelled.
     pub async fn run(&self, task: AgentTask) -> AgentOutcome {
-        Agent::new(&self.0, task).run().await
+        RunningAgent::new(&self.0, task).run().await
     }
 
     /// Starts the next coordinator's process, so that its start-up overlaps the specialists' work.
@@ -192,7 +192,7 @@ impl Shared {
         label
     }
 
-    fn routed_model(&self, agent: &str, class: Class) -> String {
+    fn routed_model(&self, agent: &str, class: ModelClass) -> String {
         let routes = self.routes.borrow().clone();
         let chain = routes.chain(agent, class);
         let callable = chain.iter().find(|model| routes.can_call(model));
@@ -200,13 +200,13 @@ impl Shared {
         model.map(|model| model.id.clone()).unwrap_or_default()
     }
 
-    async fn halted(&self) -> Failure {
+    async fn halted(&self) -> AgentFailure {
         self.halt.cancelled().await;
         self.setup_failure.get().cloned().unwrap_or_else(cancelled)
     }
 
     /// A refused key fails every agent alike, so none of them should go on trying.
-    fn halt_if_setup(&self, failure: &Failure) {
+    fn halt_if_setup(&self, failure: &AgentFailure) {
         if failure.kind == FailureKind::Setup {
             self.setup_failure.get_or_init(|| failure.clone());
             self.halt.cancel();
@@ -214,8 +214,8 @@ impl Shared {
     }
 }
 
-fn cancelled() -> Failure {
-    Failure::new(FailureKind::Cancelled, "the run was cancelled")
+fn cancelled() -> AgentFailure {
+    AgentFailure::new(FailureKind::Cancelled, "the run was cancelled")
 }
 
 /// Nothing here is left half changed by a panic, and clean-up must go on after one.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::switchboard::Switchboard;
+use super::tool_router::ToolRouter;
 use super::{SystemPrompts, lock};
 use crate::agent::gateway::{Endpoint, random_token};
 use crate::agent::opencode::{Launcher, Profile, RunChild, Server};
@@ -16,15 +16,15 @@ use crate::config::Environment;
 
 /// Dropping it ends every child.
 pub(super) struct Runtime {
-    pub switchboard: Arc<Switchboard>,
-    kit: Arc<Kit>,
+    pub tool_router: Arc<ToolRouter>,
+    launch_settings: Arc<LaunchSettings>,
     server_key: String,
     server: watch::Sender<ServerState>,
     prepared: Mutex<Option<KeyedChild>>,
 }
 
 /// What it takes to start a child.
-struct Kit {
+struct LaunchSettings {
     launcher: Launcher,
     tools: ToolServer,
     prompts: SystemPrompts,
@@ -56,16 +56,16 @@ impl Runtime {
         prompts: SystemPrompts,
         endpoint: &Endpoint,
     ) -> Result<Self> {
-        let switchboard = Arc::new(Switchboard::default());
-        let kit = Kit {
+        let tool_router = Arc::new(ToolRouter::default());
+        let launch_settings = LaunchSettings {
             launcher: Launcher::new(binary, env, scratch)?,
-            tools: ToolServer::start(switchboard.clone(), &random_token()).await?,
+            tools: ToolServer::start(tool_router.clone(), &random_token()).await?,
             prompts,
             gateway_url: endpoint.base_url(),
         };
         Ok(Self {
-            switchboard,
-            kit: Arc::new(kit),
+            tool_router,
+            launch_settings: Arc::new(launch_settings),
             server_key: endpoint.token().to_owned(),
             server: watch::Sender::new(ServerState::NotStarted),
             prepared: Mutex::default(),
@@ -81,8 +81,8 @@ impl Runtime {
             first
         });
         if first {
-            let (kit, key) = (self.kit.clone(), self.server_key.clone());
-            tokio::spawn(bring_up(kit, key, self.server.clone()));
+            let (launch_settings, key) = (self.launch_settings.clone(), self.server_key.clone());
+            tokio::spawn(bring_up(launch_settings, key, self.server.clone()));
         }
     }
 
@@ -127,23 +127,26 @@ impl Runtime {
     }
 
     fn spawn(&self, toolset: Toolset, api_key: String) -> Result<KeyedChild> {
-        let child = RunChild::start(&self.kit.launcher, &self.kit.profile(toolset, &api_key))?;
+        let child = RunChild::start(
+            &self.launch_settings.launcher,
+            &self.launch_settings.profile(toolset, &api_key),
+        )?;
         Ok(KeyedChild { child, api_key })
     }
 
     /// So that a cancelled run's children die at once, whatever the rest of the run is doing.
     pub fn close_when(&self, halt: CancellationToken) {
-        let kit = Arc::downgrade(&self.kit);
+        let launch_settings = Arc::downgrade(&self.launch_settings);
         tokio::spawn(async move {
             halt.cancelled().await;
-            if let Some(kit) = kit.upgrade() {
-                kit.launcher.close();
+            if let Some(launch_settings) = launch_settings.upgrade() {
+                launch_settings.launcher.close();
             }
         });
     }
 
     pub fn close(&self) {
-        self.kit.launcher.close();
+        self.launch_settings.launcher.close();
         self.retire_server("the run is over");
         lock(&self.prepared).take();
     }
@@ -155,7 +158,7 @@ impl Drop for Runtime {
     }
 }
 
-impl Kit {
+impl LaunchSettings {
     fn profile<'a>(&'a self, toolset: Toolset, api_key: &'a str) -> Profile<'a> {
         Profile {
             system_prompt: match toolset {
@@ -172,13 +175,17 @@ impl Kit {
     }
 }
 
-async fn bring_up(kit: Arc<Kit>, api_key: String, state: watch::Sender<ServerState>) {
-    let profile = kit.profile(Toolset::Specialist, &api_key);
+async fn bring_up(
+    launch_settings: Arc<LaunchSettings>,
+    api_key: String,
+    state: watch::Sender<ServerState>,
+) {
+    let profile = launch_settings.profile(Toolset::Specialist, &api_key);
     let password = random_token();
     let started = tokio::select! {
         biased;
         () = left_starting(&state) => return,
-        started = Server::start(&kit.launcher, &profile, &password) => started,
+        started = Server::start(&launch_settings.launcher, &profile, &password) => started,
     };
     state.send_modify(|state| {
         if matches!(state, ServerState::Starting) {

@@ -7,7 +7,7 @@ mod server;
 use async_trait::async_trait;
 
 pub use catalog::{SERVER_NAME, SPAWN_REVIEWERS, Toolset};
-pub use reading::Reader;
+pub use reading::RepositoryTools;
 pub use server::ToolServer;
 
 /// What a model is told after a tool call.

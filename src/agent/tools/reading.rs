@@ -24,12 +24,12 @@ const MAX_SUGGESTIONS: usize = 3;
 type Answer = Result<String, String>;
 
 #[derive(Clone)]
-pub struct Reader {
+pub struct RepositoryTools {
     repository: Repository,
     change: Arc<Change>,
 }
 
-impl Reader {
+impl RepositoryTools {
     pub fn new(repository: Repository, change: Arc<Change>) -> Self {
         Self { repository, change }
     }
@@ -385,7 +385,7 @@ mod tests {
     use super::*;
     use crate::git::tests::{Project, delete, link, put, source};
 
-    async fn shop() -> (Project, Reader) {
+    async fn shop() -> (Project, RepositoryTools) {
         let project = Project::new();
         let mut before = vec![
             put("shop/orders.py", "total(a)\nrefund(b)\n"),
@@ -399,7 +399,7 @@ mod tests {
             link("notes", "../outside"),
         ];
         let (repository, change) = project.change(&before, &after).await;
-        (project, Reader::new(repository, Arc::new(change)))
+        (project, RepositoryTools::new(repository, Arc::new(change)))
     }
 
     #[tokio::test]

@@ -18,7 +18,7 @@ enum Level {
 #[derive(PartialEq)]
 struct Check {
     level: Level,
-    subject: &'static str,
+    input: &'static str,
     text: String,
 }
 
@@ -27,46 +27,42 @@ pub struct Checks(Vec<Check>);
 
 impl Checks {
     /// One cause, such as a refused key, often fails several checks in the same words.
-    fn add(&mut self, level: Level, subject: &'static str, text: impl Display) {
+    fn add(&mut self, level: Level, input: &'static str, text: impl Display) {
         let text = format!("{text:#}");
         if self.0.iter().all(|earlier| earlier.text != text) {
-            self.0.push(Check {
-                level,
-                subject,
-                text,
-            });
+            self.0.push(Check { level, input, text });
         }
     }
 
-    pub(super) fn fine(&mut self, subject: &'static str, text: impl Display) {
-        self.add(Level::Fine, subject, text);
+    pub(super) fn fine(&mut self, input: &'static str, text: impl Display) {
+        self.add(Level::Fine, input, text);
     }
 
-    pub(super) fn unchecked(&mut self, subject: &'static str, what: &str, why: impl Display) {
+    pub(super) fn unchecked(&mut self, input: &'static str, what: &str, why: impl Display) {
         let text = format!("Could not check {what}: {why:#}");
-        self.add(Level::Unchecked, subject, text);
+        self.add(Level::Unchecked, input, text);
     }
 
-    pub(super) fn warning(&mut self, subject: &'static str, text: impl Display) {
-        self.add(Level::Warning, subject, text);
+    pub(super) fn warning(&mut self, input: &'static str, text: impl Display) {
+        self.add(Level::Warning, input, text);
     }
 
-    pub(super) fn problem(&mut self, subject: &'static str, text: impl Display) {
-        self.add(Level::Problem, subject, text);
+    pub(super) fn problem(&mut self, input: &'static str, text: impl Display) {
+        self.add(Level::Problem, input, text);
     }
 
     /// The value, or else its error becomes a problem.
     pub(super) fn require<T>(
         &mut self,
-        subject: &'static str,
+        input: &'static str,
         result: Result<T, impl Display>,
     ) -> Option<T> {
-        result.map_err(|error| self.problem(subject, error)).ok()
+        result.map_err(|error| self.problem(input, error)).ok()
     }
 
     pub fn extend(&mut self, more: Self) {
         for check in more.0 {
-            self.add(check.level, check.subject, check.text);
+            self.add(check.level, check.input, check.text);
         }
     }
 
@@ -88,7 +84,7 @@ impl Checks {
             };
             let text = terminal(&redactor.redact(&check.text));
             let text = text.trim_end().replace('\n', &format!("\n{:24}", ""));
-            format!("{word:9}{:15}{text}\n", check.subject)
+            format!("{word:9}{:15}{text}\n", check.input)
         });
         format!(
             "{}\n{}, {}, {} not checked.\n",

@@ -1,14 +1,19 @@
 //! Checks what a verdict would do to a merge in this project.
 
 use super::Checks;
-use crate::config::{Mode, Review};
+use crate::config::{Mode, ReviewSettings};
 use crate::domain::User;
 use crate::forge::gitlab::{GitLab, Project};
 
 const CURE: &str = "Turn on \"Pipelines must succeed\" under Settings > Merge requests.";
 
 /// `enterprise` is the kind of build. Only an administrator can see the licence.
-pub fn blocks(project: &Project, review: &Review, enterprise: Option<bool>, checks: &mut Checks) {
+pub fn blocks(
+    project: &Project,
+    review: &ReviewSettings,
+    enterprise: Option<bool>,
+    checks: &mut Checks,
+) {
     const SUBJECT: &str = "blocking";
     let advisory = review.mode == Mode::Advisory;
     if advisory {
@@ -47,7 +52,7 @@ pub async fn approvals(
     gitlab: &GitLab,
     project: &Project,
     bot: &User,
-    review: &Review,
+    review: &ReviewSettings,
     enterprise: Option<bool>,
     checks: &mut Checks,
 ) {

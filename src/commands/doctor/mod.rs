@@ -17,7 +17,7 @@ use crate::domain::SetupError;
 use crate::forge::gitlab::{GitLab, Instance, Job, ProjectRef};
 use crate::review::{Run, check_allowed};
 
-pub struct Question {
+pub struct DoctorRequest {
     pub url: Option<String>,
     pub central: bool,
 }
@@ -31,7 +31,7 @@ struct Scope {
     trusted: Option<ProjectRef>,
 }
 
-impl Question {
+impl DoctorRequest {
     fn scope(&self, env: &Environment, config: Option<&Config>) -> Result<Scope, SetupError> {
         let (job, own) = (Job::from_env(env)?, Job::own_project(env)?);
         let has_list = config.is_some_and(|config| !config.allowed_projects.is_empty());
@@ -63,7 +63,7 @@ impl Question {
 }
 
 /// The configuration, GitLab, the control plane and the models.
-pub async fn services(run: Result<Run>, question: Question) -> Checks {
+pub async fn services(run: Result<Run>, question: DoctorRequest) -> Checks {
     let mut checks = Checks::default();
     let Some(run) = checks.require("network", run) else {
         let why = "no request can be made until that is mended.";

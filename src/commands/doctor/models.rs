@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use super::Checks;
 use crate::agent::gateway;
 use crate::config::{Config, Routes};
-use crate::domain::{Class, FailureKind};
+use crate::domain::{FailureKind, ModelClass};
 use crate::io::net;
 
 const SUBJECT: &str = "models";
@@ -41,9 +41,10 @@ async fn rerouted(http: &reqwest::Client, url: &str, routes: &Routes) -> Result<
 
 async fn probe(http: &reqwest::Client, routes: &Routes, checks: &mut Checks) {
     // No reviewer has the empty name, so it stands for all those without a route of their own.
-    let classes = [Class::Top, Class::Standard, Class::Light].map(|class| ("", class));
+    let classes =
+        [ModelClass::Top, ModelClass::Standard, ModelClass::Light].map(|class| ("", class));
     let named = routes.reviewers.keys();
-    let named = named.map(|name| (name.as_str(), Class::Standard));
+    let named = named.map(|name| (name.as_str(), ModelClass::Standard));
     let (mut models, mut first_choices) = (BTreeMap::new(), BTreeSet::new());
     for (agent, class) in classes.into_iter().chain(named) {
         if checks

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::Checks;
 use crate::agent::opencode::{self, PINNED_VERSION};
-use crate::agent::runner::{SystemPrompts, Warm};
+use crate::agent::runner::{ReadyRuntime, SystemPrompts};
 use crate::config::Environment;
 use crate::domain::{Events, SetupError};
 use crate::git;
@@ -48,7 +48,7 @@ async fn start_opencode(
         coordinator: prompt::COORDINATOR.to_owned(),
         drafter: prompt::DRAFTER.to_owned(),
     };
-    let warm = Warm::start(binary.clone(), env, scratch?, prompts, true).await?;
+    let warm = ReadyRuntime::start(binary.clone(), env, scratch?, prompts, true).await?;
     let serving = warm.serving().await;
     serving.with_context(|| format!("{}. This one does not start", cure()))?;
     let text = format!("OpenCode {version} starts, from {}", binary.display());

@@ -10,8 +10,8 @@ use crate::domain::{Events, Sha};
 use crate::forge::gitlab::ci_file;
 use crate::forge::gitlab::{GitLab, Project, ProjectRef};
 use crate::git::{Remote, Repository};
-use crate::review::{self, REPOSITORY_CONFIG, Run, Subject};
-use crate::view::prompt::Details;
+use crate::review::{self, REPOSITORY_CONFIG, ReviewInput, Run};
+use crate::view::prompt::ChangeDescription;
 
 const SUBJECT: &str = "configuration";
 
@@ -24,25 +24,30 @@ pub async fn check(
     checks: &mut Checks,
 ) -> Option<Config> {
     let fetched = fetch(run, gitlab, project, scope.iid).await;
-    let Some(subject) = checks.require("repository", fetched) else {
+    let Some(input) = checks.require("repository", fetched) else {
         let why = "the target branch was not fetched.";
         checks.unchecked(SUBJECT, "the repository's settings", why);
         return None;
     };
-    let branch = &subject.details.target_branch;
+    let branch = &input.details.target_branch;
     checks.fine(
         "repository",
         format!("git fetches {branch} of {}.", project.path),
     );
     if !scope.central {
-        pipeline_file(&subject, project, checks).await;
+        pipeline_file(&input, project, checks).await;
     }
-    let config = settings(run, subject, checks).await;
+    let config = settings(run, input, checks).await;
     checks.require(SUBJECT, config)?
 }
 
 /// An empty change at the tip of the merge request's target, or else of the default branch.
-async fn fetch(run: &Run, gitlab: &GitLab, project: &Project, iid: Option<u64>) -> Result<Subject> {
+async fn fetch(
+    run: &Run,
+    gitlab: &GitLab,
+    project: &Project,
+    iid: Option<u64>,
+) -> Result<ReviewInput> {
     let branch = match iid {
         Some(iid) => {
             let id = ProjectRef::Id(project.id);
@@ -62,23 +67,23 @@ async fn fetch(run: &Run, gitlab: &GitLab, project: &Project, iid: Option<u64>) 
     let repository = Repository::for_remote(remote, None, None, &run.scratch, &run.env).await?;
     let hint = format!("refs/heads/{branch}");
     repository.fetch(&[&tip], &[hint]).await?;
-    Ok(Subject {
+    Ok(ReviewInput {
         change: Arc::new(repository.change(&tip, &tip).await?),
         repository,
         target: tip,
-        details: Details {
+        details: ChangeDescription {
             target_branch: branch,
-            ..Details::default()
+            ..ChangeDescription::default()
         },
     })
 }
 
-async fn pipeline_file(subject: &Subject, project: &Project, checks: &mut Checks) {
+async fn pipeline_file(input: &ReviewInput, project: &Project, checks: &mut Checks) {
     const WHAT: &str = "that the tests run in merge request pipelines";
     let Some(path) = &project.ci_file else {
         return checks.unchecked("pipeline", WHAT, "the CI file is kept elsewhere.");
     };
-    match subject.repository.text(&subject.target, path).await {
+    match input.repository.text(&input.target, path).await {
         Ok(Some(text)) => match ci_file::warning(&text) {
             Ok(Some(warning)) => checks.warning("pipeline", format!(
                 "{warning} `tribunal init` prints the workflow rules that mend it."
@@ -95,13 +100,13 @@ async fn pipeline_file(subject: &Subject, project: &Project, checks: &mut Checks
     }
 }
 
-async fn settings(run: &Run, subject: Subject, checks: &mut Checks) -> Result<Option<Config>> {
+async fn settings(run: &Run, input: ReviewInput, checks: &mut Checks) -> Result<Option<Config>> {
     let Ok(operator) = &run.operator else {
         let why = "the operator's do not load.";
         checks.unchecked(SUBJECT, "the repository's settings", why);
         return Ok(None);
     };
-    let (repository, tip) = (&subject.repository, &subject.target);
+    let (repository, tip) = (&input.repository, &input.target);
     let mut sound = true;
     for path in repository.list(tip, ".tribunal").await? {
         let text = checks.require(SUBJECT, repository.settings_file(tip, &path).await);
@@ -123,7 +128,7 @@ async fn settings(run: &Run, subject: Subject, checks: &mut Checks) -> Result<Op
             events: Events::new(drop),
             ..run.clone()
         };
-        let rehearsal = review::rehearse(&quiet, policy, subject).await;
+        let rehearsal = review::check_context(&quiet, policy, input).await;
         if let Some(outcome) = checks.require(SUBJECT, rehearsal) {
             if outcome.missing.is_empty() {
                 checks.fine(

@@ -11,7 +11,7 @@ use super::case::{Case, Code, Label, Suite};
 use crate::domain::{SetupError, Sha, Side, clean_text};
 use crate::git::{Remote, Repository};
 use crate::review::Run;
-use crate::view::prompt::Details;
+use crate::view::prompt::ChangeDescription;
 
 const CREDIT: &str = "The labels are from AACR-Bench (github.com/alibaba/aacr-bench, Apache-2.0). Its authors and \
                       annotators wrote some, and checked the rest, which models wrote.";
@@ -96,9 +96,9 @@ pub async fn aacr_bench(file: &Path, run: &Run) -> Result<Suite> {
                 .iter()
                 .map(|language| language.to_lowercase())
                 .collect(),
-            details: Details {
+            details: ChangeDescription {
                 title: format!("Pull request {number}"),
-                ..Details::default()
+                ..ChangeDescription::default()
             },
             code: Code::Commits {
                 repository: repositories[&url].clone(),

@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::domain::{SetupError, Sha, Side, digest};
-use crate::git::{Absent, Repository, Snapshot};
-use crate::review::{Run, Subject};
-use crate::view::prompt::Details;
+use crate::git::{MissingCommit, Repository, Snapshot};
+use crate::review::{ReviewInput, Run};
+use crate::view::prompt::ChangeDescription;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Label {
@@ -50,7 +50,7 @@ pub struct Case {
     pub labels: Vec<Label>,
     /// What the scores are broken down by.
     pub kinds: Vec<String>,
-    pub details: Details,
+    pub details: ChangeDescription,
     pub code: Code,
 }
 
@@ -117,7 +117,7 @@ impl Case {
     }
 
     /// The inner error says why the commits are gone.
-    pub async fn open(&self, run: &Run) -> Result<Result<Subject, String>> {
+    pub async fn open(&self, run: &Run) -> Result<Result<ReviewInput, String>> {
         let (repository, change, target) = match &self.code {
             Code::Gone(reason) => return Ok(Err(reason.clone())),
             Code::Files { base, head } => {
@@ -136,7 +136,9 @@ impl Case {
             } => {
                 let wanted: Vec<&Sha> = [target, head].into_iter().chain(base).collect();
                 match repository.fetch(&wanted, hints).await {
-                    Err(error) if *public && error.is::<Absent>() && SetupError::caused(&error) => {
+                    Err(error)
+                        if *public && error.is::<MissingCommit>() && SetupError::caused(&error) =>
+                    {
                         return Ok(Err("the repository is no longer public".to_owned()));
                     }
                     Err(error) if is_gone(&error) => return Ok(Err(format!("{error:#}"))),
@@ -153,7 +155,7 @@ impl Case {
                 )
             }
         };
-        Ok(Ok(Subject {
+        Ok(Ok(ReviewInput {
             repository,
             change: Arc::new(change),
             target,
@@ -164,7 +166,7 @@ impl Case {
 
 /// The server answers, and no longer has a commit.
 pub fn is_gone(error: &anyhow::Error) -> bool {
-    error.is::<Absent>() && !SetupError::caused(error)
+    error.is::<MissingCommit>() && !SetupError::caused(error)
 }
 
 #[cfg(test)]
@@ -179,9 +181,9 @@ mod tests {
             clean: false,
             labels: Vec::new(),
             kinds: Vec::new(),
-            details: Details {
+            details: ChangeDescription {
                 title: "A title".to_owned(),
-                ..Details::default()
+                ..ChangeDescription::default()
             },
             code: Code::Files {
                 base: Snapshot::new(),

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use super::case::{Case, Code, Label, Suite};
 use crate::domain::{SetupError, Side, clean_text};
 use crate::git::Snapshot;
-use crate::view::prompt::Details;
+use crate::view::prompt::ChangeDescription;
 
 macro_rules! embedded {
     ($($name:literal),*) => {
@@ -199,7 +199,7 @@ fn parse(name: &str, text: &str) -> Result<Vec<Case>, String> {
                 .collect::<Result<_, _>>()?,
             kinds: kinds.clone(),
             // The same for both twins, and with no trace of the file's name.
-            details: Details {
+            details: ChangeDescription {
                 title: file.title.clone(),
                 description: file.description.clone(),
                 author: String::new(),

@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::matching::Pairs;
-use super::review::{Cost, Review};
+use super::review::{CaseReview, Cost};
 use crate::domain::SetupError;
 use crate::report;
 
@@ -19,34 +19,34 @@ const NAME: &str = "journal.jsonl";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Entry {
+pub enum JournalEntry {
     /// Written for each model call, so that a review which is killed still counts against the budget.
     Spent(String, Cost),
-    Reviewed(String, Review),
+    Reviewed(String, CaseReview),
     Judged(String, Pairs),
 }
 
 /// Everything in it is filed under a key.
 #[derive(Clone)]
-pub struct Journal(Arc<Mutex<Book>>);
+pub struct Journal(Arc<Mutex<JournalState>>);
 
-struct Book {
+struct JournalState {
     file: File,
     spent: HashMap<String, Cost>,
-    reviews: HashMap<String, Review>,
+    reviews: HashMap<String, CaseReview>,
     judgements: HashMap<String, Pairs>,
     failure: Option<String>,
 }
 
-impl Book {
-    fn take(&mut self, entry: Entry) {
+impl JournalState {
+    fn take(&mut self, entry: JournalEntry) {
         match entry {
-            Entry::Spent(key, cost) => {
+            JournalEntry::Spent(key, cost) => {
                 let total = self.spent.entry(key).or_default();
                 *total = *total + cost;
             }
-            Entry::Reviewed(key, review) => drop(self.reviews.insert(key, review)),
-            Entry::Judged(key, pairs) => drop(self.judgements.insert(key, pairs)),
+            JournalEntry::Reviewed(key, review) => drop(self.reviews.insert(key, review)),
+            JournalEntry::Judged(key, pairs) => drop(self.judgements.insert(key, pairs)),
         }
     }
 }
@@ -80,7 +80,7 @@ impl Journal {
         // A kill can leave half a line, which the next one must not be joined to.
         let whole = memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1);
         file.set_len(whole as u64).map_err(refuse)?;
-        let mut book = Book {
+        let mut book = JournalState {
             file,
             spent: HashMap::new(),
             reviews: HashMap::new(),
@@ -94,12 +94,12 @@ impl Journal {
         Ok(Self(Arc::new(Mutex::new(book))))
     }
 
-    fn book(&self) -> MutexGuard<'_, Book> {
+    fn book(&self) -> MutexGuard<'_, JournalState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A failure is kept for `check`, since a listener for events cannot report one.
-    pub(super) fn write(&self, entry: Entry) {
+    pub(super) fn write(&self, entry: JournalEntry) {
         let mut line = serde_json::to_vec(&entry).expect("an entry has only text keys");
         line.push(b'\n');
         let mut book = self.book();
@@ -122,11 +122,11 @@ impl Journal {
         self.book().spent.get(key).copied().unwrap_or_default()
     }
 
-    pub(super) fn review(&self, key: &str) -> Option<Review> {
+    pub(super) fn review(&self, key: &str) -> Option<CaseReview> {
         self.book().reviews.get(key).cloned()
     }
 
-    pub(super) fn judgement(&self, key: &str) -> Option<Pairs> {
+    pub(super) fn rulings(&self, key: &str) -> Option<Pairs> {
         self.book().judgements.get(key).cloned()
     }
 }
@@ -134,7 +134,7 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::commands::eval::review::Ending;
+    use crate::commands::eval::review::CaseStatus;
 
     #[test]
     fn a_journal_cut_at_any_byte_keeps_its_whole_lines_and_takes_more() {
@@ -143,7 +143,7 @@ mod tests {
             Journal::open(directory.path(), false).unwrap()
         });
         let spent = |usd| {
-            Entry::Spent(
+            JournalEntry::Spent(
                 "a".to_owned(),
                 Cost {
                     usd,
@@ -151,10 +151,10 @@ mod tests {
                 },
             )
         };
-        let review = Review::ended(Ending::Failed("zu früh".to_owned()));
+        let review = CaseReview::ended(CaseStatus::Failed("zu früh".to_owned()));
         open().write(spent(1.0));
         let first = fs::read(&path).unwrap().len();
-        open().write(Entry::Reviewed("a".to_owned(), review.clone()));
+        open().write(JournalEntry::Reviewed("a".to_owned(), review.clone()));
         let bytes = fs::read(&path).unwrap();
         for length in first..=bytes.len() {
             fs::write(&path, &bytes[..length]).unwrap();

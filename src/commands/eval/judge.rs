@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::case::Label;
 use super::matching::Pairs;
-use super::review::{Cost, Remark};
+use super::review::{Cost, ReportedFinding};
 use crate::agent::gateway;
 use crate::config::{Layers, Model};
-use crate::domain::{Class, Failure, FailureKind, SetupError, Usage, digest};
+use crate::domain::{AgentFailure, FailureKind, ModelClass, SetupError, Usage, digest};
 use crate::review::Run;
 use crate::sanitize::{clip, fence};
 
@@ -22,7 +22,7 @@ const MAX_OUTPUT_TOKENS: u64 = 4000;
 
 pub struct Judge(Arc<Model>);
 
-pub struct Question {
+pub struct JudgeQuestion {
     pub key: String,
     text: String,
     remarks: usize,
@@ -44,8 +44,8 @@ impl Judge {
     /// `layers` route every class to the judge's model.
     pub fn new(layers: &Layers) -> Result<Self, SetupError> {
         let routes = layers.config()?.routes;
-        routes.check(AGENT, Class::Top)?;
-        Ok(Self(routes.chain(AGENT, Class::Top).swap_remove(0)))
+        routes.check(AGENT, ModelClass::Top)?;
+        Ok(Self(routes.chain(AGENT, ModelClass::Top).swap_remove(0)))
     }
 
     pub fn model(&self) -> &str {
@@ -55,20 +55,20 @@ impl Judge {
     /// `None` when there is nothing to compare. It does not say who raised a finding, or what became of it.
     pub(super) fn question(
         &self,
-        remarks: &[Remark],
+        remarks: &[ReportedFinding],
         labels: &[Label],
         run: &Run,
-    ) -> Option<Question> {
+    ) -> Option<JudgeQuestion> {
         let item = |index: usize, path: &str, line: u32, text: &str| json!({"number": index + 1, "path": path, "line": line, "text": clip(&run.redactor.redact(text), TEXT_CHARS)});
         let fault = |(index, label): (usize, &Label)| {
             item(index, &label.path, label.line, &label.description)
         };
-        let finding = |(index, remark): (usize, &Remark)| {
+        let finding = |(index, reported): (usize, &ReportedFinding)| {
             item(
                 index,
-                &remark.path,
-                remark.line,
-                &format!("{}\n{}", remark.title, remark.body),
+                &reported.path,
+                reported.line,
+                &format!("{}\n{}", reported.title, reported.body),
             )
         };
         let text = fence(&format!(
@@ -78,7 +78,7 @@ impl Judge {
                 "findings": remarks.iter().enumerate().map(finding).collect::<Vec<_>>(),
             })
         ));
-        (!remarks.is_empty() && !labels.is_empty()).then(|| Question {
+        (!remarks.is_empty() && !labels.is_empty()).then(|| JudgeQuestion {
             key: digest([&self.0.id, PROMPT, &text]),
             text,
             remarks: remarks.len(),
@@ -87,7 +87,7 @@ impl Judge {
     }
 
     /// The most that the question can cost: no token is shorter than a byte.
-    pub(super) fn ceiling(&self, question: &Question) -> Cost {
+    pub(super) fn ceiling(&self, question: &JudgeQuestion) -> Cost {
         let usage = Usage {
             input: (PROMPT.len() + question.text.len()) as u64,
             output: MAX_OUTPUT_TOKENS.min(self.0.max_output),
@@ -107,9 +107,9 @@ impl Judge {
 
     pub(super) async fn ask(
         &self,
-        question: &Question,
+        question: &JudgeQuestion,
         run: &Run,
-    ) -> (Result<Pairs, Failure>, Cost) {
+    ) -> (Result<Pairs, AgentFailure>, Cost) {
         match gateway::ask(
             &run.http,
             &self.0,
@@ -122,7 +122,7 @@ impl Judge {
         {
             Ok((answer, spend)) => {
                 let pairs = question.read(&answer).ok_or_else(|| {
-                    Failure::new(
+                    AgentFailure::new(
                         FailureKind::NoSubmission,
                         "its answer is not a list of matches",
                     )
@@ -138,7 +138,7 @@ impl Judge {
     }
 }
 
-impl Question {
+impl JudgeQuestion {
     /// Models wrap JSON in fences and prose, so the last object of the right shape counts.
     fn read(&self, answer: &str) -> Option<Pairs> {
         let answer: Answer = answer.rmatch_indices('{').find_map(|(start, _)| {
@@ -165,7 +165,7 @@ mod tests {
 
     #[test]
     fn an_answer_that_cannot_be_read_is_not_taken_for_no_match() {
-        let question = Question {
+        let question = JudgeQuestion {
             key: String::new(),
             text: String::new(),
             remarks: 2,

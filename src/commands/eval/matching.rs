@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::case::Label;
-use super::review::Remark;
+use super::review::ReportedFinding;
 
 /// A finding may quote the condition where the label names the statement under it.
 const SLACK_LINES: u32 = 2;
@@ -11,15 +11,15 @@ const SLACK_LINES: u32 = 2;
 /// The index of a remark, and that of a label which it could stand for.
 pub type Pairs = BTreeSet<(usize, usize)>;
 
-pub fn by_location(remarks: &[Remark], labels: &[Label]) -> Pairs {
-    let near = |remark: &Remark, label: &Label| {
-        (&remark.path, remark.side) == (&label.path, label.side)
-            && remark.line <= label.end_line.saturating_add(SLACK_LINES)
-            && label.line <= remark.end_line.saturating_add(SLACK_LINES)
+pub fn by_location(remarks: &[ReportedFinding], labels: &[Label]) -> Pairs {
+    let near = |reported: &ReportedFinding, label: &Label| {
+        (&reported.path, reported.side) == (&label.path, label.side)
+            && reported.line <= label.end_line.saturating_add(SLACK_LINES)
+            && label.line <= reported.end_line.saturating_add(SLACK_LINES)
     };
-    let all =
-        (0..remarks.len()).flat_map(|remark| (0..labels.len()).map(move |label| (remark, label)));
-    all.filter(|&(remark, label)| near(&remarks[remark], &labels[label]))
+    let all = (0..remarks.len())
+        .flat_map(|reported| (0..labels.len()).map(move |label| (reported, label)));
+    all.filter(|&(reported, label)| near(&remarks[reported], &labels[label]))
         .collect()
 }
 
@@ -30,27 +30,27 @@ pub fn one_to_one(pairs: &Pairs, allowed: impl Fn(usize, usize) -> bool) -> BTre
     let pairs: Pairs = pairs
         .iter()
         .copied()
-        .filter(|&(remark, label)| allowed(remark, label))
+        .filter(|&(reported, label)| allowed(reported, label))
         .collect();
-    let remarks: BTreeSet<usize> = pairs.iter().map(|&(remark, _)| remark).collect();
+    let remarks: BTreeSet<usize> = pairs.iter().map(|&(reported, _)| reported).collect();
     let mut holders = BTreeMap::new();
-    for remark in remarks {
-        seat(remark, &pairs, &mut holders, &mut BTreeSet::new());
+    for reported in remarks {
+        seat(reported, &pairs, &mut holders, &mut BTreeSet::new());
     }
     holders
 }
 
 /// Kuhn's augmenting path: takes a free label, or one whose holder can move to another.
 fn seat(
-    remark: usize,
+    reported: usize,
     pairs: &Pairs,
     holders: &mut BTreeMap<usize, usize>,
     tried: &mut BTreeSet<usize>,
 ) -> bool {
-    for &(_, label) in pairs.range((remark, 0)..=(remark, usize::MAX)) {
+    for &(_, label) in pairs.range((reported, 0)..=(reported, usize::MAX)) {
         let holder = holders.get(&label).copied();
         if tried.insert(label) && holder.is_none_or(|holder| seat(holder, pairs, holders, tried)) {
-            holders.insert(label, remark);
+            holders.insert(label, reported);
             return true;
         }
     }
@@ -62,13 +62,13 @@ mod tests {
     use super::*;
 
     fn largest(pairs: &[(usize, usize)]) -> usize {
-        let Some((&(remark, label), rest)) = pairs.split_first() else {
+        let Some((&(reported, label), rest)) = pairs.split_first() else {
             return 0;
         };
         let apart: Vec<_> = rest
             .iter()
             .copied()
-            .filter(|&(r, l)| r != remark && l != label)
+            .filter(|&(r, l)| r != reported && l != label)
             .collect();
         largest(rest).max(1 + largest(&apart))
     }
@@ -84,7 +84,7 @@ mod tests {
             assert!(
                 matched
                     .iter()
-                    .all(|(&label, &remark)| pairs.contains(&(remark, label)))
+                    .all(|(&label, &reported)| pairs.contains(&(reported, label)))
             );
             assert_eq!(
                 matched.values().collect::<BTreeSet<_>>().len(),

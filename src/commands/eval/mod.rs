@@ -5,8 +5,8 @@
 
 mod aacr;
 mod case;
-mod contender;
 mod corpus;
+mod eval_config;
 mod journal;
 mod judge;
 mod matching;
@@ -15,13 +15,13 @@ mod results;
 mod review;
 mod schedule;
 mod score;
-mod setback;
+mod spoiled;
 mod statistics;
 mod view;
 
 pub use aacr::aacr_bench;
-pub use contender::Contender;
 pub use corpus::{built_in, in_directory};
+pub use eval_config::EvalConfig;
 pub use journal::Journal;
 pub use judge::Judge;
 pub use replay::replay;

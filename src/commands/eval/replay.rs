@@ -9,13 +9,13 @@ use regex::Regex;
 use super::case::{Case, Code, Label, Suite, Traffic, is_gone};
 use crate::domain::diff;
 use crate::domain::{
-    Change, Content, DiffRefs, MergeRequest, MergeRequestState, Note, NoteKind, Position, RunEvent,
-    SetupError, Side, Thread, counted,
+    Change, DiffContent, DiffRefs, MergeRequest, MergeRequestState, Note, NoteKind, Position,
+    RunEvent, SetupError, Side, Thread, counted,
 };
 use crate::forge::gitlab::{self, GitLab, ProjectRef};
 use crate::git::{Remote, Repository};
 use crate::review::Run;
-use crate::view::prompt::Details;
+use crate::view::prompt::ChangeDescription;
 
 const CAVEAT: &str = "The labels are people's threads on lines that a later push changed. People miss faults, so a \
                       finding with no label may be right: read the findings before you trust precision or false alarms.";
@@ -221,7 +221,7 @@ impl Replay<'_> {
         let Some(file) = first.file(edited.map_or(path, |file| &file.old_path)) else {
             return Ok(None);
         };
-        let moved = edited.filter(|file| file.content != Content::Text(Vec::new()));
+        let moved = edited.filter(|file| file.content != DiffContent::Text(Vec::new()));
         let lines = match (position.at.on(side), moved) {
             // A comment on the whole file.
             (None, _) => Some((1, u32::MAX)),
@@ -253,13 +253,13 @@ fn is_bot(note: &Note, bot_users: &[String]) -> bool {
 }
 
 /// Also whether the description was edited. REST keeps no earlier one, and a later one may tell what the review found.
-fn first_details(merge_request: &MergeRequest, threads: &[Thread]) -> (Details, bool) {
+fn first_details(merge_request: &MergeRequest, threads: &[Thread]) -> (ChangeDescription, bool) {
     let mut records: Vec<&Note> = threads.iter().flat_map(|thread| &thread.notes).collect();
     records.retain(|note| note.kind == NoteKind::OtherSystem);
     records.sort_by_key(|note| note.id);
     let first = |words: &str| records.iter().find(|note| note.body.contains(words));
     let edited = first("changed the description").is_some();
-    let details = Details {
+    let details = ChangeDescription {
         title: match first("changed title from") {
             Some(note) => earlier_title(&note.body).unwrap_or_default(),
             None => merge_request.title.clone(),

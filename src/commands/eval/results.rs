@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::case::{Label, Traffic};
-use super::review::{Ending, Remark, Stage};
-use super::schedule::{Evaluation, Proceedings};
+use super::review::{CaseStatus, ReportedFinding, Stage};
+use super::schedule::{EvalRun, Evaluation};
 use super::score::{Effort, Quality, Removed, Trial, by_group};
 use super::statistics::{Counts, Difference, Estimate, difference, estimate};
 
@@ -30,13 +30,13 @@ pub struct Results {
     pub spent_usd: Option<f64>,
     pub configurations: Vec<Score>,
     pub comparisons: Vec<Comparison>,
-    pub gates: Vec<Gate>,
+    pub gates: Vec<GateResult>,
 }
 
 #[derive(Serialize)]
 pub struct Score {
     pub name: String,
-    pub reviews: Tally,
+    pub reviews: CaseCounts,
     #[serde(flatten)]
     pub overall: Part,
     /// With a judge, what the score would be without one.
@@ -57,7 +57,7 @@ pub struct Part {
 }
 
 #[derive(Default, Serialize)]
-pub struct Tally {
+pub struct CaseCounts {
     pub reviewed: usize,
     pub skipped: usize,
     pub failed: usize,
@@ -86,7 +86,7 @@ pub struct Detail {
     pub case: String,
     pub repeat: u32,
     #[serde(flatten)]
-    pub ending: Ending,
+    pub ending: CaseStatus,
     pub blocks: bool,
     pub cost_usd: Option<f64>,
     pub seconds: f64,
@@ -97,7 +97,7 @@ pub struct Detail {
 #[derive(Serialize)]
 pub struct Scored {
     #[serde(flatten)]
-    pub remark: Remark,
+    pub reported: ReportedFinding,
     /// The description of the label that it stands for.
     pub label: Option<String>,
 }
@@ -117,7 +117,7 @@ pub struct Comparison {
 }
 
 #[derive(Serialize)]
-pub struct Gate {
+pub struct GateResult {
     pub flag: &'static str,
     pub limit: f64,
     pub value: Option<f64>,
@@ -126,27 +126,24 @@ pub struct Gate {
 }
 
 impl Results {
-    pub fn new(evaluation: &Evaluation, proceedings: &Proceedings, gates: Gates) -> Self {
+    pub fn new(evaluation: &Evaluation, eval_run: &EvalRun, gates: Gates) -> Self {
         let Evaluation {
             suite,
-            contenders,
+            eval_configs,
             judge,
             ..
         } = evaluation;
         let named = || {
-            contenders
+            eval_configs
                 .iter()
-                .map(|contender| &contender.name)
-                .zip(&proceedings.trials)
+                .map(|eval_config| &eval_config.name)
+                .zip(&eval_run.trials)
         };
         let scores: Vec<Score> = named()
             .map(|(name, trials)| Score::new(name, trials, judge.is_some(), suite.traffic))
             .collect();
         let compare = |(name, trials): (&String, &Vec<Trial>)| {
-            Comparison::new(
-                (&contenders[0].name, &proceedings.trials[0]),
-                (name, trials),
-            )
+            Comparison::new((&eval_configs[0].name, &eval_run.trials[0]), (name, trials))
         };
         let finished = |Score { reviews, .. }: &Score| {
             reviews.failed + reviews.not_run == 0 && reviews.reviewed + reviews.skipped > 0
@@ -160,7 +157,7 @@ impl Results {
             repeats: evaluation.repeats,
             judge: judge.as_ref().map(|judge| judge.model().to_owned()),
             complete: scores.iter().all(finished),
-            spent_usd: proceedings.spent.known_usd(),
+            spent_usd: eval_run.spent.known_usd(),
             comparisons: named().skip(1).map(compare).collect(),
             gates: gates.apply(&scores[0]),
             configurations: scores,
@@ -180,10 +177,10 @@ impl Results {
 }
 
 impl Gates {
-    fn apply(self, score: &Score) -> Vec<Gate> {
+    fn apply(self, score: &Score) -> Vec<GateResult> {
         let (
             counts,
-            Tally {
+            CaseCounts {
                 failed,
                 gone,
                 not_run,
@@ -195,7 +192,7 @@ impl Gates {
             let passed = value
                 .filter(|_| failed + gone + not_run == 0)
                 .map(|value| holds(&value, &limit));
-            Some(Gate {
+            Some(GateResult {
                 flag,
                 limit,
                 value,
@@ -217,14 +214,14 @@ impl Gates {
 
 impl Score {
     fn new(name: &str, trials: &[Trial], judged: bool, traffic: Option<Traffic>) -> Self {
-        let mut reviews = Tally::default();
+        let mut reviews = CaseCounts::default();
         for trial in trials {
             *match trial.review.ending {
-                Ending::Reviewed => &mut reviews.reviewed,
-                Ending::Skipped(_) => &mut reviews.skipped,
-                Ending::Failed(_) => &mut reviews.failed,
-                Ending::Gone(_) => &mut reviews.gone,
-                Ending::NotRun => &mut reviews.not_run,
+                CaseStatus::Reviewed => &mut reviews.reviewed,
+                CaseStatus::Skipped(_) => &mut reviews.skipped,
+                CaseStatus::Failed(_) => &mut reviews.failed,
+                CaseStatus::Gone(_) => &mut reviews.gone,
+                CaseStatus::NotRun => &mut reviews.not_run,
             } += 1;
         }
         let agents: BTreeSet<&String> = trials
@@ -304,8 +301,8 @@ impl Detail {
             .iter()
             .enumerate()
             .filter(|(index, _)| !matched.contains_key(index));
-        let scored = |(index, remark): (usize, &Remark)| Scored {
-            remark: remark.clone(),
+        let scored = |(index, reported): (usize, &ReportedFinding)| Scored {
+            reported: reported.clone(),
             label: matched
                 .iter()
                 .find(|(_, holder)| **holder == index)

@@ -5,7 +5,9 @@ use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Candidate, Completion, Fate, Outcome, Severity, Side, Spend, Verdict};
+use crate::domain::{
+    Candidate, CandidateOutcome, Completion, Report, Severity, Side, Spend, Verdict,
+};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
@@ -61,7 +63,7 @@ impl Sum for Cost {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "status", content = "reason", rename_all = "snake_case")]
-pub enum Ending {
+pub enum CaseStatus {
     Reviewed,
     /// The filter or the configuration left nothing to review.
     Skipped(String),
@@ -86,7 +88,7 @@ pub enum Stage {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Remark {
+pub struct ReportedFinding {
     pub stage: Stage,
     pub reviewer: String,
     pub path: String,
@@ -98,7 +100,7 @@ pub struct Remark {
     pub body: String,
 }
 
-impl Remark {
+impl ReportedFinding {
     fn of(candidate: Candidate, stage: Stage) -> Self {
         let Candidate {
             reviewer,
@@ -135,10 +137,10 @@ pub struct Work {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Review {
+pub struct CaseReview {
     #[serde(flatten)]
-    pub ending: Ending,
-    pub remarks: Vec<Remark>,
+    pub ending: CaseStatus,
+    pub remarks: Vec<ReportedFinding>,
     /// The verdict would block, whether or not the mode lets it.
     pub blocks: bool,
     pub work: Vec<Work>,
@@ -146,37 +148,41 @@ pub struct Review {
     pub seconds: f64,
 }
 
-impl Review {
-    pub fn ended(ending: Ending) -> Self {
+impl CaseReview {
+    pub fn ended(ending: CaseStatus) -> Self {
         Self {
             ending,
             ..Self::default()
         }
     }
 
-    pub fn of(outcome: &Outcome) -> Self {
-        let ending = match outcome.completion() {
-            Completion::Complete => Ending::Reviewed,
-            Completion::Skipped => Ending::Skipped(outcome.skipped.clone().unwrap_or_default()),
-            Completion::Incomplete => Ending::Failed(match &outcome.error {
+    pub fn of(report: &Report) -> Self {
+        let ending = match report.completion() {
+            Completion::Complete => CaseStatus::Reviewed,
+            Completion::Skipped => CaseStatus::Skipped(report.skipped.clone().unwrap_or_default()),
+            Completion::Incomplete => CaseStatus::Failed(match &report.error {
                 Some(error) => error.message.clone(),
-                None => outcome.missing.join("; "),
+                None => report.missing.join("; "),
             }),
         };
         // A kept candidate is taken from the findings, which have the coordinator's grade.
-        let reported = outcome.open_findings().into_iter();
-        let reported = reported
-            .map(|each| Remark::of(Candidate::of(&each.finding, Fate::Kept), Stage::Reported));
-        let removed = outcome.candidates.iter().filter_map(|candidate| {
-            let stage = match candidate.fate {
-                Fate::Rejected(_) | Fate::Stale => Stage::Rejected,
-                Fate::Dropped(_) => Stage::Dropped,
-                Fate::Duplicate(_) => Stage::Merged,
-                Fate::Unverified | Fate::Kept => return None,
-            };
-            Some(Remark::of(candidate.clone(), stage))
+        let reported = report.open_findings().into_iter();
+        let reported = reported.map(|each| {
+            ReportedFinding::of(
+                Candidate::of(&each.finding, CandidateOutcome::Kept),
+                Stage::Reported,
+            )
         });
-        let work = outcome.agents.iter().map(|agent| Work {
+        let removed = report.candidates.iter().filter_map(|candidate| {
+            let stage = match candidate.fate {
+                CandidateOutcome::Rejected(_) | CandidateOutcome::Stale => Stage::Rejected,
+                CandidateOutcome::Dropped(_) => Stage::Dropped,
+                CandidateOutcome::Duplicate(_) => Stage::Merged,
+                CandidateOutcome::Unverified | CandidateOutcome::Kept => return None,
+            };
+            Some(ReportedFinding::of(candidate.clone(), stage))
+        });
+        let work = report.agents.iter().map(|agent| Work {
             agent: agent.name.clone(),
             model: agent.model.clone(),
             cost: agent.spend.into(),
@@ -185,15 +191,15 @@ impl Review {
         Self {
             ending,
             remarks: reported.chain(removed).collect(),
-            blocks: outcome.verdict() == Some(Verdict::SignificantConcerns),
+            blocks: report.verdict() == Some(Verdict::SignificantConcerns),
             work: work.collect(),
-            cost: outcome.spend.into(),
-            seconds: outcome.duration.as_secs_f64(),
+            cost: report.spend.into(),
+            seconds: report.duration.as_secs_f64(),
         }
     }
 
     /// It was paid for, whatever came of it.
     pub fn ran(&self) -> bool {
-        !matches!(self.ending, Ending::Gone(_) | Ending::NotRun)
+        !matches!(self.ending, CaseStatus::Gone(_) | CaseStatus::NotRun)
     }
 }

@@ -10,16 +10,16 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::Instant;
 
 use super::case::{Case, Suite};
-use super::contender::Contender;
-use super::journal::{Entry, Journal};
+use super::eval_config::EvalConfig;
+use super::journal::{Journal, JournalEntry};
 use super::judge::Judge;
 use super::matching::{self, Pairs};
-use super::review::{Cost, Ending, Review};
+use super::review::{CaseReview, CaseStatus, Cost};
 use super::score::Trial;
-use super::setback::{Setback, Watch};
+use super::spoiled::{SpoiledReview, Watch};
 use crate::agent::opencode;
-use crate::domain::{Events, FailureKind, Outcome, RunEvent, SetupError, counted, digest};
-use crate::review::{self, Run, Variation};
+use crate::domain::{Events, FailureKind, Report, RunEvent, SetupError, counted, digest};
+use crate::review::{self, EvalOverrides, Run};
 use crate::view::render;
 
 /// After a signal, the time in which a review may still end its children and settle its bill.
@@ -31,7 +31,7 @@ pub struct Evaluation {
     pub run: Run,
     pub suite: Suite,
     /// The first is the one that gates apply to and the others are compared with.
-    pub contenders: Vec<Contender>,
+    pub eval_configs: Vec<EvalConfig>,
     pub judge: Option<Judge>,
     pub journal: Journal,
     pub repeats: u32,
@@ -41,7 +41,7 @@ pub struct Evaluation {
     pub budget_tokens: u64,
 }
 
-pub struct Proceedings<'a> {
+pub struct EvalRun<'a> {
     /// By contender, each in the same order.
     pub trials: Vec<Vec<Trial<'a>>>,
     /// With earlier sittings, abandoned reviews and the judge.
@@ -51,12 +51,12 @@ pub struct Proceedings<'a> {
 
 struct Slot<'a> {
     key: String,
-    contender: &'a Contender,
+    eval_config: &'a EvalConfig,
     trial: Trial<'a>,
 }
 
 /// What a finished slot means for the others.
-enum Sign {
+enum SlotResult {
     GoOn,
     Outage(String),
     Stop(anyhow::Error),
@@ -70,13 +70,13 @@ impl Evaluation {
         let mut slots = Vec::new();
         for repeat in 1..=self.repeats {
             for (case, key) in self.suite.cases.iter().zip(&keys) {
-                slots.extend(self.contenders.iter().map(|contender| Slot {
-                    key: digest([&contender.key, key, &repeat.to_string()]),
-                    contender,
+                slots.extend(self.eval_configs.iter().map(|eval_config| Slot {
+                    key: digest([&eval_config.key, key, &repeat.to_string()]),
+                    eval_config,
                     trial: Trial {
                         case,
                         repeat,
-                        review: Review::default(),
+                        review: CaseReview::default(),
                         pairs: Pairs::new(),
                     },
                 }));
@@ -85,7 +85,7 @@ impl Evaluation {
         slots
     }
 
-    pub async fn hold(&self) -> Proceedings<'_> {
+    pub async fn hold(&self) -> EvalRun<'_> {
         let mut slots = self.slots();
         let keys: Vec<String> = slots.iter().map(|slot| slot.key.clone()).collect();
         let spent = || keys.iter().map(|key| self.journal.spent(key)).sum::<Cost>();
@@ -102,11 +102,11 @@ impl Evaluation {
             render::dollars(Some(self.budget_usd)),
         ));
         let stopped = self.work_through(pending, keys.len(), &spent).await.err();
-        let mut trials: Vec<Vec<Trial>> = self.contenders.iter().map(|_| Vec::new()).collect();
+        let mut trials: Vec<Vec<Trial>> = self.eval_configs.iter().map(|_| Vec::new()).collect();
         for (index, slot) in slots.into_iter().enumerate() {
-            trials[index % self.contenders.len()].push(slot.trial);
+            trials[index % self.eval_configs.len()].push(slot.trial);
         }
-        Proceedings {
+        EvalRun {
             trials,
             spent: spent(),
             stopped,
@@ -122,10 +122,10 @@ impl Evaluation {
         let judge = self
             .judge
             .as_ref()
-            .filter(|_| review.ending == Ending::Reviewed);
+            .filter(|_| review.ending == CaseStatus::Reviewed);
         let pairs = match judge.and_then(|judge| judge.question(&review.remarks, labels, &self.run))
         {
-            Some(question) => self.journal.judgement(&question.key),
+            Some(question) => self.journal.rulings(&question.key),
             None => Some(matching::by_location(&review.remarks, labels)),
         };
         let Some(pairs) = pairs else {
@@ -169,7 +169,7 @@ impl Evaluation {
                     .map_or(Cost::default(), |_| JUDGE_ALLOWANCE);
                 let (left, full) = (
                     budget.less(spent()).less(promised),
-                    ceiling(next.contender) + judging,
+                    ceiling(next.eval_config) + judging,
                 );
                 // What the running reviews do not use comes back, so a lowered budget is the last resort.
                 if !left.covers(full) && !running.is_empty() {
@@ -189,20 +189,20 @@ impl Evaluation {
                 break;
             };
             promised = promised.less(allowance);
-            if slot.trial.review.ending != Ending::NotRun {
+            if slot.trial.review.ending != CaseStatus::NotRun {
                 bar.inc(1);
                 bar.set_message(render::dollars(spent().known_usd()));
                 let line = format!("[{}/{total}] {}", bar.position(), slot.describe());
                 bar.suspend(|| events.info(line));
             }
-            outages = if matches!(sign, Sign::Outage(_)) {
+            outages = if matches!(sign, SlotResult::Outage(_)) {
                 outages + 1
             } else {
                 0
             };
             stop = stop.or(self.journal.check().err()).or(match sign {
-                Sign::Stop(error) => Some(error),
-                Sign::Outage(reason) if outages >= OUTAGE => Some(anyhow!(
+                SlotResult::Stop(error) => Some(error),
+                SlotResult::Outage(reason) if outages >= OUTAGE => Some(anyhow!(
                     "{OUTAGE} reviews in a row could not be measured. In the last, {reason}. Run the same command again to go on."
                 )),
                 _ => None,
@@ -228,8 +228,8 @@ impl Evaluation {
         bar
     }
 
-    fn out_of_money(&self) -> Sign {
-        Sign::Stop(anyhow!(
+    fn out_of_money(&self) -> SlotResult {
+        SlotResult::Stop(anyhow!(
             "The budget of {} (--budget), or of {} tokens with no price (--token-budget), does not cover the next review. \
              Raise it and run the same command again to go on.",
             render::dollars(Some(self.budget_usd)),
@@ -237,32 +237,35 @@ impl Evaluation {
         ))
     }
 
-    async fn fill(&self, slot: &mut Slot<'_>, allowance: Cost) -> Sign {
+    async fn fill(&self, slot: &mut Slot<'_>, allowance: Cost) -> SlotResult {
         let before = self.journal.spent(&slot.key);
         if self.journal.review(&slot.key).is_none() {
-            let (mut outcome, watch) = (Outcome::default(), Watch::default());
+            let (mut outcome, watch) = (Report::default(), Watch::default());
             let result = self
                 .review(slot, allowance, &mut outcome, watch.clone())
                 .await;
             // The gateway also charges for requests that it abandoned.
             let unseen = Cost::from(outcome.spend).less(self.journal.spent(&slot.key).less(before));
-            self.journal.write(Entry::Spent(slot.key.clone(), unseen));
+            self.journal
+                .write(JournalEntry::Spent(slot.key.clone(), unseen));
             match result {
                 Ok(None) => {}
                 Ok(Some(reason)) => {
-                    slot.trial.review = Review::ended(Ending::Gone(reason));
-                    return Sign::GoOn;
+                    slot.trial.review = CaseReview::ended(CaseStatus::Gone(reason));
+                    return SlotResult::GoOn;
                 }
                 Err(error) => outcome.fail(&error),
             }
-            if let Some(sign) = self.setback(slot, allowance, &outcome, &watch) {
+            if let Some(sign) = self.spoiled(slot, allowance, &outcome, &watch) {
                 return sign;
             }
-            self.journal
-                .write(Entry::Reviewed(slot.key.clone(), self.record(&outcome)));
+            self.journal.write(JournalEntry::Reviewed(
+                slot.key.clone(),
+                self.record(&outcome),
+            ));
         }
         if self.recall(slot) {
-            return Sign::GoOn;
+            return SlotResult::GoOn;
         }
         self.consult_judge(
             slot,
@@ -271,34 +274,34 @@ impl Evaluation {
         .await
     }
 
-    fn record(&self, outcome: &Outcome) -> Review {
-        let mut review = Review::of(outcome);
-        if let Ending::Failed(reason) = &mut review.ending {
+    fn record(&self, outcome: &Report) -> CaseReview {
+        let mut review = CaseReview::of(outcome);
+        if let CaseStatus::Failed(reason) = &mut review.ending {
             *reason = self.run.redactor.redact(reason).into_owned();
         }
         review
     }
 
     /// `None` when the review belongs in the journal.
-    fn setback(
+    fn spoiled(
         &self,
         slot: &mut Slot<'_>,
         allowance: Cost,
-        outcome: &Outcome,
+        outcome: &Report,
         watch: &Watch,
-    ) -> Option<Sign> {
+    ) -> Option<SlotResult> {
         let mut review = self.record(outcome);
-        if self.run.cancel.is_cancelled() && matches!(review.ending, Ending::Failed(_)) {
-            return Some(Sign::GoOn);
+        if self.run.cancel.is_cancelled() && matches!(review.ending, CaseStatus::Failed(_)) {
+            return Some(SlotResult::GoOn);
         }
-        let sign = match watch.setback(outcome, !allowance.covers(ceiling(slot.contender)))? {
-            Setback::OutOfMoney => return Some(self.out_of_money()),
-            Setback::Setup(reason) => Sign::Stop(SetupError(reason).into()),
-            Setback::Accident => Sign::GoOn,
-            Setback::Outage(reason) => {
+        let sign = match watch.spoiled(outcome, !allowance.covers(ceiling(slot.eval_config)))? {
+            SpoiledReview::OutOfMoney => return Some(self.out_of_money()),
+            SpoiledReview::Setup(reason) => SlotResult::Stop(SetupError(reason).into()),
+            SpoiledReview::Accident => SlotResult::GoOn,
+            SpoiledReview::Outage(reason) => {
                 let reason = self.run.redactor.redact(&reason).into_owned();
-                review.ending = Ending::Failed(reason.clone());
-                Sign::Outage(reason)
+                review.ending = CaseStatus::Failed(reason.clone());
+                SlotResult::Outage(reason)
             }
         };
         slot.trial.review = review;
@@ -310,7 +313,7 @@ impl Evaluation {
         &self,
         slot: &Slot<'_>,
         allowance: Cost,
-        outcome: &mut Outcome,
+        outcome: &mut Report,
         watch: Watch,
     ) -> Result<Option<String>> {
         let scratch =
@@ -323,30 +326,30 @@ impl Evaluation {
         let events = Events::new(move |event| {
             watch.note(&event);
             if let RunEvent::ModelCall(call) = &event {
-                journal.write(Entry::Spent(key.clone(), call.spend.into()));
+                journal.write(JournalEntry::Spent(key.clone(), call.spend.into()));
             }
             if tracing::enabled!(tracing::Level::DEBUG) {
                 log.emit(event);
             }
         });
         let mut run = Run {
-            operator: Ok(slot.contender.layers.clone()),
+            operator: Ok(slot.eval_config.layers.clone()),
             scratch: scratch.path().to_owned(),
             events,
             ..self.run.clone()
         };
-        let variation = Variation {
+        let variation = EvalOverrides {
             most_usd: allowance.usd,
             most_tokens: allowance.unpriced_tokens,
-            naive: slot.contender.naive,
+            naive: slot.eval_config.naive,
         };
         let work = async {
-            let subject = match slot.trial.case.open(&run).await? {
-                Ok(subject) => subject,
+            let input = match slot.trial.case.open(&run).await? {
+                Ok(input) => input,
                 Err(reason) => return Ok(Some(reason)),
             };
             run.started = Instant::now();
-            let result = review::review_subject(&run, subject, Some(variation), outcome).await;
+            let result = review::review_subject(&run, input, Some(variation), outcome).await;
             outcome.duration = run.started.elapsed();
             result.map(|()| None)
         };
@@ -360,13 +363,13 @@ impl Evaluation {
         }
     }
 
-    async fn consult_judge(&self, slot: &mut Slot<'_>, allowance: Cost) -> Sign {
+    async fn consult_judge(&self, slot: &mut Slot<'_>, allowance: Cost) -> SlotResult {
         let (Some(judge), Some(review)) = (&self.judge, self.journal.review(&slot.key)) else {
-            return Sign::GoOn;
+            return SlotResult::GoOn;
         };
         let Some(question) = judge.question(&review.remarks, &slot.trial.case.labels, &self.run)
         else {
-            return Sign::GoOn;
+            return SlotResult::GoOn;
         };
         if !allowance.covers(judge.ceiling(&question)) {
             return self.out_of_money();
@@ -379,28 +382,30 @@ impl Evaluation {
         let cost = answer
             .as_ref()
             .map_or(judge.ceiling(&question), |(_, cost)| *cost);
-        self.journal.write(Entry::Spent(slot.key.clone(), cost));
+        self.journal
+            .write(JournalEntry::Spent(slot.key.clone(), cost));
         match answer {
             Some((Ok(pairs), _)) => {
-                self.journal.write(Entry::Judged(question.key, pairs));
+                self.journal
+                    .write(JournalEntry::Judged(question.key, pairs));
                 self.recall(slot);
-                Sign::GoOn
+                SlotResult::GoOn
             }
             Some((Err(failure), _)) => {
                 let reason = format!(
                     "the judge failed: {}",
                     self.run.redactor.redact(&failure.reason)
                 );
-                slot.trial.review = Review {
-                    ending: Ending::Failed(reason.clone()),
+                slot.trial.review = CaseReview {
+                    ending: CaseStatus::Failed(reason.clone()),
                     ..review
                 };
                 match failure.kind {
-                    FailureKind::Setup => Sign::Stop(SetupError(reason).into()),
-                    _ => Sign::Outage(reason),
+                    FailureKind::Setup => SlotResult::Stop(SetupError(reason).into()),
+                    _ => SlotResult::Outage(reason),
                 }
             }
-            None => Sign::GoOn,
+            None => SlotResult::GoOn,
         }
     }
 }
@@ -412,8 +417,8 @@ const JUDGE_ALLOWANCE: Cost = Cost {
 };
 
 /// The most that one of its reviews may spend.
-fn ceiling(contender: &Contender) -> Cost {
-    let limits = &contender.config.limits;
+fn ceiling(eval_config: &EvalConfig) -> Cost {
+    let limits = &eval_config.config.limits;
     Cost {
         usd: limits.run_usd,
         unpriced_tokens: limits.run_tokens,
@@ -425,7 +430,7 @@ impl Slot<'_> {
         format!(
             "{}, {}: {}",
             self.trial.case.name,
-            self.contender.name,
+            self.eval_config.name,
             self.trial.describe()
         )
     }

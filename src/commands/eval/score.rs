@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::case::{Case, Label};
 use super::matching::{self, Pairs, one_to_one};
-use super::review::{Cost, Ending, Remark, Review, Stage};
+use super::review::{CaseReview, CaseStatus, Cost, ReportedFinding, Stage};
 use super::statistics::{Counts, Estimate, estimate};
 use crate::domain::{BASELINE, GENERAL, Severity, counted};
 use crate::view::render;
@@ -15,24 +15,24 @@ use crate::view::render;
 pub struct Trial<'a> {
     pub case: &'a Case,
     pub repeat: u32,
-    pub review: Review,
+    pub review: CaseReview,
     pub pairs: Pairs,
 }
 
 impl Trial<'_> {
     fn reviewed(&self) -> bool {
-        self.review.ending == Ending::Reviewed
+        self.review.ending == CaseStatus::Reviewed
     }
 
     /// A review that did not finish earns nothing: its labels are missed, and it is no clean review.
     fn counts_of(
         &self,
         pairs: &Pairs,
-        said: impl Fn(&Remark) -> bool,
+        said: impl Fn(&ReportedFinding) -> bool,
         owed: impl Fn(&Label) -> bool,
     ) -> Counts {
         let (remarks, labels) = (&self.review.remarks, &self.case.labels);
-        if matches!(self.review.ending, Ending::Gone(_)) {
+        if matches!(self.review.ending, CaseStatus::Gone(_)) {
             return Counts::default();
         }
         let owing = Counts {
@@ -42,14 +42,14 @@ impl Trial<'_> {
         if !self.reviewed() {
             return owing;
         }
-        let findings = || remarks.iter().filter(|remark| said(remark));
-        let critical = findings().any(|remark| remark.severity == Some(Severity::Critical));
+        let findings = || remarks.iter().filter(|reported| said(reported));
+        let critical = findings().any(|reported| reported.severity == Some(Severity::Critical));
         let clean = self.case.clean;
         Counts {
             findings: findings().count(),
-            right_findings: one_to_one(pairs, |remark, _| said(&remarks[remark])).len(),
-            found_labels: one_to_one(pairs, |remark, label| {
-                said(&remarks[remark]) && owed(&labels[label])
+            right_findings: one_to_one(pairs, |reported, _| said(&remarks[reported])).len(),
+            found_labels: one_to_one(pairs, |reported, label| {
+                said(&remarks[reported]) && owed(&labels[label])
             })
             .len(),
             clean_reviews: usize::from(clean),
@@ -62,14 +62,18 @@ impl Trial<'_> {
     pub fn counts(&self) -> Counts {
         self.counts_of(
             &self.pairs,
-            |remark| remark.stage == Stage::Reported,
+            |reported| reported.stage == Stage::Reported,
             |_| true,
         )
     }
 
     pub fn counts_by_location(&self) -> Counts {
         let pairs = matching::by_location(&self.review.remarks, &self.case.labels);
-        self.counts_of(&pairs, |remark| remark.stage == Stage::Reported, |_| true)
+        self.counts_of(
+            &pairs,
+            |reported| reported.stage == Stage::Reported,
+            |_| true,
+        )
     }
 
     /// A reviewer gets credit for a finding that was merged into another's, and answers for the labels of its field.
@@ -77,9 +81,9 @@ impl Trial<'_> {
         let sat = self.review.work.iter().any(|work| work.agent == reviewer);
         let counts = self.counts_of(
             &self.pairs,
-            |remark| {
-                remark.reviewer == reviewer
-                    && matches!(remark.stage, Stage::Reported | Stage::Merged)
+            |reported| {
+                reported.reviewer == reviewer
+                    && matches!(reported.stage, Stage::Reported | Stage::Merged)
             },
             |label| match &label.reviewer {
                 Some(field) if ![GENERAL, BASELINE].contains(&reviewer) => field == reviewer,
@@ -99,8 +103,8 @@ impl Trial<'_> {
 
     fn matched_with(&self, stage: Stage) -> BTreeMap<usize, usize> {
         let stages = [Stage::Reported, stage];
-        one_to_one(&self.pairs, |remark, _| {
-            self.reviewed() && stages.contains(&self.review.remarks[remark].stage)
+        one_to_one(&self.pairs, |reported, _| {
+            self.reviewed() && stages.contains(&self.review.remarks[reported].stage)
         })
     }
 
@@ -113,15 +117,17 @@ impl Trial<'_> {
         } = self.counts();
         let cost = render::dollars(self.review.cost.known_usd());
         match &self.review.ending {
-            Ending::Reviewed if labels == 0 => format!("{}, {cost}", counted(findings, "finding")),
-            Ending::Reviewed => format!(
+            CaseStatus::Reviewed if labels == 0 => {
+                format!("{}, {cost}", counted(findings, "finding"))
+            }
+            CaseStatus::Reviewed => format!(
                 "found {right_findings} of {labels} with {}, {cost}",
                 counted(findings, "finding")
             ),
-            Ending::Skipped(reason) => format!("skipped: {reason}"),
-            Ending::Failed(reason) => format!("failed: {reason}"),
-            Ending::Gone(reason) => format!("gone: {reason}"),
-            Ending::NotRun => "not run".to_owned(),
+            CaseStatus::Skipped(reason) => format!("skipped: {reason}"),
+            CaseStatus::Failed(reason) => format!("failed: {reason}"),
+            CaseStatus::Gone(reason) => format!("gone: {reason}"),
+            CaseStatus::NotRun => "not run".to_owned(),
         }
     }
 }
@@ -134,7 +140,7 @@ pub fn by_group<'t, 'c: 't>(
     let mut groups: BTreeMap<&str, Counts> = BTreeMap::new();
     for trial in trials
         .into_iter()
-        .filter(|trial| !matches!(trial.review.ending, Ending::Gone(_)))
+        .filter(|trial| !matches!(trial.review.ending, CaseStatus::Gone(_)))
     {
         let total = groups.entry(&trial.case.group).or_default();
         *total = *total + counts(trial);
@@ -193,7 +199,7 @@ impl Effort {
             models.extend(work().map(|work| work.model.clone()));
             let (its_cost, its_seconds) = match agent {
                 // One that failed before any agent began would only make the mean look better.
-                None if work().count() == 0 && matches!(review.ending, Ending::Failed(_)) => {
+                None if work().count() == 0 && matches!(review.ending, CaseStatus::Failed(_)) => {
                     continue;
                 }
                 None => (review.cost, review.seconds),
@@ -232,7 +238,7 @@ impl Removed {
                 .review
                 .remarks
                 .iter()
-                .filter(|remark| remark.stage == stage)
+                .filter(|reported| reported.stage == stage)
                 .count()
                 - lost;
         }
@@ -267,8 +273,8 @@ mod tests {
         }
     }
 
-    fn remark(line: u32, stage: Stage, reviewer: &str) -> Remark {
-        Remark {
+    fn reported(line: u32, stage: Stage, reviewer: &str) -> ReportedFinding {
+        ReportedFinding {
             stage,
             reviewer: reviewer.to_owned(),
             path: "a.rs".to_owned(),
@@ -281,14 +287,14 @@ mod tests {
         }
     }
 
-    fn trial(case: &Case, ending: Ending, remarks: Vec<Remark>) -> Trial<'_> {
+    fn trial(case: &Case, ending: CaseStatus, remarks: Vec<ReportedFinding>) -> Trial<'_> {
         let pairs = matching::by_location(&remarks, &case.labels);
         Trial {
             case,
             repeat: 1,
-            review: Review {
+            review: CaseReview {
                 remarks,
-                ..Review::ended(ending)
+                ..CaseReview::ended(ending)
             },
             pairs,
         }
@@ -297,46 +303,46 @@ mod tests {
     #[test]
     fn a_finding_matches_within_two_lines_on_the_same_side_of_the_same_file() {
         let case = case(&[10]);
-        let at = |line| remark(line, Stage::Reported, "general");
-        let found = |remark| {
-            trial(&case, Ending::Reviewed, vec![remark])
+        let at = |line| reported(line, Stage::Reported, "general");
+        let found = |reported| {
+            trial(&case, CaseStatus::Reviewed, vec![reported])
                 .counts()
                 .found_labels
         };
         assert_eq!([7, 8, 12, 13].map(|line| found(at(line))), [0, 1, 1, 0]);
         assert_eq!(
-            found(Remark {
+            found(ReportedFinding {
                 end_line: 8,
                 ..at(3)
             }),
             1
         );
         assert_eq!(
-            found(Remark {
+            found(ReportedFinding {
                 side: Side::Old,
                 ..at(10)
             }),
             0
         );
         assert_eq!(
-            found(Remark {
+            found(ReportedFinding {
                 path: "b.rs".to_owned(),
                 ..at(10)
             }),
             0
         );
-        let twice = trial(&case, Ending::Reviewed, vec![at(10), at(11)]).counts();
+        let twice = trial(&case, CaseStatus::Reviewed, vec![at(10), at(11)]).counts();
         assert_eq!((twice.precision(), twice.recall()), (Some(0.5), Some(1.0)));
     }
 
     #[test]
     fn a_review_that_did_not_finish_misses_its_labels_and_is_not_clean() {
         for ending in [
-            Ending::Failed(String::new()),
-            Ending::Skipped(String::new()),
-            Ending::NotRun,
+            CaseStatus::Failed(String::new()),
+            CaseStatus::Skipped(String::new()),
+            CaseStatus::NotRun,
         ] {
-            let right = vec![remark(10, Stage::Reported, "general")];
+            let right = vec![reported(10, Stage::Reported, "general")];
             assert_eq!(
                 trial(&case(&[10]), ending.clone(), right).counts(),
                 Counts {
@@ -355,14 +361,14 @@ mod tests {
     fn a_removal_is_wrong_only_when_it_loses_a_label() {
         let case = case(&[10, 20]);
         let remarks = vec![
-            remark(10, Stage::Reported, "code-quality"),
-            remark(10, Stage::Merged, "security"),
-            remark(10, Stage::Dropped, "release"),
-            remark(20, Stage::Dropped, "release"),
-            remark(21, Stage::Dropped, "release"),
-            remark(40, Stage::Rejected, "release"),
+            reported(10, Stage::Reported, "code-quality"),
+            reported(10, Stage::Merged, "security"),
+            reported(10, Stage::Dropped, "release"),
+            reported(20, Stage::Dropped, "release"),
+            reported(21, Stage::Dropped, "release"),
+            reported(40, Stage::Rejected, "release"),
         ];
-        let trials = [trial(&case, Ending::Reviewed, remarks)];
+        let trials = [trial(&case, CaseStatus::Reviewed, remarks)];
         let removed = [Stage::Merged, Stage::Dropped, Stage::Rejected]
             .map(|stage| Removed::at(stage, &trials));
         assert_eq!(
@@ -390,10 +396,10 @@ mod tests {
             },
             seconds: 1.0,
         };
-        let mut mixed = trial(&case, Ending::Reviewed, Vec::new());
+        let mut mixed = trial(&case, CaseStatus::Reviewed, Vec::new());
         mixed.review.work = vec![work("security", 0.5, 0), work("release", 0.0, 900)];
         mixed.review.cost = mixed.review.work.iter().map(|work| work.cost).sum();
-        let trials = [mixed, trial(&case, Ending::NotRun, Vec::new())];
+        let trials = [mixed, trial(&case, CaseStatus::NotRun, Vec::new())];
         let means = [None, Some("security"), Some("release")]
             .map(|agent| Effort::of(&trials, agent).mean_cost_usd);
         assert_eq!(means, [None, Some(0.5), None]);

@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::results::{Comparison, Gate, Monthly, Part, Results, Score};
-use super::review::{Ending, Stage};
+use super::results::{Comparison, GateResult, Monthly, Part, Results, Score};
+use super::review::{CaseStatus, Stage};
 use super::score::Quality;
 use super::statistics::{Difference, Estimate, SIGNIFICANCE};
 use crate::domain::{COORDINATOR, counted};
@@ -257,7 +257,7 @@ fn breakdown(score: &Score) -> [Section; 3] {
 fn unfinished(score: &Score, most: usize) -> Section {
     let mut table = Table::new(["Case", "Repeat", "Reason"]);
     let mut reasons = score.trials.iter().filter_map(|trial| match &trial.ending {
-        Ending::Failed(reason) | Ending::Gone(reason) => Some((trial, reason)),
+        CaseStatus::Failed(reason) | CaseStatus::Gone(reason) => Some((trial, reason)),
         _ => None,
     });
     for (trial, reason) in reasons.by_ref().take(most) {
@@ -280,7 +280,7 @@ fn mistakes(score: &Score) -> Section {
     for trial in score
         .trials
         .iter()
-        .filter(|trial| trial.ending == Ending::Reviewed)
+        .filter(|trial| trial.ending == CaseStatus::Reviewed)
     {
         let mut row = |mistake: &str, path: &str, line: u32, text: &str| {
             let text = clip(text, REASON_CHARS).into_owned();
@@ -299,9 +299,14 @@ fn mistakes(score: &Score) -> Section {
             .findings
             .iter()
             .filter(|each| each.label.is_none())
-            .map(|each| &each.remark);
-        for remark in unmatched.filter(|remark| remark.stage == Stage::Reported) {
-            row("has no label", &remark.path, remark.line, &remark.title);
+            .map(|each| &each.reported);
+        for reported in unmatched.filter(|reported| reported.stage == Stage::Reported) {
+            row(
+                "has no label",
+                &reported.path,
+                reported.line,
+                &reported.title,
+            );
         }
     }
     Section {
@@ -311,9 +316,9 @@ fn mistakes(score: &Score) -> Section {
     }
 }
 
-fn gates(gates: &[Gate]) -> Section {
+fn gates(gates: &[GateResult]) -> Section {
     let mut table = Table::new(["Gate", "Limit", "Measured", "Result"]);
-    for Gate {
+    for GateResult {
         flag,
         limit,
         value,

@@ -109,7 +109,7 @@ fn pipeline_warning(pipeline: Result<String, String>) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::{Environment, Layers, Overrides, Source};
+    use crate::config::{Environment, Layers, Overrides, SettingsFile};
 
     #[test]
     fn the_configuration_loads_as_written_and_with_every_example_switched_on() {
@@ -117,7 +117,7 @@ mod tests {
         let examples = regex::Regex::new(r"(?m)^# (\w+ = |\[)").unwrap();
         let switched_on = examples.replace_all(CONFIG, "$1");
         for (text, authors) in [(CONFIG, 0), (&switched_on, 2)] {
-            let file = Source::new(REPOSITORY_CONFIG, text);
+            let file = SettingsFile::new(REPOSITORY_CONFIG, text);
             let layers = operator.with_repository(&file).unwrap();
             assert_eq!(layers.warnings(), [""; 0]);
             assert_eq!(layers.config().unwrap().skip.authors.len(), authors);

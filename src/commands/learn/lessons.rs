@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::config::DismissCritical;
-use crate::decide::reconcile::Conversation;
+use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{
-    Finding, MemoryOutcome, MergeRequest, Note, NoteKind, Role, Status, Thread, Tracked, User,
-    digest,
+    Finding, FindingStatus, MemoryOutcome, MergeRequest, Note, NoteKind, PublishedFinding, Role,
+    Thread, User, digest,
 };
 use crate::forge::gitlab::note_url;
 use crate::sanitize::{Redactor, clip, one_line};
@@ -31,7 +31,7 @@ pub struct Lesson {
     pub link: String,
 }
 
-enum Ending {
+enum CloseReason {
     Withdrawn {
         reason: String,
     },
@@ -53,60 +53,62 @@ pub struct Closed {
     finding: Finding,
     merge_request: u64,
     link: String,
-    ending: Ending,
+    ending: CloseReason,
 }
 
-pub fn closed_in(merge_request: &MergeRequest, conversation: &Conversation) -> Vec<Closed> {
-    let closed = |tracked: &Tracked| {
-        let venue = conversation.venue_of(tracked)?;
+pub fn closed_in(merge_request: &MergeRequest, history: &ReviewHistory) -> Vec<Closed> {
+    let closed = |published: &PublishedFinding| {
+        let venue = history.reply_thread_of(published)?;
         Some(Closed {
-            ending: ending(merge_request, conversation, tracked, venue)?,
-            finding: tracked.finding.clone(),
+            ending: ending(merge_request, history, published, venue)?,
+            finding: published.finding.clone(),
             merge_request: merge_request.iid,
             link: note_url(&merge_request.web_url, venue.notes.first()?.id),
         })
     };
-    let findings = conversation.state.findings.iter();
+    let findings = history.state.findings.iter();
     findings
-        .filter(|tracked| !tracked.finding.is_enforced())
+        .filter(|published| !published.finding.is_enforced())
         .filter_map(closed)
         .collect()
 }
 
 fn ending(
     merge_request: &MergeRequest,
-    conversation: &Conversation,
-    tracked: &Tracked,
+    history: &ReviewHistory,
+    published: &PublishedFinding,
     venue: &Thread,
-) -> Option<Ending> {
+) -> Option<CloseReason> {
     let resolver = venue
         .resolved
         .as_ref()
         .and_then(|resolution| resolution.by.as_ref());
-    let has_thread = tracked.thread.is_some();
-    match &tracked.status {
-        Status::Fixed { .. }
-        | Status::Dismissed {
+    let has_thread = published.thread.is_some();
+    match &published.status {
+        FindingStatus::Fixed { .. }
+        | FindingStatus::Dismissed {
             code_gone: true, ..
         } => None,
-        Status::Withdrawn { reason } => Some(Ending::Withdrawn {
+        FindingStatus::Withdrawn { reason } => Some(CloseReason::Withdrawn {
             reason: reason.clone(),
         }),
         // A person has reopened it.
-        Status::Dismissed { .. } if has_thread && venue.resolvable && venue.resolved.is_none() => {
+        FindingStatus::Dismissed { .. }
+            if has_thread && venue.resolvable && venue.resolved.is_none() =>
+        {
             None
         }
-        Status::Dismissed { by, reason, .. } => {
+        FindingStatus::Dismissed { by, reason, .. } => {
             let mut present = venue.notes.iter().map(|note| &note.author).chain(resolver);
             let by = present.find(|user| user.username == *by)?.id;
-            Some(Ending::Dismissed {
+            Some(CloseReason::Dismissed {
                 by,
                 reason: reason.clone(),
             })
         }
-        Status::Open => resolved_late(
+        FindingStatus::Open => resolved_late(
             merge_request,
-            conversation,
+            history,
             venue,
             resolver.filter(|_| has_thread)?,
         ),
@@ -116,21 +118,20 @@ fn ending(
 /// Only while the code is as the last run saw it: after a push, resolving a thread most likely closes a fix.
 fn resolved_late(
     merge_request: &MergeRequest,
-    conversation: &Conversation,
+    history: &ReviewHistory,
     thread: &Thread,
     by: &User,
-) -> Option<Ending> {
-    let (reviewed, merged) = (&conversation.state.head, &merge_request.tip);
+) -> Option<CloseReason> {
+    let (reviewed, merged) = (&history.state.head, &merge_request.tip);
     let pushed_since = reviewed.is_some() && merged.is_some() && reviewed != merged;
     let rules_it_out = |note: &Note| {
-        note.kind == NoteKind::LineChanged
-            || (note.author.id == by.id && conversation.is_ours(note))
+        note.kind == NoteKind::LineChanged || (note.author.id == by.id && history.is_ours(note))
     };
     let replies = thread
         .notes
         .iter()
-        .filter(|note| conversation.is_public_comment(note));
-    (!pushed_since && !thread.notes.iter().any(rules_it_out)).then(|| Ending::Resolved {
+        .filter(|note| history.is_public_comment(note));
+    (!pushed_since && !thread.notes.iter().any(rules_it_out)).then(|| CloseReason::Resolved {
         by: by.id,
         is_author: by.id == merge_request.author.id,
         replies: replies
@@ -143,9 +144,9 @@ impl Closed {
     /// The users whose roles `lesson` needs.
     pub fn people(&self) -> Vec<u64> {
         match &self.ending {
-            Ending::Withdrawn { .. } => Vec::new(),
-            Ending::Dismissed { by, .. } => vec![*by],
-            Ending::Resolved { by, replies, .. } => replies
+            CloseReason::Withdrawn { .. } => Vec::new(),
+            CloseReason::Dismissed { by, .. } => vec![*by],
+            CloseReason::Resolved { by, replies, .. } => replies
                 .iter()
                 .map(|(author, _)| *author)
                 .chain([*by])
@@ -164,11 +165,11 @@ impl Closed {
         let is_member = |user: &u64| role(user) >= Role::Developer;
         let finding = &self.finding;
         let (outcome, reason) = match &self.ending {
-            Ending::Withdrawn { reason } => (MemoryOutcome::Withdrawn, reason.as_str()),
-            Ending::Dismissed { by, reason } if is_member(by) => {
+            CloseReason::Withdrawn { reason } => (MemoryOutcome::Withdrawn, reason.as_str()),
+            CloseReason::Dismissed { by, reason } if is_member(by) => {
                 (MemoryOutcome::Dismissed, reason.as_str())
             }
-            Ending::Resolved {
+            CloseReason::Resolved {
                 by,
                 is_author,
                 replies,
@@ -180,7 +181,7 @@ impl Closed {
                     reply.map_or("", |(_, words)| words),
                 )
             }
-            Ending::Dismissed { .. } | Ending::Resolved { .. } => return None,
+            CloseReason::Dismissed { .. } | CloseReason::Resolved { .. } => return None,
         };
         let clean = |text: &str| clip(&one_line(&redactor.redact(text)), REASON_CHARS).into_owned();
         Some(Lesson {

@@ -1,7 +1,7 @@
 //! Turns the findings that did not stand in merged merge requests into `.tribunal/memory.toml`.
 
 mod lessons;
-mod notebook;
+mod memory_file;
 mod proposal;
 #[cfg(test)]
 mod tests;
@@ -12,16 +12,16 @@ use std::path::Path;
 use anyhow::Result;
 
 use self::lessons::{Closed, Lesson};
-use self::notebook::Notebook;
-pub use self::notebook::Revised;
-pub use self::proposal::Proposal;
+use self::memory_file::MemoryFile;
+pub use self::memory_file::Revised;
+pub use self::proposal::MemoryProposal;
 use crate::commands::scan::Scan;
 use crate::config::MEMORY_FILE;
 use crate::domain::{MergeRequestState, SetupError, Time};
 use crate::forge::gitlab::{GitLab, Project};
 use crate::git::Repository;
 use crate::io::atomic::{self, Existing};
-use crate::review::{Policy, Run};
+use crate::review::{EffectiveConfig, Run};
 
 pub struct Learner<'a> {
     pub run: &'a Run,
@@ -40,8 +40,8 @@ impl Learner<'_> {
             Repository::for_work_tree(root, Some("HEAD"), scratch, env).await?;
         let path = root.join(MEMORY_FILE);
         let open = || match std::fs::read(&path) {
-            Ok(bytes) => Notebook::open(&bytes),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Notebook::open(b""),
+            Ok(bytes) => MemoryFile::open(&bytes),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => MemoryFile::open(b""),
             Err(error) => Err(SetupError(format!(
                 "{} cannot be read: {error}.",
                 path.display()
@@ -61,7 +61,7 @@ impl Learner<'_> {
     }
 
     /// Oldest first.
-    async fn lessons(&self, policy: &Policy) -> Result<Vec<Lesson>> {
+    async fn lessons(&self, policy: &EffectiveConfig) -> Result<Vec<Lesson>> {
         let Self {
             run,
             gitlab,
@@ -80,8 +80,8 @@ impl Learner<'_> {
         };
         let mut closed: Vec<Closed> = Vec::new();
         let scanned = scan
-            .run(|merge_request, conversation| {
-                closed.extend(lessons::closed_in(&merge_request, &conversation))
+            .run(|merge_request, history| {
+                closed.extend(lessons::closed_in(&merge_request, &history))
             })
             .await?;
         run.events.info(format!(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
-use super::{Learner, Notebook, Revised};
+use super::{Learner, MemoryFile, Revised};
 use crate::config::MEMORY_FILE;
 use crate::domain::{MergeRequestState, SetupError};
 use crate::forge::gitlab::FileCommit;
@@ -17,7 +17,7 @@ merge requests. Once this is merged, a review drops a like finding when the reco
 Check each reason. You can edit or delete entries on this branch: a later run keeps your edits and brings no entry back.";
 
 /// With the merge request's URL.
-pub enum Proposal {
+pub enum MemoryProposal {
     Unneeded,
     Opened(String),
     Updated(String),
@@ -27,7 +27,7 @@ pub enum Proposal {
 
 impl Learner<'_> {
     /// Revises the default branch's memory. No checkout is needed, and none is changed.
-    pub async fn propose(&self) -> Result<(Revised, Proposal)> {
+    pub async fn propose(&self) -> Result<(Revised, MemoryProposal)> {
         let Self {
             run,
             gitlab,
@@ -80,9 +80,9 @@ impl Learner<'_> {
         let start = open.as_ref().map_or(&tip, |(_, tip)| tip);
         let before = gitlab.file_at(project.id, start, MEMORY_FILE).await?;
         let revised =
-            Notebook::open(before.as_deref().unwrap_or_default())?.revise(&lessons, &files);
+            MemoryFile::open(before.as_deref().unwrap_or_default())?.revise(&lessons, &files);
         let Some(text) = &revised.text else {
-            return Ok((revised, Proposal::Unneeded));
+            return Ok((revised, MemoryProposal::Unneeded));
         };
         if let Some(closed) = in_state(MergeRequestState::Closed)
             && let Some(its_tip) = &closed.tip
@@ -94,7 +94,7 @@ impl Learner<'_> {
         {
             return Ok((
                 Revised::default(),
-                Proposal::Declined(closed.web_url.clone()),
+                MemoryProposal::Declined(closed.web_url.clone()),
             ));
         }
 
@@ -111,12 +111,12 @@ impl Learner<'_> {
             .await
             .with_context(|| format!("The branch {BRANCH} could not be written"))?;
         let proposal = match open {
-            Some((open, _)) => Proposal::Updated(open.web_url.clone()),
+            Some((open, _)) => MemoryProposal::Updated(open.web_url.clone()),
             None => {
                 let opened = gitlab
                     .open_merge_request(project.id, (BRANCH, target), TITLE, DESCRIPTION)
                     .await;
-                Proposal::Opened(
+                MemoryProposal::Opened(
                     opened
                         .context("The merge request could not be opened")?
                         .web_url,

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
-use super::{Lesson, Notebook, Revised};
-use crate::config::{Source, parse_memory};
+use super::{Lesson, MemoryFile, Revised};
+use crate::config::{SettingsFile, parse_memory};
 use crate::domain::{Globs, MemoryEntry, MemoryOutcome};
 
 fn lesson(key: &str, path: &str, title: &str, reason: &str) -> Lesson {
@@ -20,13 +20,13 @@ fn lesson(key: &str, path: &str, title: &str, reason: &str) -> Lesson {
 
 fn revise(text: &str, lessons: &[Lesson], files: &[&str]) -> Revised {
     let files: BTreeSet<String> = files.iter().map(|file| (*file).to_owned()).collect();
-    Notebook::open(text.as_bytes())
+    MemoryFile::open(text.as_bytes())
         .unwrap()
         .revise(lessons, &files)
 }
 
 fn entries(text: &str) -> Vec<MemoryEntry> {
-    parse_memory(&Source::new("memory.toml", text)).unwrap()
+    parse_memory(&SettingsFile::new("memory.toml", text)).unwrap()
 }
 
 #[test]
@@ -163,6 +163,6 @@ fn a_file_is_edited_however_it_was_saved() {
         assert_eq!(entries(&text).len(), count, "{text}");
         assert_eq!(text.contains("\r\n"), saved.contains("\r\n"));
     }
-    let error = Notebook::open(b"version = 1\n[[entry]\n").err().unwrap();
+    let error = MemoryFile::open(b"version = 1\n[[entry]\n").err().unwrap();
     assert!(error.0.contains("memory.toml:2"), "{error}");
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::domain::{RunRecord, Severity, Status, Time, Tracked, Usage};
+use crate::domain::{FindingStatus, PublishedFinding, RunRecord, Severity, Time, Usage};
 
 #[derive(Debug, Serialize)]
 pub struct Stats {
@@ -170,22 +170,22 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn count(&mut self, tracked: &Tracked) {
+    pub fn count(&mut self, published: &PublishedFinding) {
         self.total += 1;
-        *match tracked.finding.severity {
+        *match published.finding.severity {
             Severity::Critical => &mut self.critical,
             Severity::Warning => &mut self.warning,
             Severity::Suggestion => &mut self.suggestion,
         } += 1;
-        *match tracked.status {
-            Status::Open => &mut self.open,
+        *match published.status {
+            FindingStatus::Open => &mut self.open,
             // Someone changed the code and then closed the thread.
-            Status::Fixed { .. }
-            | Status::Dismissed {
+            FindingStatus::Fixed { .. }
+            | FindingStatus::Dismissed {
                 code_gone: true, ..
             } => &mut self.fixed,
-            Status::Dismissed { .. } => &mut self.dismissed,
-            Status::Withdrawn { .. } => &mut self.withdrawn,
+            FindingStatus::Dismissed { .. } => &mut self.dismissed,
+            FindingStatus::Withdrawn { .. } => &mut self.withdrawn,
         } += 1;
     }
 }

@@ -9,8 +9,10 @@ use super::figures::{
     Bill, Findings, Override, ProjectTotals, Row, Stats, TierRuns, cache_share, tokens,
 };
 use crate::commands::scan::Scanned;
-use crate::decide::reconcile::Conversation;
-use crate::domain::{MergeRequest, RunRecord, Severity, State, Tier, Time, Tracked, counted};
+use crate::decide::reconcile::ReviewHistory;
+use crate::domain::{
+    MergeRequest, PublishedFinding, RunRecord, Severity, StoredState, Tier, Time, counted,
+};
 use crate::forge::gitlab::note_url;
 use crate::sanitize::{Redactor, one_line};
 
@@ -52,17 +54,17 @@ impl Tally {
         self.redactor.redact(&one_line(text)).into_owned()
     }
 
-    pub fn add(&mut self, project: &str, request: &MergeRequest, conversation: &Conversation) {
-        let state = &conversation.state;
+    pub fn add(&mut self, project: &str, request: &MergeRequest, history: &ReviewHistory) {
+        let state = &history.state;
         let runs: Vec<&RunRecord> = state
             .runs
             .iter()
             .filter(|run| self.covers(run.at))
             .collect();
-        let in_period = |tracked: &&Tracked| {
-            self.covers(raised_at(tracked, conversation).unwrap_or(request.created_at))
+        let in_period = |published: &&PublishedFinding| {
+            self.covers(raised_at(published, history).unwrap_or(request.created_at))
         };
-        let findings: Vec<&Tracked> = state.findings.iter().filter(in_period).collect();
+        let findings: Vec<&PublishedFinding> = state.findings.iter().filter(in_period).collect();
         let overrides = state.overrides.iter().filter(|each| self.covers(each.at));
         let overrides: Vec<Override> = overrides
             .map(|each| Override {
@@ -94,23 +96,25 @@ impl Tally {
         *self.verdicts.entry(verdict).or_default() += 1;
         self.runs.extend(runs.into_iter().cloned());
         self.overrides.extend(overrides);
-        findings.into_iter().for_each(|tracked| self.count(tracked));
+        findings
+            .into_iter()
+            .for_each(|published| self.count(published));
     }
 
-    fn count(&mut self, tracked: &Tracked) {
-        let finding = &tracked.finding;
-        self.findings.count(tracked);
+    fn count(&mut self, published: &PublishedFinding) {
+        let finding = &published.finding;
+        self.findings.count(published);
         let reviewer = self.clean(&finding.reviewer);
-        self.reviewers.entry(reviewer).or_default().count(tracked);
+        self.reviewers.entry(reviewer).or_default().count(published);
         self.severities
             .entry(finding.severity)
             .or_default()
-            .count(tracked);
+            .count(published);
         if let Some(rule) = finding.rule_id() {
             self.rules
                 .entry(self.clean(rule))
                 .or_default()
-                .count(tracked);
+                .count(published);
         }
     }
 
@@ -174,13 +178,13 @@ impl Tally {
 }
 
 /// A run that ended before its summary left only the thread to tell.
-fn raised_at(tracked: &Tracked, conversation: &Conversation) -> Option<Time> {
-    let recorded = conversation.state.raised.get(&tracked.finding.id).copied();
-    recorded.or_else(|| Some(conversation.thread_of(tracked)?.notes.first()?.created_at))
+fn raised_at(published: &PublishedFinding, history: &ReviewHistory) -> Option<Time> {
+    let recorded = history.state.raised.get(&published.finding.id).copied();
+    recorded.or_else(|| Some(history.thread_of(published)?.notes.first()?.created_at))
 }
 
 /// What a merge request's totals hold beyond its records: forgotten runs, and the priced part of unpriced ones.
-fn remainder(state: &State, recorded: &Bill) -> Bill {
+fn remainder(state: &StoredState, recorded: &Bill) -> Bill {
     let usd = (state.spent_usd - recorded.priced_cost_usd).max(0.0);
     Bill {
         runs: state.forgotten_runs,

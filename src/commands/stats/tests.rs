@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use super::figures::Stats;
 use super::*;
 use crate::commands::scan::Scanned;
-use crate::decide::reconcile::Conversation;
-use crate::domain::{MergeRequest, MergeRequestState, State, Time, User};
+use crate::decide::reconcile::ReviewHistory;
+use crate::domain::{MergeRequest, MergeRequestState, StoredState, Time, User};
 use crate::sanitize::Redactor;
 
 const SECRET: &str = "correct-horse-battery";
@@ -63,9 +63,9 @@ fn stats(since: Option<Time>, states: impl IntoIterator<Item = (&'static str, Va
             refs: None,
             created_at: days_ago(90),
         };
-        let mut conversation = Conversation::default();
-        conversation.state = serde_json::from_value::<State>(state).unwrap();
-        tally.add(project, &request, &conversation);
+        let mut history = ReviewHistory::default();
+        history.state = serde_json::from_value::<StoredState>(state).unwrap();
+        tally.add(project, &request, &history);
         scanned.listed += 1;
     }
     tally.finish("shop", &scanned, days_ago(0))

@@ -114,14 +114,14 @@ fn tier_table(stats: &Stats) -> Table {
     table
 }
 
-fn findings_table(subject: &str, rows: &[Row<Findings>], by_severity: bool) -> Table {
+fn findings_table(input: &str, rows: &[Row<Findings>], by_severity: bool) -> Table {
     let severities: &[&str] = if by_severity {
         &["Critical", "Warning", "Suggestion"]
     } else {
         &[]
     };
     let titles = [
-        &[subject, "Findings"],
+        &[input, "Findings"],
         severities,
         &["Fixed", "Dismissed", "Withdrawn", "Open"],
     ];
@@ -252,10 +252,10 @@ fn verdict_bars(stats: &Stats) -> impl Iterator<Item = Bar> {
 }
 
 pub fn html(stats: &Stats) -> Result<String> {
-    let findings = |subject, rows: &[Row<Findings>], by_severity| {
+    let findings = |input, rows: &[Row<Findings>], by_severity| {
         json!({
             "bars": page::bars(rows.iter().take(MOST_BARS).map(fate_bar)),
-            "table": findings_table(subject, rows, by_severity),
+            "table": findings_table(input, rows, by_severity),
         })
     };
     let (tiers, projects) = (|| stats.tiers.iter(), stats.projects.iter().take(MOST_BARS));

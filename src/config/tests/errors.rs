@@ -99,7 +99,7 @@ fn an_error_repeats_no_secret_and_no_control_character() {
             "{error}"
         );
     }
-    let file = Source::new("http://me:hunter22@127.0.0.1/c.toml?token=hunter22", "x");
+    let file = SettingsFile::new("http://me:hunter22@127.0.0.1/c.toml?token=hunter22", "x");
     let error = Layers::new(Some(&file), Overrides::default(), &env(&[]));
     assert_says(error.err().unwrap(), &["--> http://127.0.0.1/c.toml:1"]);
 }
@@ -121,7 +121,7 @@ proptest! {
         let damaged = |text: &str| {
             let at = at.index(text.len());
             let rest = &text[text.len().min(at + cut)..];
-            Source::new("file", format!("{}{noise}{rest}", &text[..at]))
+            SettingsFile::new("file", format!("{}{noise}{rest}", &text[..at]))
         };
         let _ = load(&damaged(ACME).text, None, &[]).map(|layers| (layers.config(), layers.origins()));
         let samples = [files::STANDARD, files::MEMORY_1, files::REVIEWER].map(damaged);

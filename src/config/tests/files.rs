@@ -14,11 +14,11 @@ pub const STANDARD: &str = r#"{
   ]
 }"#;
 
-fn file(text: &str) -> Source {
-    Source::new("file", text)
+fn file(text: &str) -> SettingsFile {
+    SettingsFile::new("file", text)
 }
 
-fn from_windows(text: &str) -> Source {
+fn from_windows(text: &str) -> SettingsFile {
     file(&format!("\u{feff}{}", text.replace('\n', "\r\n")))
 }
 
@@ -44,7 +44,7 @@ fn a_reviewer_is_front_matter_and_a_prompt() {
     assert_eq!((&*reviewer.name, &*reviewer.prompt), ("db", "Mind locks."));
     assert_eq!(
         (reviewer.class, reviewer.timeout_factor),
-        (Class::Light, 2.0)
+        (ModelClass::Light, 2.0)
     );
     assert_eq!(reviewer.tiers, [Tier::Trivial]);
     assert_eq!(reviewer.paths, ["db/**"]);
@@ -53,7 +53,7 @@ fn a_reviewer_is_front_matter_and_a_prompt() {
     assert_eq!(bare.prompt, "Mind locks.\n+++");
     assert_eq!(
         (bare.class, bare.tiers),
-        (Class::Standard, vec![Tier::Lite, Tier::Full])
+        (ModelClass::Standard, vec![Tier::Lite, Tier::Full])
     );
 }
 

@@ -90,12 +90,12 @@ fn flags_outrank_both_files() {
         model: Some("ollama/qwen3:8b".into()),
         mode: Some(Mode::Advisory),
     };
-    let layers = Layers::new(Some(&Source::new("o", ACME)), overrides, &env(&[])).unwrap();
+    let layers = Layers::new(Some(&SettingsFile::new("o", ACME)), overrides, &env(&[])).unwrap();
     let text = "review.mode = 'blocking'\nrouting.reviewers.security = 'acme/top-1'";
     let config = repository(&layers, text).unwrap().config().unwrap();
     assert_eq!(config.review.mode, Mode::Advisory);
     assert_eq!(
-        chain(&config.routes, "security", Class::Top),
+        chain(&config.routes, "security", ModelClass::Top),
         ["ollama/qwen3:8b"]
     );
 }
@@ -137,7 +137,8 @@ fn origins_give_each_values_layer_and_no_secret() {
     );
     let layers = load(&text, None, &[("ACME_KEY", "hunter22")]).unwrap();
     let layers = repository(&layers, "review.ignore = ['b']\nlimits.run_usd = 1").unwrap();
-    let line = |shown: &Origin| format!("{} = {} # {}\n", shown.key, shown.value, shown.origin);
+    let line =
+        |shown: &SettingSource| format!("{} = {} # {}\n", shown.key, shown.value, shown.origin);
     let shown: String = layers.origins().iter().map(line).collect();
     assert_says(
         &shown,

@@ -35,13 +35,13 @@ fn the_original_lineup_loads_with_its_three_variables() {
     ];
     let routes = routes(text, None, &variables.map(|name| (name, "x")));
     assert_eq!(
-        chain(&routes, "coordinator", Class::Top),
+        chain(&routes, "coordinator", ModelClass::Top),
         [
             "cloudflare-anthropic/claude-opus-4-7",
             "cloudflare-anthropic/claude-opus-4-6"
         ]
     );
-    for class in [Class::Top, Class::Standard, Class::Light] {
+    for class in [ModelClass::Top, ModelClass::Standard, ModelClass::Light] {
         routes.check("any", class).unwrap();
     }
 }

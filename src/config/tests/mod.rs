@@ -7,7 +7,7 @@ mod manual;
 mod providers;
 
 use super::*;
-use crate::domain::Class;
+use crate::domain::ModelClass;
 
 const ACME: &str = r#"
 [providers.acme]
@@ -38,7 +38,7 @@ fn load(operator: &str, model: Option<&str>, pairs: &[(&str, &str)]) -> Result<L
         model: model.map(str::to_owned),
         mode: None,
     };
-    let file = Source::new("operator.toml", operator);
+    let file = SettingsFile::new("operator.toml", operator);
     Layers::new(Some(&file), overrides, &env(pairs)).map_err(|error| error.0)
 }
 
@@ -47,7 +47,7 @@ fn operator(text: &str) -> Layers {
 }
 
 fn repository(layers: &Layers, text: &str) -> Result<Layers, String> {
-    let file = Source::new(".tribunal/config.toml", text);
+    let file = SettingsFile::new(".tribunal/config.toml", text);
     layers.with_repository(&file).map_err(|error| error.0)
 }
 
@@ -56,7 +56,7 @@ fn routes(operator: &str, model: Option<&str>, pairs: &[(&str, &str)]) -> Routes
     layers.config().unwrap().routes
 }
 
-fn chain(routes: &Routes, agent: &str, class: Class) -> Vec<String> {
+fn chain(routes: &Routes, agent: &str, class: ModelClass) -> Vec<String> {
     let models = routes.chain(agent, class);
     models.iter().map(|model| model.id.clone()).collect()
 }

@@ -15,14 +15,14 @@ fn the_first_key_that_is_set_is_the_whole_set_up() {
         ("OPENROUTER_API_KEY", "two"),
     ];
     let openai = routes("", None, &keys);
-    let top = &openai.chain("coordinator", Class::Top)[0];
+    let top = &openai.chain("coordinator", ModelClass::Top)[0];
     assert_eq!(top.id, "openai/gpt-6.1-sol");
     assert_eq!(headers(top), ["authorization: Bearer one"]);
-    assert!(openai.check("coordinator", Class::Top).is_ok());
+    assert!(openai.check("coordinator", ModelClass::Top).is_ok());
     assert!(openai.models.keys().all(|id| id.starts_with("openai/")));
 
     let router = routes("", None, &keys[2..]);
-    let light = &router.chain("release", Class::Light)[0];
+    let light = &router.chain("release", ModelClass::Light)[0];
     assert_eq!(light.name, "anthropic/claude-haiku-5.5");
 }
 
@@ -39,7 +39,7 @@ fn every_preset_with_defaults_gives_priced_models() {
     ];
     for name in presets {
         let routes = routes(&format!("[providers.{name}]"), None, &[]);
-        for class in [Class::Top, Class::Standard, Class::Light] {
+        for class in [ModelClass::Top, ModelClass::Standard, ModelClass::Light] {
             let chain = routes.chain("any", class);
             assert!(chain.len() > 1, "{name} has no failback");
             assert!(
@@ -53,7 +53,7 @@ fn every_preset_with_defaults_gives_priced_models() {
 
 #[test]
 fn what_is_missing_is_named_only_when_a_model_is_needed() {
-    let check = |routes: Routes| routes.check("general", Class::Standard).unwrap_err();
+    let check = |routes: Routes| routes.check("general", ModelClass::Standard).unwrap_err();
     assert_says(
         check(routes("", None, &[])),
         &["ANTHROPIC_API_KEY", "--model"],
@@ -92,7 +92,7 @@ fn a_preset_changes_key_by_key_and_passes_that_on() {
         ("CLOUDFLARE_API_TOKEN", "token"),
         ("CF_ACCESS_CLIENT_ID", "id"),
     ];
-    let chain = routes(text, None, &variables).chain("any", Class::Light);
+    let chain = routes(text, None, &variables).chain("any", ModelClass::Light);
     let [first, last] = &chain[..] else {
         panic!("{chain:?}")
     };
@@ -164,17 +164,23 @@ fn the_control_plane_reroutes_among_declared_models() {
         "failback": {"acme/top-2": null, "acme/top-1": "acme/light-1"}, "providers": {"acme": {"enabled": false}}}"#;
     let changed = base.with_document(document).unwrap();
     assert_eq!(
-        chain(&changed, "any", Class::Light),
+        chain(&changed, "any", ModelClass::Light),
         ["acme/top-1", "acme/light-1"]
     );
-    assert_eq!(chain(&changed, "any", Class::Top), ["acme/top-2"]);
-    assert_eq!(chain(&changed, "security", Class::Top), ["acme/light-1"]);
+    assert_eq!(chain(&changed, "any", ModelClass::Top), ["acme/top-2"]);
+    assert_eq!(
+        chain(&changed, "security", ModelClass::Top),
+        ["acme/light-1"]
+    );
     assert!(!changed.can_call(&changed.models["acme/top-2"]));
 
     let pinned = routes(ACME, Some("acme/top-2"), &[])
         .with_document(document)
         .unwrap();
-    assert_eq!(chain(&pinned, "security", Class::Light), ["acme/top-2"]);
+    assert_eq!(
+        chain(&pinned, "security", ModelClass::Light),
+        ["acme/top-2"]
+    );
     assert!(pinned.disabled_providers.contains("acme"));
 
     for (json, cause) in [

@@ -7,7 +7,7 @@ const NEIGHBOURS: usize = 2;
 
 /// Where a finding's code stands now.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Sighting {
+pub struct CodeMatch {
     pub line: u32,
     pub code: Fingerprint,
     /// On how many sides, 0 to 2, its neighbours are what they were.
@@ -51,7 +51,7 @@ pub fn find_again(
     known: &Fingerprint,
     last_line: u32,
     expected: Option<u32>,
-) -> Option<Sighting> {
+) -> Option<CodeMatch> {
     let count = (known.lines as usize).max(1);
     let places = lines.windows(count).enumerate();
     let (start, familiar_sides) = places
@@ -75,7 +75,7 @@ pub fn find_again(
         1 => code.copies >= known.copies,
         _ => true,
     };
-    is_it.then(|| Sighting {
+    is_it.then(|| CodeMatch {
         line: start as u32 + 1,
         code,
         familiar_sides,
@@ -116,8 +116,8 @@ mod tests {
             "  run(x);",
             "} // b",
         ];
-        let sighting = find_again(&moved, &known, 3, None).unwrap();
-        assert_eq!((sighting.line, sighting.familiar_sides), (7, 2));
+        let code_match = find_again(&moved, &known, 3, None).unwrap();
+        assert_eq!((code_match.line, code_match.familiar_sides), (7, 2));
     }
 
     #[test]
@@ -132,7 +132,7 @@ mod tests {
     fn one_familiar_side_suffices_until_a_copy_goes() {
         let known = fingerprint(&["a", "run(x);", "y", "z", "b", "run(x);", "y", "z"], 5, 1);
         let line =
-            |lines: &[&str]| find_again(lines, &known, 6, None).map(|sighting| sighting.line);
+            |lines: &[&str]| find_again(lines, &known, 6, None).map(|code_match| code_match.line);
         assert_eq!(
             line(&["a", "run(x);", "y", "z", "c", "run(x);", "y", "z"]),
             Some(6)

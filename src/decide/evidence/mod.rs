@@ -3,7 +3,7 @@
 mod fingerprint;
 mod quote;
 
-pub use fingerprint::{Sighting, find_again, fingerprint, holds_code};
+pub use fingerprint::{CodeMatch, find_again, fingerprint, holds_code};
 pub use quote::{fit_suggestion, locate};
 
 /// A file's lines as git counts them, without their line ends or a byte order mark.

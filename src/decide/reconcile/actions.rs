@@ -2,15 +2,15 @@
 
 use std::cmp::Reverse;
 
-use super::Facts;
-use super::plan::Entry;
+use super::ReconcileInput;
+use super::plan::FindingUpdate;
 use crate::config::DismissCritical;
 use crate::domain::diff;
-use crate::domain::{Finding, Position, Settled, Severity, Status, Tracked};
+use crate::domain::{Finding, FindingStatus, Position, PublishedFinding, ReplyRecord, Severity};
 
 /// What we say about one finding in a reply.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Message {
+pub enum ReplyMessage {
     /// Its status has changed, perhaps with the coordinator's words.
     Settled(Option<String>),
     Answer(String),
@@ -21,15 +21,15 @@ pub enum Message {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Action {
+pub enum ThreadAction {
     OpenThread {
-        tracked: Box<Tracked>,
+        published: Box<PublishedFinding>,
         position: Position,
     },
     /// Leaves the thread resolved or open. Under the summary, one reply may speak of several findings.
     Reply {
         thread: String,
-        messages: Vec<(Tracked, Message)>,
+        messages: Vec<(PublishedFinding, ReplyMessage)>,
         resolve: bool,
     },
     SetResolved {
@@ -38,23 +38,23 @@ pub enum Action {
     },
 }
 
-impl Action {
-    pub fn settled(messages: &[(Tracked, Message)]) -> Vec<Settled> {
-        let settled = |(tracked, _): &(Tracked, Message)| Settled {
-            id: tracked.finding.id.clone(),
-            status: tracked.status.clone(),
-            severity: tracked.finding.severity,
-            judged: tracked.judged.clone(),
-            heard: tracked.heard,
+impl ThreadAction {
+    pub fn settled(messages: &[(PublishedFinding, ReplyMessage)]) -> Vec<ReplyRecord> {
+        let settled = |(published, _): &(PublishedFinding, ReplyMessage)| ReplyRecord {
+            id: published.finding.id.clone(),
+            status: published.status.clone(),
+            severity: published.finding.severity,
+            judged: published.judged.clone(),
+            heard: published.heard,
         };
         messages.iter().map(settled).collect()
     }
 }
 
-fn position(facts: &Facts, finding: &Finding) -> Option<Position> {
-    let file = facts.change.file(&finding.path)?;
+fn position(input: &ReconcileInput, finding: &Finding) -> Option<Position> {
+    let file = input.change.file(&finding.path)?;
     Some(Position {
-        refs: facts.refs?.clone(),
+        refs: input.refs?.clone(),
         old_path: file.old_path.clone(),
         new_path: file.path.clone(),
         at: diff::address(file, finding.side, finding.line)?,
@@ -62,101 +62,110 @@ fn position(facts: &Facts, finding: &Finding) -> Option<Position> {
 }
 
 /// A finding gets its thread when it is new, comes back or turns critical, and when its thread was deleted.
-pub(super) fn thread_actions(facts: &Facts, entries: &mut [Entry]) -> Vec<Action> {
-    let conversation = facts.conversation;
+pub(super) fn thread_actions(
+    input: &ReconcileInput,
+    entries: &mut [FindingUpdate],
+) -> Vec<ThreadAction> {
+    let history = input.history;
     // What an interrupted run opened counts against this one's allowance, so that both end as one run would.
-    let interrupted = |earlier: &&Tracked| {
-        let summarised = conversation.as_summarised(earlier);
-        earlier.judged == facts.revision.patch
+    let interrupted = |earlier: &&PublishedFinding| {
+        let summarised = history.as_summarised(earlier);
+        earlier.judged == input.revision.patch
             && summarised.is_none_or(|summarised| summarised.thread != earlier.thread)
     };
-    let opened = conversation.state.findings.iter().filter(interrupted);
-    let allowance = facts.max_comments.saturating_sub(opened.count());
+    let opened = history.state.findings.iter().filter(interrupted);
+    let allowance = input.max_comments.saturating_sub(opened.count());
 
-    let mut homeless: Vec<&mut Entry> = entries
+    let mut without_thread: Vec<&mut FindingUpdate> = entries
         .iter_mut()
-        .filter(|entry| conversation.thread_of(&entry.matter.tracked).is_none())
+        .filter(|entry| history.thread_of(&entry.previous.published).is_none())
         .collect();
-    homeless.sort_by_key(|entry| Reverse(entry.matter.tracked.finding.severity));
+    without_thread.sort_by_key(|entry| Reverse(entry.previous.published.finding.severity));
     let mut actions = Vec::new();
-    for entry in homeless {
-        let tracked = &mut entry.matter.tracked;
-        let deleted = tracked.thread.take().is_some();
-        let critical = tracked.finding.severity == Severity::Critical;
+    for entry in without_thread {
+        let published = &mut entry.previous.published;
+        let deleted = published.thread.take().is_some();
+        let critical = published.finding.severity == Severity::Critical;
         let arrives = deleted || entry.earlier.is_none_or(|earlier| !earlier.is_open());
-        if deleted || (arrives && tracked.is_open() && entry.message.is_none()) {
-            tracked.heard = tracked.heard.max(conversation.last_under_summary());
+        if deleted || (arrives && published.is_open() && entry.message.is_none()) {
+            published.heard = published.heard.max(history.last_under_summary());
         }
-        let turned_critical = |earlier: &Tracked| earlier.finding.severity != Severity::Critical;
+        let turned_critical =
+            |earlier: &PublishedFinding| earlier.finding.severity != Severity::Critical;
         let due = match critical {
             true => arrives || entry.earlier.is_some_and(turned_critical),
             false => arrives && actions.len() < allowance,
         };
-        let position = position(facts, &tracked.finding)
-            .filter(|_| due && tracked.is_open() && !entry.matter.code_gone);
+        let position = position(input, &published.finding)
+            .filter(|_| due && published.is_open() && !entry.previous.code_gone);
         if position.is_some() || deleted {
             entry.earlier = None;
         }
-        actions.extend(position.map(|position| Action::OpenThread {
-            tracked: Box::new(tracked.clone()),
+        actions.extend(position.map(|position| ThreadAction::OpenThread {
+            published: Box::new(published.clone()),
             position,
         }));
     }
     actions
 }
 
-pub(super) fn reply_actions(facts: &Facts, entries: &[Entry]) -> Vec<Action> {
+pub(super) fn reply_actions(
+    input: &ReconcileInput,
+    entries: &[FindingUpdate],
+) -> Vec<ThreadAction> {
     let mut actions = Vec::new();
     let mut under_summary = Vec::new();
     for entry in entries {
-        let (tracked, Some(earlier)) = (&entry.matter.tracked, entry.earlier) else {
+        let (published, Some(earlier)) = (&entry.previous.published, entry.earlier) else {
             continue;
         };
         let message = entry.message.clone();
-        let Some(thread) = facts.conversation.thread_of(tracked) else {
+        let Some(thread) = input.history.thread_of(published) else {
             // The summary itself tells of a change, so only what a person asked gets a reply.
-            let asked = entry.matter.awaiting_answer && tracked.heard > earlier.heard;
+            let asked = entry.previous.awaiting_answer && published.heard > earlier.heard;
             under_summary.extend(
                 message
                     .filter(|_| asked)
-                    .map(|said| (tracked.clone(), said)),
+                    .map(|said| (published.clone(), said)),
             );
             continue;
         };
         let resolved = thread.resolved.is_some();
-        let resolve = match &tracked.status {
-            Status::Open => false,
+        let resolve = match &published.status {
+            FindingStatus::Open => false,
             // A thread that a person reopened after we closed it is theirs.
-            Status::Fixed { .. } | Status::Withdrawn { .. } if earlier.status == tracked.status => {
+            FindingStatus::Fixed { .. } | FindingStatus::Withdrawn { .. }
+                if earlier.status == published.status =>
+            {
                 resolved
             }
             _ => true,
         };
-        let refusal = || Message::NotDismissed(facts.dismissal_rule(&tracked.finding));
-        let in_vain = entry.matter.resolved_in_vain && tracked.is_open();
+        let refusal = || ReplyMessage::NotDismissed(input.dismissal_rule(&published.finding));
+        let in_vain = entry.previous.resolved_in_vain && published.is_open();
         // A person's own reopening of what was dismissed needs no echo.
-        let reopened = matches!(earlier.status, Status::Dismissed { .. }) && !resolved;
-        let counts_again = tracked.is_open() && !earlier.is_open() && !reopened;
+        let reopened = matches!(earlier.status, FindingStatus::Dismissed { .. }) && !resolved;
+        let counts_again = published.is_open() && !earlier.is_open() && !reopened;
         let message = message
             .or_else(|| in_vain.then(refusal))
-            .or_else(|| counts_again.then_some(Message::Settled(None)));
+            .or_else(|| counts_again.then_some(ReplyMessage::Settled(None)));
         let thread = thread.id.clone();
         match message {
-            Some(message) => actions.push(Action::Reply {
+            Some(message) => actions.push(ThreadAction::Reply {
                 thread,
-                messages: vec![(tracked.clone(), message)],
+                messages: vec![(published.clone(), message)],
                 resolve,
             }),
-            None if resolve != resolved => actions.push(Action::SetResolved {
+            None if resolve != resolved => actions.push(ThreadAction::SetResolved {
                 thread,
                 resolved: resolve,
             }),
             None => {}
         }
     }
-    let summary = facts.conversation.summary_thread();
+    let summary = input.history.summary_thread();
     if let Some(summary) = summary.filter(|_| !under_summary.is_empty()) {
-        actions.push(Action::Reply {
+        actions.push(ThreadAction::Reply {
             thread: summary.id.clone(),
             messages: under_summary,
             resolve: summary.resolved.is_some(),

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Matter;
-use super::salvage::is_salvaged;
+use super::EarlierFinding;
+use super::recover::is_recovered;
 use crate::domain::diff;
-use crate::domain::{ChangedFile, Finding, GENERAL, Status};
+use crate::domain::{ChangedFile, Finding, FindingStatus, GENERAL};
 
 /// `general` covers every field, and the coordinator may have moved either finding to another category.
 fn same_kind(new: &Finding, known: &Finding) -> bool {
@@ -14,7 +14,7 @@ fn same_kind(new: &Finding, known: &Finding) -> bool {
     let same_field = fields.contains(&&known.category) || same_specialist;
     let general = new.category == GENERAL || known.category == GENERAL;
     let same = same_field || general || same_title(new, known) || new.rule.is_some();
-    is_salvaged(known) || (new.rule_id() == known.rule_id() && same)
+    is_recovered(known) || (new.rule_id() == known.rule_id() && same)
 }
 
 pub fn same_title(a: &Finding, b: &Finding) -> bool {
@@ -33,12 +33,12 @@ pub fn outgrows(new: &Finding, known: &Finding, pushed: &[Arc<ChangedFile>]) -> 
     let is_new = |file: &Arc<ChangedFile>| {
         file.path == new.path && diff::touches(file, new.side, further.clone())
     };
-    !same_title(new, known) && !is_salvaged(known) && pushed.iter().any(is_new)
+    !same_title(new, known) && !is_recovered(known) && pushed.iter().any(is_new)
 }
 
 /// Whether it repeats a finding whose line means nothing in this revision, so that only digests can tell.
-pub fn repeats(finding: &Finding, matter: &Matter) -> bool {
-    let (earlier, status) = (&matter.tracked.finding, &matter.tracked.status);
+pub fn repeats(finding: &Finding, previous: &EarlierFinding) -> bool {
+    let (earlier, status) = (&previous.published.finding, &previous.published.status);
     let (now, then) = (&finding.code, &earlier.code);
     let familiar_sides = u8::from(now.before == then.before) + u8::from(now.after == then.after);
     let same_file = (&finding.path, finding.side) == (&earlier.path, earlier.side);
@@ -46,13 +46,13 @@ pub fn repeats(finding: &Finding, matter: &Matter) -> bool {
         && (familiar_sides == 2 || (same_file && (familiar_sides == 1 || then.copies == 1)));
     // An edit that leaves the fault in place; a dismissal does not excuse new code.
     let edited = same_file
-        && matches!(status, Status::Open | Status::Fixed { .. })
+        && matches!(status, FindingStatus::Open | FindingStatus::Fixed { .. })
         && same_title(finding, earlier)
         && (familiar_sides > 0 || then.is_lost());
-    (matter.code_gone || status.is_mended()) && (back || edited) && same_kind(finding, earlier)
+    (previous.code_gone || status.is_mended()) && (back || edited) && same_kind(finding, earlier)
 }
 
 /// Whether it is a fixed finding that has come back, which a push can cause without touching its lines.
-pub fn revives(finding: &Finding, matter: &Matter) -> bool {
-    matches!(matter.tracked.status, Status::Fixed { .. }) && repeats(finding, matter)
+pub fn revives(finding: &Finding, previous: &EarlierFinding) -> bool {
+    matches!(previous.published.status, FindingStatus::Fixed { .. }) && repeats(finding, previous)
 }

@@ -3,24 +3,24 @@
 //! Carrying out a plan and reconciling again yields an empty plan.
 
 mod actions;
-mod admission;
-mod conversation;
-mod facts;
+mod dedupe;
+mod earlier;
+mod history;
 mod identity;
+mod input;
 mod places;
 mod plan;
+mod recover;
 mod rulings;
-mod salvage;
-mod standing;
 #[cfg(test)]
 mod tests;
 mod vote;
 
-pub use actions::{Action, Message};
-pub use conversation::Conversation;
-pub use facts::Facts;
+pub use actions::{ReplyMessage, ThreadAction};
+pub use earlier::{EarlierFinding, findings_to_recheck};
+pub use history::ReviewHistory;
 pub use identity::revives;
-pub use places::{Place, Texts, files_to_search, follow};
+pub use input::ReconcileInput;
+pub use places::{FileTexts, FindingLocation, files_to_search, follow};
 pub use plan::reconcile;
-pub use standing::{Matter, docket};
-pub use vote::{Ballot, Vote, ballot};
+pub use vote::{CurrentVotes, Vote, votes_to_cast};

@@ -4,21 +4,21 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::Conversation;
-use crate::decide::evidence::{Sighting, find_again, fingerprint, holds_code, lines_of};
-use crate::decide::triage::Since;
+use super::ReviewHistory;
+use crate::decide::evidence::{CodeMatch, find_again, fingerprint, holds_code, lines_of};
+use crate::decide::triage::ChangesSinceReview;
 use crate::domain::diff;
-use crate::domain::{Change, ChangedFile, Finding, Side, Tracked};
+use crate::domain::{Change, ChangedFile, Finding, PublishedFinding, Side};
 
 /// Where an earlier finding's code stands in this revision.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Place {
+pub struct FindingLocation {
     pub path: String,
-    pub sighting: Sighting,
+    pub code_match: CodeMatch,
 }
 
 /// The text of the files that [`files_to_search`] names, by side and by their name in the head.
-pub type Texts = HashMap<(Side, String), String>;
+pub type FileTexts = HashMap<(Side, String), String>;
 
 /// The finding's own file, under its name of today, and then any that its code may have moved to.
 pub fn files_to_search<'a>(
@@ -36,26 +36,26 @@ pub fn files_to_search<'a>(
 
 /// What has changed since the last complete review, if that is known.
 pub(super) fn last_pushes<'a>(
-    conversation: &Conversation,
-    since: &'a Since,
+    history: &ReviewHistory,
+    since: &'a ChangesSinceReview,
 ) -> Option<&'a [Arc<ChangedFile>]> {
-    let latest = conversation.state.coverage.latest.as_ref()?;
+    let latest = history.state.coverage.latest.as_ref()?;
     Some(&since.get(&latest.revision.patch)?.0)
 }
 
 /// Every place that could be the finding's, its own file first.
-fn sightings(
+fn code_matches(
     change: &Change,
-    conversation: &Conversation,
-    tracked: &Tracked,
-    texts: &Texts,
-    since: &Since,
-) -> Vec<(bool, Place)> {
-    let finding = &tracked.finding;
-    let pushed = since.get(&tracked.judged).map(|(all, _)| &all[..]);
+    history: &ReviewHistory,
+    published: &PublishedFinding,
+    texts: &FileTexts,
+    since: &ChangesSinceReview,
+) -> Vec<(bool, FindingLocation)> {
+    let finding = &published.finding;
+    let pushed = since.get(&published.judged).map(|(all, _)| &all[..]);
     let pushed = pushed
-        .filter(|_| tracked.is_open())
-        .or(last_pushes(conversation, since));
+        .filter(|_| published.is_open())
+        .or(last_pushes(history, since));
     let pushed_to = |path: &str| pushed?.iter().find(|file| file.path == path);
     // A file that was deleted or reverted is among those pushed. One that the change added and then renamed is not.
     let renamed = change.file(&finding.path).is_none() && pushed_to(&finding.path).is_none();
@@ -64,8 +64,8 @@ fn sightings(
             nth > 0,
             lines_of(texts.get(&(finding.side, path.to_owned()))?),
         );
-        let sighting = match finding.code.is_lost() {
-            true => traced(change, conversation, tracked, &lines)?,
+        let code_match = match finding.code.is_lost() {
+            true => traced(change, history, published, &lines)?,
             false => {
                 let expected = match pushed_to(path).filter(|_| finding.side == Side::New) {
                     _ if moved && !renamed => None,
@@ -76,21 +76,21 @@ fn sightings(
             }
         };
         // The base never changes with a push: a removed line is gone once the change no longer removes it.
-        let quoted = sighting.line..=sighting.line + sighting.code.lines - 1;
+        let quoted = code_match.line..=code_match.line + code_match.code.lines - 1;
         let removed = |file: &_| diff::touches(file, Side::Old, quoted.clone());
         // What stood in another file all along is a look-alike, and not code that has moved there.
         let brought =
             |file: &Arc<ChangedFile>| renamed || diff::touches(file, Side::New, quoted.clone());
         let counts = match finding.side {
-            Side::New if !moved || sighting.familiar_sides == 2 => true,
+            Side::New if !moved || code_match.familiar_sides == 2 => true,
             Side::New => {
-                sighting.familiar_sides == 1
+                code_match.familiar_sides == 1
                     && (pushed.is_none() || pushed_to(path).is_some_and(brought))
             }
             Side::Old => change.file(path).is_some_and(|file| removed(file)),
         };
         let path = path.to_owned();
-        counts.then_some((moved, Place { path, sighting }))
+        counts.then_some((moved, FindingLocation { path, code_match }))
     };
     files_to_search(change, finding)
         .enumerate()
@@ -101,14 +101,14 @@ fn sightings(
 /// For a finding whose fingerprint is lost, the line that the forge has carried its thread to.
 fn traced(
     change: &Change,
-    conversation: &Conversation,
-    tracked: &Tracked,
+    history: &ReviewHistory,
+    published: &PublishedFinding,
     lines: &[&str],
-) -> Option<Sighting> {
-    let position = conversation.thread_of(tracked)?.position.as_ref()?;
-    let line = position.at.on(tracked.finding.side)?;
+) -> Option<CodeMatch> {
+    let position = history.thread_of(published)?.position.as_ref()?;
+    let line = position.at.on(published.finding.side)?;
     let start = (line as usize).checked_sub(1)?;
-    (position.refs.head == change.head && start < lines.len()).then(|| Sighting {
+    (position.refs.head == change.head && start < lines.len()).then(|| CodeMatch {
         line,
         code: fingerprint(lines, start, 1),
         familiar_sides: 2,
@@ -120,36 +120,36 @@ fn traced(
 /// Where one fault was written twice and one copy is fixed, the other copy stays with its own finding.
 pub fn follow(
     change: &Change,
-    conversation: &Conversation,
-    texts: &Texts,
-    since: &Since,
-) -> BTreeMap<String, Place> {
+    history: &ReviewHistory,
+    texts: &FileTexts,
+    since: &ChangesSinceReview,
+) -> BTreeMap<String, FindingLocation> {
     let mut claims = Vec::new();
-    for tracked in &conversation.state.findings {
-        let found = sightings(change, conversation, tracked, texts, since);
+    for published in &history.state.findings {
+        let found = code_matches(change, history, published, texts, since);
         claims.extend(
             found
                 .into_iter()
-                .map(|(moved, place)| (tracked, moved, place)),
+                .map(|(moved, place)| (published, moved, place)),
         );
     }
-    claims.sort_by_key(|(tracked, moved, Place { sighting, .. })| {
+    claims.sort_by_key(|(published, moved, FindingLocation { code_match, .. })| {
         (
             *moved,
-            Reverse(sighting.familiar_sides),
-            tracked.status.code_was_gone(),
-            sighting.line.abs_diff(tracked.finding.line),
+            Reverse(code_match.familiar_sides),
+            published.status.code_was_gone(),
+            code_match.line.abs_diff(published.finding.line),
         )
     });
     let mut places = BTreeMap::new();
     let mut holders = HashMap::new();
-    for (Tracked { finding, .. }, _, place) in claims {
+    for (PublishedFinding { finding, .. }, _, place) in claims {
         if places.contains_key(&finding.id) {
             continue;
         }
         // Findings that stood on the same lines before still share them.
         let origin = (&finding.path, finding.line);
-        let spot = (finding.side, place.path.clone(), place.sighting.line);
+        let spot = (finding.side, place.path.clone(), place.code_match.line);
         let kind = (&finding.code.code, &finding.category, finding.rule_id());
         if *holders.entry((spot, kind)).or_insert(origin) == origin {
             places.insert(finding.id.clone(), place);

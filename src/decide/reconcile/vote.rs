@@ -1,19 +1,19 @@
 //! Brings the bot's approval and its request for changes in line with the verdict.
 
-use crate::domain::{Outcome, Verdict};
+use crate::domain::{Report, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Vote {
     Unapprove,
     /// Withdraws the request for changes that this system note records.
-    Lift(u64),
+    WithdrawChangeRequest(u64),
     RequestChanges,
     Approve,
 }
 
 /// The bot's votes as they stand, and whether it may approve.
 #[derive(Debug, Clone, Copy)]
-pub struct Ballot {
+pub struct CurrentVotes {
     pub approved: bool,
     pub standing_block: Option<u64>,
     /// The standing block may have been withdrawn without a trace.
@@ -23,7 +23,7 @@ pub struct Ballot {
 }
 
 /// In the order in which they must be cast.
-pub fn ballot(outcome: &Outcome, now: Ballot) -> Vec<Vote> {
+pub fn votes_to_cast(outcome: &Report, now: CurrentVotes) -> Vec<Vote> {
     let verdict = outcome.verdict();
     let approve = now.may_approve && !outcome.advisory && verdict.is_some_and(Verdict::approves);
     // A skip says nothing about the code, and neither does a run that failed before it read the findings.
@@ -37,7 +37,7 @@ pub fn ballot(outcome: &Outcome, now: Ballot) -> Vec<Vote> {
         votes.extend(needed.then_some(Vote::RequestChanges));
     } else if !uninformed {
         // An approval would lift it too, but the forge may refuse the approval.
-        votes.extend(now.standing_block.map(Vote::Lift));
+        votes.extend(now.standing_block.map(Vote::WithdrawChangeRequest));
     }
     if approve && !now.approved {
         votes.push(Vote::Approve);

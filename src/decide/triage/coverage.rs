@@ -15,10 +15,10 @@ const MAX_GAPS: usize = 1000;
 type Files = Vec<Arc<ChangedFile>>;
 
 /// What changed since each earlier patch that could be compared: all files, and those that passed the filter.
-pub type Since = BTreeMap<String, (Files, Files)>;
+pub type ChangesSinceReview = BTreeMap<String, (Files, Files)>;
 
 /// The change, and the policy under which it is to be read.
-pub struct Workload<'a> {
+pub struct TriageInput<'a> {
     pub revision: &'a Revision,
     pub target_branch: &'a str,
     /// Every changed file, and those of them that passed the filter. Both are sorted by path.
@@ -26,7 +26,7 @@ pub struct Workload<'a> {
     pub reviewable: &'a [Arc<ChangedFile>],
     /// The paths that another policy, or a smaller file, could bring into review.
     pub set_aside: &'a BTreeSet<String>,
-    pub since: &'a Since,
+    pub since: &'a ChangesSinceReview,
     pub reviewers: &'a [Reviewer],
     pub rules: &'a [Rule],
     pub sensitive: &'a Globs,
@@ -41,12 +41,12 @@ pub struct Assignment {
 }
 
 #[derive(Debug, Clone)]
-pub struct Workplan {
+pub struct ReviewPlan {
     pub tier: Tier,
     pub reason: String,
     pub assignments: Vec<Assignment>,
     /// No tier has a reviewer for this change.
-    pub unstaffed: bool,
+    pub no_reviewers: bool,
     /// Once all is read, the whole change has been reviewed at its own tier.
     anchors: Option<Tier>,
     /// This very patch has had a complete review.
@@ -56,7 +56,7 @@ pub struct Workplan {
 
 /// What one reviewer got through.
 #[derive(Debug, Clone, Default)]
-pub struct Reading {
+pub struct FilesRead {
     /// The paths that it did not read, or whose findings could not be judged.
     pub unread: BTreeSet<String>,
 }
@@ -82,7 +82,7 @@ fn policy(reviewer: &Reviewer) -> String {
     ])
 }
 
-impl Workload<'_> {
+impl TriageInput<'_> {
     /// What is unread after `covered`: the changes since, and the whole of each file that `whole` picks or that was missed.
     ///
     /// A file that went back to how `covered` had it may have lost a fix, so what changed since `latest` counts too.
@@ -148,13 +148,13 @@ impl Workload<'_> {
             .unwrap_or((tier, Vec::new()))
     }
 
-    pub fn plan(&self, earlier: &Coverage) -> Workplan {
+    pub fn plan(&self, earlier: &Coverage) -> ReviewPlan {
         let earlier = match earlier.target_branch == self.target_branch {
             true => earlier.clone(),
             false => Coverage::default(),
         };
         let (whole_tier, whole_reason) = triage::tier(self.reviewable, self.sensitive);
-        let (staffed_tier, whole_panel) = self.panel(whole_tier, self.all, self.reviewable);
+        let (panel_tier, whole_panel) = self.panel(whole_tier, self.all, self.reviewable);
 
         let anchor = earlier
             .anchor
@@ -163,11 +163,11 @@ impl Workload<'_> {
         let since_anchor = anchor
             .and_then(|(covered, _)| Some((covered, self.since.get(&covered.revision.patch)?)));
         let (tier, reason, panel) = match since_anchor {
-            None => (staffed_tier, whole_reason, whole_panel.clone()),
+            None => (panel_tier, whole_reason, whole_panel.clone()),
             Some((covered, (all, _))) => {
                 let unread = self.unread(Some(covered), earlier.latest.as_ref(), |_| false);
                 if unread.is_empty() {
-                    (staffed_tier, whole_reason, Vec::new())
+                    (panel_tier, whole_reason, Vec::new())
                 } else {
                     let (tier, reason) = triage::tier(&unread, self.sensitive);
                     let (tier, panel) =
@@ -197,7 +197,7 @@ impl Workload<'_> {
         };
         let new_rules_holder = holder_at(match ruled.all(is_fresh) {
             true => tier,
-            false => staffed_tier,
+            false => panel_tier,
         });
 
         let assign = |reviewer: &Reviewer| {
@@ -223,9 +223,9 @@ impl Workload<'_> {
                 holds_rules: [STANDARDS, holder_at(tier)].contains(&name),
             })
         };
-        Workplan {
+        ReviewPlan {
             assignments: self.reviewers.iter().filter_map(assign).collect(),
-            unstaffed: whole_panel.is_empty(),
+            no_reviewers: whole_panel.is_empty(),
             anchors: (tier >= whole_tier).then_some(tier),
             reviewed,
             tier,
@@ -254,7 +254,7 @@ impl Workload<'_> {
     }
 
     /// The coverage after a run in which each assigned reviewer got this far. One that is absent read nothing.
-    pub fn record(&self, plan: &Workplan, readings: &BTreeMap<String, Reading>) -> Coverage {
+    pub fn record(&self, plan: &ReviewPlan, readings: &BTreeMap<String, FilesRead>) -> Coverage {
         let mut coverage = plan.earlier.clone();
         coverage.target_branch = self.target_branch.to_owned();
         let (mut complete, mut rules_applied) = (true, true);
@@ -305,7 +305,7 @@ impl Workload<'_> {
                 .map(|rule| rule.digest())
                 .collect();
         }
-        if complete && !plan.unstaffed {
+        if complete && !plan.no_reviewers {
             coverage.latest = self.covered(&BTreeSet::new());
             coverage.reviewers.remove(GENERAL);
             let idle = plan.reviewed && plan.assignments.is_empty();

@@ -1,7 +1,7 @@
 //! Which files are left out of a review, and why. Nothing that a change writes into a file counts here.
 
-use crate::domain::names::{Name, always_reviewed};
-use crate::domain::{ChangedFile, Content, Generated, Globs};
+use crate::domain::names::{PathName, always_reviewed};
+use crate::domain::{ChangedFile, DiffContent, Generated, Globs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exclusion {
@@ -47,22 +47,22 @@ pub fn exclusion(
     generated: Option<Generated>,
 ) -> Option<Exclusion> {
     let of_path = |path: &str| {
-        by_name(&Name::of(path))
+        by_name(&PathName::of(path))
             .or_else(|| ignore.matches(path).then_some(Exclusion::Ignored))
             .or(generated.map(Exclusion::Generated))
     };
     let noise =
         of_path(&file.path).filter(|_| of_path(&file.old_path).is_some() && !always_reviewed(file));
     match file.content {
-        Content::Text(_) => noise,
-        Content::Binary => noise
+        DiffContent::Text(_) => noise,
+        DiffContent::Binary => noise
             .filter(|noise| !noise.by_policy())
             .or(Some(Exclusion::Binary)),
-        Content::TooLarge => noise.or(Some(Exclusion::TooLarge)),
+        DiffContent::TooLarge => noise.or(Some(Exclusion::TooLarge)),
     }
 }
 
-fn by_name(name: &Name) -> Option<Exclusion> {
+fn by_name(name: &PathName) -> Option<Exclusion> {
     if name.is_lock_file() {
         Some(Exclusion::LockFile)
     } else if name.is_vendored() {

@@ -8,7 +8,9 @@ mod shards;
 mod tests;
 mod tier;
 
-pub use coverage::{Assignment, Reading, Since, Workload, Workplan, earlier_revisions};
+pub use coverage::{
+    Assignment, ChangesSinceReview, FilesRead, ReviewPlan, TriageInput, earlier_revisions,
+};
 pub use filter::{Exclusion, exclusion};
 pub use panel::panel;
 pub use shards::shards;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::domain::names::Name;
+use crate::domain::names::PathName;
 use crate::domain::names::is_noise_by_name;
 use crate::domain::{AGENTS_MD, ChangedFile, Globs, LineKind, Reviewer, STANDARDS, Tier};
 
@@ -30,8 +30,9 @@ pub fn panel<'a>(
 
 fn covers(reviewer: &Reviewer, files: &[Arc<ChangedFile>]) -> bool {
     // The manifests and Dockerfiles of somebody else's code say nothing about this project.
-    let own =
-        |file: &&Arc<ChangedFile>| !(Name::of(&file.path).is_vendored() && is_noise_by_name(file));
+    let own = |file: &&Arc<ChangedFile>| {
+        !(PathName::of(&file.path).is_vendored() && is_noise_by_name(file))
+    };
     // Patterns are checked when a reviewer is loaded. Should a bad one get here, too much review is the safe side.
     reviewer.paths.is_empty()
         || Globs::new(&reviewer.paths).ok().is_none_or(|globs| {
@@ -49,7 +50,7 @@ fn changes_how_to_work(files: &[Arc<ChangedFile>]) -> bool {
 
 fn swaps_lock_file(file: &ChangedFile) -> bool {
     let comes_or_goes = file.old.is_none() || file.new.is_none() || file.old_path != file.path;
-    let mut names = file.paths().map(Name::of);
+    let mut names = file.paths().map(PathName::of);
     comes_or_goes && names.any(|name| name.is_lock_file() && !name.is_vendored())
 }
 
@@ -62,7 +63,7 @@ fn adds_variable(file: &ChangedFile) -> bool {
             .filter(|name| !name.starts_with('#'))
             .collect()
     };
-    Name::of(&file.path).is_environment_example()
+    PathName::of(&file.path).is_environment_example()
         && !names(LineKind::Added).is_subset(&names(LineKind::Removed))
 }
 

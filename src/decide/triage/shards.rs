@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::tier::sensitive_path;
 use crate::domain::diff::{numbered_len, split};
-use crate::domain::names::Name;
+use crate::domain::names::PathName;
 use crate::domain::{ChangedFile, Globs};
 
 /// The riskiest comes first.
@@ -56,7 +56,7 @@ type Unit<'a> = Vec<&'a Arc<ChangedFile>>;
 fn by_directory(files: &[Arc<ChangedFile>]) -> Vec<Vec<Unit<'_>>> {
     let (tests, code): (Vec<_>, Vec<_>) = files
         .iter()
-        .partition(|file| Name::of(&file.path).is_test());
+        .partition(|file| PathName::of(&file.path).is_test());
     let mut units: Vec<Unit> = code.into_iter().map(|file| vec![file]).collect();
     let mut subjects = HashMap::new();
     for (index, unit) in units.iter().enumerate() {
@@ -85,7 +85,7 @@ fn by_directory(files: &[Arc<ChangedFile>]) -> Vec<Vec<Unit<'_>>> {
 
 /// Where a test's code may be, the likeliest first: beside it, in a directory of the same name, anywhere.
 fn subject_keys(path: &str) -> [String; 3] {
-    let (subject, directory) = (Name::of(path).subject(), directory(path));
+    let (subject, directory) = (PathName::of(path).subject(), directory(path));
     let parent = directory.rsplit('/').next().unwrap_or_default();
     [
         format!("/{directory}/{subject}"),
@@ -99,7 +99,7 @@ fn directory(path: &str) -> &str {
 }
 
 fn risk(file: &ChangedFile, sensitive: &Globs) -> Risk {
-    let name = Name::of(&file.path);
+    let name = PathName::of(&file.path);
     if sensitive_path(file, sensitive).is_some() {
         Risk::Sensitive
     } else if name.is_migration() {

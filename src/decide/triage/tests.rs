@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::domain::diff::{numbered_len, tests::file};
-use crate::domain::{ChangedFile, Class, Content, Generated, Globs, Reviewer, Tier};
+use crate::domain::{ChangedFile, DiffContent, Generated, Globs, ModelClass, Reviewer, Tier};
 
 fn globs(patterns: &[&str]) -> Globs {
     Globs::new(patterns).unwrap()
@@ -88,7 +88,7 @@ fn noise_under_a_folder_named_like_migrations_is_noise() {
 fn a_file_is_too_large_only_if_it_is_not_noise() {
     let of = |path| {
         exclusion(
-            &edited(path, 0).with_content(Content::TooLarge),
+            &edited(path, 0).with_content(DiffContent::TooLarge),
             &globs(&[]),
             None,
         )
@@ -128,7 +128,7 @@ fn specialists_join_when_they_have_work() {
     let reviewer = |name: &str, paths: &[&str]| Reviewer {
         name: name.into(),
         description: String::new(),
-        class: Class::Light,
+        class: ModelClass::Light,
         tiers: vec![Tier::Lite],
         paths: paths.iter().map(ToString::to_string).collect(),
         timeout_factor: 1.0,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::domain::names::Name;
+use crate::domain::names::PathName;
 use crate::domain::{ChangedFile, Globs, Tier, counted};
 
 const TRIVIAL_LINES: usize = 10;
@@ -31,5 +31,5 @@ pub fn tier(files: &[Arc<ChangedFile>], sensitive: &Globs) -> (Tier, String) {
 
 pub(super) fn sensitive_path<'a>(file: &'a ChangedFile, sensitive: &Globs) -> Option<&'a str> {
     file.paths()
-        .find(|path| Name::of(path).is_sensitive() || sensitive.matches(path))
+        .find(|path| PathName::of(path).is_sensitive() || sensitive.matches(path))
 }

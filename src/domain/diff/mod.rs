@@ -15,5 +15,5 @@ pub use position::{address, carry, pair, touches};
 pub use replay::replay;
 pub use show::{numbered, numbered_len, patch_id, unified};
 pub use split::split;
-pub use trace::Trace;
+pub use trace::LineMap;
 pub use widen::widen;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use crate::domain::{
-    BlobKind, Change, ChangedFile, Content, DiffLine, Hunk, LineKind, Side, digest,
+    BlobKind, Change, ChangedFile, DiffContent, DiffLine, Hunk, LineKind, Side, digest,
 };
 
 /// A header line, then lines such as `12 + added`, `12   context` and `9 - removed`.
@@ -77,10 +77,10 @@ pub(super) fn header(file: &ChangedFile) -> String {
         _ => {}
     }
     text.push_str(match file.content {
-        Content::Binary => " (binary)\n",
-        Content::TooLarge => " (too large to show)\n",
-        Content::Text(_) if file.since_review => " (only what changed since the last review)\n",
-        Content::Text(_) => "\n",
+        DiffContent::Binary => " (binary)\n",
+        DiffContent::TooLarge => " (too large to show)\n",
+        DiffContent::Text(_) if file.since_review => " (only what changed since the last review)\n",
+        DiffContent::Text(_) => "\n",
     });
     text
 }
@@ -129,10 +129,10 @@ pub fn unified(file: &ChangedFile) -> String {
     let old = file.old.as_ref().map_or("/dev/null", |_| &old_name);
     let new = file.new.as_ref().map_or("/dev/null", |_| &new_name);
     let _ = match &file.content {
-        Content::Binary => writeln!(text, "Binary files {old} and {new} differ"),
-        Content::TooLarge => writeln!(text, "Files {old} and {new} are too large to compare"),
-        Content::Text(hunks) if hunks.is_empty() => Ok(()),
-        Content::Text(_) => writeln!(text, "--- {old}\n+++ {new}"),
+        DiffContent::Binary => writeln!(text, "Binary files {old} and {new} differ"),
+        DiffContent::TooLarge => writeln!(text, "Files {old} and {new} are too large to compare"),
+        DiffContent::Text(hunks) if hunks.is_empty() => Ok(()),
+        DiffContent::Text(_) => writeln!(text, "--- {old}\n+++ {new}"),
     };
     for hunk in file.hunks() {
         let old = range(hunk, Side::Old, LineKind::Added);
@@ -170,7 +170,7 @@ fn file_patch_id(file: &ChangedFile) -> String {
     let lossy = |line: &DiffLine| {
         line.kind == LineKind::Added && line.text.contains(char::REPLACEMENT_CHARACTER)
     };
-    if !matches!(file.content, Content::Text(_)) || file.lines().any(lossy) {
+    if !matches!(file.content, DiffContent::Text(_)) || file.lines().any(lossy) {
         let blobs = [&file.old, &file.new];
         parts.extend(blobs.map(|blob| blob.as_ref().map_or("", |blob| blob.id.as_str())));
     }

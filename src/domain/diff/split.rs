@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::show::{header, heading_len, line_len, numbered_len};
-use crate::domain::{ChangedFile, Content, Hunk};
+use crate::domain::{ChangedFile, DiffContent, Hunk};
 
 /// Parts whose `numbered` text is at most `max_bytes`, cut between hunks where that is enough.
 /// A line that cannot fit is a part of its own.
@@ -23,7 +23,7 @@ pub fn split(file: &ChangedFile, max_bytes: usize) -> Vec<ChangedFile> {
         used += size;
     }
     parts.push(part);
-    let as_file = |hunks| file.with_content(Content::Text(hunks));
+    let as_file = |hunks| file.with_content(DiffContent::Text(hunks));
     parts.into_iter().map(as_file).collect()
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::domain::{Blob, BlobKind, Change, ChangedFile, Content, Sha, Side};
+use crate::domain::{Blob, BlobKind, Change, ChangedFile, DiffContent, Sha, Side};
 
 fn sha(digit: &str) -> Sha {
     Sha::parse(&digit.repeat(40)).unwrap()
@@ -25,7 +25,7 @@ pub fn file(path: &str, patch: &str) -> ChangedFile {
         path: path.into(),
         old: blob("1"),
         new: blob("2"),
-        content: Content::Text(parser.finish()),
+        content: DiffContent::Text(parser.finish()),
         since_review: false,
     }
 }
@@ -51,7 +51,7 @@ fn the_patch_id_ignores_line_numbers_and_nothing_else() {
         assert_ne!(id_of(file("a", &patch.replace(from, to))), id, "{to}");
     }
     assert_ne!(id_of(file("b", patch)), id);
-    let binary = file("a", "").with_content(Content::Binary);
+    let binary = file("a", "").with_content(DiffContent::Binary);
     assert_ne!(
         id_of(ChangedFile {
             new: binary.old.clone(),

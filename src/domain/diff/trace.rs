@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use diffy::{DiffOptions, Line};
 
 /// For each line of the first version, its number in the second if it is there.
-pub struct Trace(Vec<Option<u32>>);
+pub struct LineMap(Vec<Option<u32>>);
 
-impl Trace {
+impl LineMap {
     pub fn new(from: &str, to: &str) -> Self {
         let count = from.lines().count();
         let patch = DiffOptions::new()
@@ -40,13 +40,16 @@ impl Trace {
 
 #[cfg(test)]
 mod tests {
-    use super::Trace;
+    use super::LineMap;
 
     #[test]
     fn lines_keep_their_identity_and_those_that_are_gone_have_none() {
-        let trace = Trace::new("up\nstream\na\nb\nc", "a\nnew\nb\nc");
+        let trace = LineMap::new("up\nstream\na\nb\nc", "a\nnew\nb\nc");
         let followed = [1..=2, 2..=3, 3..=4, 5..=90].map(|lines| trace.follow(&lines));
         assert_eq!(followed, [None, Some(1..=1), Some(1..=3), Some(4..=4)]);
-        assert_eq!(Trace::new("a\nb\n", "a\nb\n").follow(&(2..=2)), Some(2..=2));
+        assert_eq!(
+            LineMap::new("a\nb\n", "a\nb\n").follow(&(2..=2)),
+            Some(2..=2)
+        );
     }
 }

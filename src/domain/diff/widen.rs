@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::domain::{ChangedFile, Content, DiffLine, Hunk, LineKind, LinePair};
+use crate::domain::{ChangedFile, DiffContent, DiffLine, Hunk, LineKind, LinePair};
 
 /// How far from a change the ends of its function are looked for.
 const REACH_LINES: usize = 150;
@@ -55,7 +55,7 @@ pub fn widen(file: &ChangedFile, head_text: &str, max_extra_bytes: usize) -> Cha
             }),
         }
     }
-    file.with_content(Content::Text(widened))
+    file.with_content(DiffContent::Text(widened))
 }
 
 /// The indices of the head's lines that a hunk shows.

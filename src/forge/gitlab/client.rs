@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use super::failure::{Failure, message_in, one_line};
+use super::failure::{ApiError, message_in, one_line};
 use super::token::Token;
 use super::{Instance, WriteError};
 use crate::config::Environment;
@@ -62,15 +62,15 @@ impl Request {
     }
 }
 
-pub(super) struct Answer {
+pub(super) struct ApiResponse {
     call: String,
     status: StatusCode,
     headers: HeaderMap,
     pub body: Vec<u8>,
 }
 
-impl Answer {
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+impl ApiResponse {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         serde_json::from_slice(&self.body).map_err(|error| {
             let cause = if self.body.trim_ascii_start().starts_with(b"<") {
                 "it is a web page. Check that GITLAB_HOST or CI_SERVER_URL names GitLab, with no sign-in page before its API".to_owned()
@@ -87,7 +87,7 @@ enum NoAnswer {
     NotSent(String),
     Lost(String),
     /// Another try would end the same way.
-    Final(Failure),
+    Final(ApiError),
 }
 
 impl GitLab {
@@ -115,14 +115,14 @@ impl GitLab {
     }
 
     /// The answer, if its status is a success.
-    pub(super) async fn send(&self, endpoint: &impl Endpoint) -> Result<Answer, Failure> {
+    pub(super) async fn send(&self, endpoint: &impl Endpoint) -> Result<ApiResponse, ApiError> {
         self.persist(&self.request(endpoint)?).await
     }
 
     pub(super) async fn fetch<T: DeserializeOwned>(
         &self,
         endpoint: &impl Endpoint,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ApiError> {
         self.send(endpoint).await?.json()
     }
 
@@ -130,7 +130,7 @@ impl GitLab {
     pub(super) async fn find<T: DeserializeOwned>(
         &self,
         endpoint: &impl Endpoint,
-    ) -> Result<Option<T>, Failure> {
+    ) -> Result<Option<T>, ApiError> {
         match self.fetch(endpoint).await {
             Err(failure) if failure.is(StatusCode::NOT_FOUND) => Ok(None),
             result => result.map(Some),
@@ -142,7 +142,7 @@ impl GitLab {
         &self,
         endpoint: &impl Endpoint,
         limit: Option<usize>,
-    ) -> Result<Vec<T>, Failure> {
+    ) -> Result<Vec<T>, ApiError> {
         let whole = self.request(endpoint)?;
         let limit = limit.unwrap_or(usize::MAX);
         let (mut items, mut page) = (Vec::new(), 1);
@@ -169,7 +169,7 @@ impl GitLab {
     }
 
     /// The whole answer: GraphQL reports its errors there, with status 200.
-    pub(super) async fn graphql(&self, query: &str, variables: Value) -> Result<Value, Failure> {
+    pub(super) async fn graphql(&self, query: &str, variables: Value) -> Result<Value, ApiError> {
         let body = json!({"query": query, "variables": variables}).to_string();
         let request = Request {
             method: Method::POST,
@@ -180,7 +180,7 @@ impl GitLab {
     }
 
     /// Turns a 404 into advice about `what`.
-    pub(super) fn or_unseen(&self, failure: Failure, what: &str) -> anyhow::Error {
+    pub(super) fn or_unseen(&self, failure: ApiError, what: &str) -> anyhow::Error {
         if failure.is(StatusCode::NOT_FOUND) {
             self.token.cannot_see(what, self.instance.web_url()).into()
         } else {
@@ -212,7 +212,7 @@ impl GitLab {
     }
 
     /// Tries for as long as that is safe and worth the wait.
-    async fn persist(&self, request: &Request) -> Result<Answer, Failure> {
+    async fn persist(&self, request: &Request) -> Result<ApiResponse, ApiError> {
         let down = self.down.load(Ordering::Relaxed);
         let (timeout, retries) = match (down, request.method == Method::GET) {
             (true, _) => (TIMEOUT_WHEN_DOWN, RETRIES_WHEN_DOWN),
@@ -290,7 +290,11 @@ impl GitLab {
         (self.pause * (1 << earlier_tries.min(7))).mul_f64(0.5 + fastrand::f64() / 2.0)
     }
 
-    async fn try_once(&self, request: &Request, timeout: Duration) -> Result<Answer, NoAnswer> {
+    async fn try_once(
+        &self,
+        request: &Request,
+        timeout: Duration,
+    ) -> Result<ApiResponse, NoAnswer> {
         let mut builder = self
             .http
             .request(request.method.clone(), request.url.clone())
@@ -318,7 +322,7 @@ impl GitLab {
             Err(error) if status.is_success() => return Err(NoAnswer::Lost(error.to_string())),
             Err(_) => Vec::new(),
         };
-        Ok(Answer {
+        Ok(ApiResponse {
             call,
             status,
             headers,
@@ -344,7 +348,7 @@ impl GitLab {
         }
     }
 
-    fn judge(&self, answer: Answer) -> Result<Answer, Failure> {
+    fn judge(&self, answer: ApiResponse) -> Result<ApiResponse, ApiError> {
         if answer.status.is_success() {
             return Ok(answer);
         }
@@ -365,7 +369,7 @@ impl GitLab {
             StatusCode::UNAUTHORIZED => WriteError::Unauthorized(self.token.refused(instance)),
             _ => WriteError::Refused(self.describe(&answer)),
         };
-        Err(Failure {
+        Err(ApiError {
             status: Some(answer.status),
             said,
             error,
@@ -373,12 +377,12 @@ impl GitLab {
     }
 
     /// A proxy's error page may repeat the request's headers.
-    fn said(&self, answer: &Answer) -> String {
+    fn said(&self, answer: &ApiResponse) -> String {
         one_line(&message_in(&answer.body).replace(self.token.secret.expose_secret(), "[token]"))
     }
 
-    fn describe(&self, answer: &Answer) -> String {
-        let Answer { call, status, .. } = answer;
+    fn describe(&self, answer: &ApiResponse) -> String {
+        let ApiResponse { call, status, .. } = answer;
         let said = self.said(answer);
         if said.is_empty() || said.eq_ignore_ascii_case(&status.to_string()) {
             format!("GitLab answered {status} to {call}")

@@ -15,7 +15,7 @@ const CHANGES_THAT_MATTER: [&str; 6] = [
 ];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Event {
+pub struct WebhookEvent {
     /// The target project.
     pub project: u64,
     pub iid: u64,
@@ -25,7 +25,7 @@ pub struct Event {
     pub needs_nothing: Option<&'static str>,
 }
 
-impl Event {
+impl WebhookEvent {
     /// `None` when the event is not about a merge request.
     pub fn parse(payload: &[u8]) -> Result<Option<Self>, SetupError> {
         let payload: Value = serde_json::from_str(&clean_text(payload))
@@ -92,10 +92,10 @@ fn idle_change(attributes: &Value, changes: &Value) -> Option<&'static str> {
         "update" if !is_push(attributes) => {
             // An update that lists no change may be the last thread being resolved, so it gets a look.
             let changes = changes.as_object().filter(|changes| !changes.is_empty())?;
-            let matters = CHANGES_THAT_MATTER
+            let previous_findings = CHANGES_THAT_MATTER
                 .iter()
                 .any(|name| changes.contains_key(*name));
-            (!matters).then_some("the update changes nothing that a review depends on")
+            (!previous_findings).then_some("the update changes nothing that a review depends on")
         }
         _ => None,
     }

@@ -25,7 +25,7 @@ pub enum WriteError {
 
 /// A failed call, with enough of the answer for its caller to recognise the harmless cases.
 #[derive(Debug)]
-pub(super) struct Failure {
+pub(super) struct ApiError {
     /// Absent when GitLab gave no verdict on this call in particular.
     pub status: Option<StatusCode>,
     /// GitLab's own words.
@@ -33,7 +33,7 @@ pub(super) struct Failure {
     pub error: WriteError,
 }
 
-impl Failure {
+impl ApiError {
     pub fn is(&self, status: StatusCode) -> bool {
         self.status == Some(status)
     }
@@ -54,7 +54,7 @@ impl Failure {
     }
 }
 
-impl From<WriteError> for Failure {
+impl From<WriteError> for ApiError {
     fn from(error: WriteError) -> Self {
         Self {
             status: None,
@@ -64,20 +64,20 @@ impl From<WriteError> for Failure {
     }
 }
 
-impl From<SetupError> for Failure {
+impl From<SetupError> for ApiError {
     fn from(error: SetupError) -> Self {
         WriteError::Unauthorized(error).into()
     }
 }
 
-impl From<Failure> for WriteError {
-    fn from(failure: Failure) -> Self {
+impl From<ApiError> for WriteError {
+    fn from(failure: ApiError) -> Self {
         failure.error
     }
 }
 
-impl From<Failure> for anyhow::Error {
-    fn from(failure: Failure) -> Self {
+impl From<ApiError> for anyhow::Error {
+    fn from(failure: ApiError) -> Self {
         match failure.error {
             WriteError::Unauthorized(error) => error.into(),
             WriteError::Refused(text) | WriteError::Unsent(text) | WriteError::Unclear(text) => {

@@ -28,7 +28,7 @@ mod tests;
 
 pub use account::Account;
 pub use client::GitLab;
-pub use event::Event;
+pub use event::WebhookEvent;
 pub use failure::WriteError;
 pub use instance::Instance;
 pub use job::{Job, merged_result};

@@ -10,15 +10,15 @@ use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::client::Answer;
+use super::client::ApiResponse;
 use super::endpoint::{Custom, built};
-use super::failure::Failure;
+use super::failure::ApiError;
 use super::{MergeRequestApi, WriteError, wire};
 use crate::domain::{LinePair, Note, NoteKind, Position, Resolution, Thread, Time};
 
 /// A note that only its author sees until it is published.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Draft {
+pub struct DraftNote {
     pub id: u64,
     pub body: String,
     /// GitLab accepts a draft whose position matches no line, and drops it in silence when publishing.
@@ -169,8 +169,8 @@ fn position_json(position: &Position) -> Value {
 }
 
 impl WireDraft {
-    fn into_draft(self, sent_position: bool) -> Draft {
-        Draft {
+    fn into_draft(self, sent_position: bool) -> DraftNote {
+        DraftNote {
             id: self.id,
             body: self.note.unwrap_or_default(),
             placed: !sent_position || self.line_code.is_some(),
@@ -203,7 +203,7 @@ impl MergeRequestApi {
     }
 
     /// The token's own drafts. A server without draft notes has none.
-    pub async fn drafts(&self) -> Result<Vec<Draft>> {
+    pub async fn drafts(&self) -> Result<Vec<DraftNote>> {
         let found: Vec<WireDraft> = match self
             .gitlab
             .list(&Custom::get(self.path("/draft_notes")), None)
@@ -223,7 +223,11 @@ impl MergeRequestApi {
         Ok(drafts.collect())
     }
 
-    pub async fn draft_thread(&self, body: &str, position: &Position) -> Result<Draft, WriteError> {
+    pub async fn draft_thread(
+        &self,
+        body: &str,
+        position: &Position,
+    ) -> Result<DraftNote, WriteError> {
         let draft = json!({"note": body, "position": position_json(position)});
         Ok(self.draft(draft).await?.into_draft(true))
     }
@@ -234,7 +238,7 @@ impl MergeRequestApi {
         thread: &str,
         body: &str,
         resolve: bool,
-    ) -> Result<Draft, WriteError> {
+    ) -> Result<DraftNote, WriteError> {
         let draft = json!({"note": body, "in_reply_to_discussion_id": thread, "resolve_discussion": resolve});
         Ok(self.draft(draft).await?.into_draft(false))
     }
@@ -307,7 +311,7 @@ impl MergeRequestApi {
         Ok(self.send_note(body).await?.json::<Created>()?.id)
     }
 
-    pub(super) async fn send_note(&self, body: &str) -> Result<Answer, Failure> {
+    pub(super) async fn send_note(&self, body: &str) -> Result<ApiResponse, ApiError> {
         let endpoint = built(
             CreateMergeRequestNote::builder()
                 .project(self.project)

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::endpoint::{Custom, built};
-use super::failure::{Failure, one_line};
+use super::failure::{ApiError, one_line};
 use super::{MergeRequestApi, WriteError, wire};
 use crate::domain::{Sha, User};
 
@@ -63,7 +63,7 @@ impl MergeRequestApi {
         }
     }
 
-    async fn approvals(&self) -> Result<Approvals, Failure> {
+    async fn approvals(&self) -> Result<Approvals, ApiError> {
         self.gitlab
             .fetch(&Custom::get(self.path("/approvals")))
             .await
@@ -123,7 +123,7 @@ impl MergeRequestApi {
         }
     }
 
-    async fn merge_status(&self) -> Result<Option<String>, Failure> {
+    async fn merge_status(&self) -> Result<Option<String>, ApiError> {
         let found: MergeStatus = self.gitlab.fetch(&Custom::get(self.path(""))).await?;
         Ok(found.detailed_merge_status)
     }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::domain::{Content, Generated};
+use crate::domain::{DiffContent, Generated};
 use crate::git::{FileContent, MAX_FILE_BYTES};
 
 #[tokio::test]
@@ -115,7 +115,11 @@ async fn a_huge_file_is_too_large_unless_it_is_binary() {
         .collect();
     assert_eq!(
         contents,
-        [Content::TooLarge, Content::Binary, Content::TooLarge]
+        [
+            DiffContent::TooLarge,
+            DiffContent::Binary,
+            DiffContent::TooLarge
+        ]
     );
     assert_eq!(
         repository.read(&change.head, "data").await.unwrap(),

@@ -6,7 +6,7 @@ use chrono::{SecondsFormat, Utc};
 use serde_json::{Map, Value, json};
 
 use crate::config::Environment;
-use crate::domain::{AgentOutcome, Outcome, Recorded, RunEvent, Severity};
+use crate::domain::{AgentOutcome, RecordedEvent, Report, RunEvent, Severity};
 
 const SCHEMA: u32 = 1;
 
@@ -38,8 +38,8 @@ impl Identity {
         }
     }
 
-    pub fn project<'a>(&'a self, outcome: &'a Outcome) -> Option<&'a str> {
-        let read = outcome.merge_request.as_ref().map(|each| &*each.project);
+    pub fn project<'a>(&'a self, report: &'a Report) -> Option<&'a str> {
+        let read = report.merge_request.as_ref().map(|each| &*each.project);
         read.or(self.project.as_deref())
     }
 }
@@ -48,24 +48,24 @@ pub fn started(identity: &Identity) -> Value {
     envelope("review_started", identity, identity.project.as_deref()).into()
 }
 
-pub fn finished(identity: &Identity, outcome: &Outcome, history: &[Recorded]) -> Value {
-    let open = outcome.open_findings();
+pub fn finished(identity: &Identity, report: &Report, history: &[RecordedEvent]) -> Value {
+    let open = report.open_findings();
     let findings = Severity::WORST_FIRST.map(|severity| {
         let alike = open.iter().filter(|each| each.finding.severity == severity);
         (severity.name(), alike.count())
     });
-    let reviewed = || outcome.files.iter().filter(|file| file.left_out.is_none());
+    let reviewed = || report.files.iter().filter(|file| file.left_out.is_none());
     let count =
         |is_one: fn(&RunEvent) -> bool| history.iter().filter(|each| is_one(&each.event)).count();
     let fields = [
-        ("head", json!(outcome.head)),
-        ("status", json!(outcome.completion())),
-        ("verdict", json!(outcome.verdict())),
-        ("exit_code", json!(outcome.exit_code())),
-        ("error", json!(error_kind(outcome))),
-        ("tier", json!(outcome.tier.as_ref().map(|(tier, _)| tier))),
-        ("rereview", json!(outcome.follows_a_review)),
-        ("posted", json!(outcome.posted)),
+        ("head", json!(report.head)),
+        ("status", json!(report.completion())),
+        ("verdict", json!(report.verdict())),
+        ("exit_code", json!(report.exit_code())),
+        ("error", json!(error_kind(report))),
+        ("tier", json!(report.tier.as_ref().map(|(tier, _)| tier))),
+        ("rereview", json!(report.follows_a_review)),
+        ("posted", json!(report.posted)),
         ("files", json!(reviewed().count())),
         (
             "lines",
@@ -76,7 +76,7 @@ pub fn finished(identity: &Identity, outcome: &Outcome, history: &[Recorded]) ->
             ),
         ),
         ("findings", findings.into_iter().collect()),
-        ("agents", outcome.agents.iter().map(agent).collect()),
+        ("agents", report.agents.iter().map(agent).collect()),
         (
             "model_calls",
             json!(count(|event| matches!(event, RunEvent::ModelCall(_)))),
@@ -85,18 +85,18 @@ pub fn finished(identity: &Identity, outcome: &Outcome, history: &[Recorded]) ->
             "failbacks",
             json!(count(|event| matches!(event, RunEvent::FailedBack { .. }))),
         ),
-        ("tokens", json!(outcome.spend.usage)),
-        ("cost_usd", json!(outcome.spend.cost_usd())),
-        ("seconds", json!(outcome.duration.as_secs_f64())),
+        ("tokens", json!(report.spend.usage)),
+        ("cost_usd", json!(report.spend.cost_usd())),
+        ("seconds", json!(report.duration.as_secs_f64())),
     ];
-    let mut event = envelope("review_finished", identity, identity.project(outcome));
+    let mut event = envelope("review_finished", identity, identity.project(report));
     event.extend(fields.map(|(name, value)| (name.to_owned(), value)));
     event.into()
 }
 
 /// Never the message, which may quote a path, a setting or a provider.
-pub fn error_kind(outcome: &Outcome) -> Option<&'static str> {
-    let error = outcome.error.as_ref()?;
+pub fn error_kind(report: &Report) -> Option<&'static str> {
+    let error = report.error.as_ref()?;
     Some(if error.setup { "setup" } else { "runtime" })
 }
 

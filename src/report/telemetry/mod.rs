@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use self::events::Identity;
 use self::exporter::Exporter;
 use crate::config::{Config, Environment};
-use crate::domain::{Events, Outcome, Recorded};
+use crate::domain::{Events, RecordedEvent, Report};
 use crate::io::net;
 
 /// All that a job ever waits for telemetry.
@@ -89,15 +89,15 @@ impl Telemetry {
     /// Sends the finish event and the trace. A receiver that fails or is slow costs one warning.
     pub async fn finish(
         mut self,
-        outcome: &Outcome,
-        history: &[Recorded],
+        report: &Report,
+        history: &[RecordedEvent],
         cancel: &CancellationToken,
     ) {
         let delivery = async {
             tokio::time::timeout(HEAD_START, self.settle()).await.ok();
-            self.send_event(&events::finished(&self.identity, outcome, history));
+            self.send_event(&events::finished(&self.identity, report, history));
             if let Some(exporter) = &self.exporter {
-                let spans = trace::spans(&self.identity, outcome, history, SystemTime::now());
+                let spans = trace::spans(&self.identity, report, history, SystemTime::now());
                 self.send(COLLECTOR, exporter.request(&self.http, &spans));
             }
             self.settle().await;

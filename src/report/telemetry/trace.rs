@@ -7,21 +7,21 @@ use serde_json::{Value, json};
 
 use super::events::{Identity, error_kind};
 use super::otlp::{Kind, Span};
-use crate::domain::{AgentOutcome, Completion, ModelCall, Outcome, Recorded, RunEvent, Spend};
+use crate::domain::{AgentOutcome, Completion, ModelCall, RecordedEvent, Report, RunEvent, Spend};
 
 /// Keeps the request near a megabyte. The run's span counts the calls that were left out.
 const MAX_CALL_SPANS: usize = 1000;
 
 pub fn spans(
     identity: &Identity,
-    outcome: &Outcome,
-    history: &[Recorded],
+    report: &Report,
+    history: &[RecordedEvent],
     now: SystemTime,
 ) -> Vec<Span> {
     let root = new_id();
     let mut ids = HashMap::new();
     let (mut spans, mut calls) = (Vec::new(), Vec::new());
-    for Recorded { at, event } in history {
+    for RecordedEvent { at, event } in history {
         match event {
             RunEvent::AgentFinished(agent) => {
                 let span = agent_span(agent, *at, root);
@@ -38,7 +38,7 @@ pub fn spans(
             .map(|call| call_span(call, ids.get(&call.agent).copied().unwrap_or(root))),
     );
 
-    let incomplete = (outcome.completion() == Completion::Incomplete).then_some("incomplete");
+    let incomplete = (report.completion() == Completion::Incomplete).then_some("incomplete");
     spans.push(Span {
         id: root,
         parent: None,
@@ -50,23 +50,23 @@ pub fn spans(
             ("gen_ai.operation.name", json!("invoke_workflow")),
             ("gen_ai.workflow.name", json!("review")),
             ("tribunal.run_id", json!(identity.run_id)),
-            ("tribunal.project", json!(identity.project(outcome))),
+            ("tribunal.project", json!(identity.project(report))),
             ("tribunal.merge_request", json!(identity.iid)),
             ("tribunal.pipeline_id", json!(identity.pipeline_id)),
             ("tribunal.job_id", json!(identity.job_id)),
-            ("tribunal.status", json!(outcome.completion())),
-            ("tribunal.verdict", json!(outcome.verdict())),
+            ("tribunal.status", json!(report.completion())),
+            ("tribunal.verdict", json!(report.verdict())),
             (
                 "tribunal.tier",
-                json!(outcome.tier.as_ref().map(|(tier, _)| tier)),
+                json!(report.tier.as_ref().map(|(tier, _)| tier)),
             ),
-            ("tribunal.cost_usd", json!(outcome.spend.cost_usd())),
+            ("tribunal.cost_usd", json!(report.spend.cost_usd())),
             (
                 "tribunal.dropped_spans",
                 json!((dropped > 0).then_some(dropped)),
             ),
         ],
-        error: error_kind(outcome).or(incomplete).map(str::to_owned),
+        error: error_kind(report).or(incomplete).map(str::to_owned),
     });
     spans
 }

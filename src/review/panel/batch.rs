@@ -1,42 +1,49 @@
 //! Divides candidates and threads into what one coordinator can judge.
 
-use crate::decide::reconcile::Matter;
+use crate::decide::reconcile::EarlierFinding;
 use crate::domain::{Finding, Side};
 
 #[derive(Default)]
 pub struct Batch {
     pub candidates: Vec<Finding>,
-    pub matters: Vec<Matter>,
+    pub previous_findings: Vec<EarlierFinding>,
 }
 
 impl Batch {
     pub fn len(&self) -> usize {
-        self.candidates.len() + self.matters.len()
+        self.candidates.len() + self.previous_findings.len()
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        let earlier = self.matters.iter().map(|matter| &matter.tracked.finding);
+        let earlier = self
+            .previous_findings
+            .iter()
+            .map(|previous| &previous.published.finding);
         self.candidates.iter().chain(earlier)
     }
 }
 
 enum Item {
     Candidate(Finding),
-    Thread(Matter),
+    Thread(EarlierFinding),
 }
 
 impl Item {
     fn finding(&self) -> &Finding {
         match self {
             Self::Candidate(finding) => finding,
-            Self::Thread(matter) => &matter.tracked.finding,
+            Self::Thread(previous) => &previous.published.finding,
         }
     }
 }
 
 /// Duplicates can be merged only within a batch, so a file stays whole if it can, and else what shares lines does.
-pub fn batches(candidates: Vec<Finding>, matters: Vec<Matter>, size: usize) -> Vec<Batch> {
-    let threads = matters.into_iter().map(Item::Thread);
+pub fn batches(
+    candidates: Vec<Finding>,
+    previous_findings: Vec<EarlierFinding>,
+    size: usize,
+) -> Vec<Batch> {
+    let threads = previous_findings.into_iter().map(Item::Thread);
     let mut items: Vec<Item> = threads
         .chain(candidates.into_iter().map(Item::Candidate))
         .collect();
@@ -70,7 +77,7 @@ pub fn batches(candidates: Vec<Finding>, matters: Vec<Matter>, size: usize) -> V
         for item in items.by_ref().take(count) {
             match item {
                 Item::Candidate(finding) => batch.candidates.push(finding),
-                Item::Thread(matter) => batch.matters.push(matter),
+                Item::Thread(previous) => batch.previous_findings.push(previous),
             }
         }
     }

@@ -7,18 +7,19 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::Mutex;
 
 use super::batch::{Batch, batches};
-use super::coordinator_tools::{CoordinatorTools, Progress};
+use super::coordinator_tools::{BatchProgress, CoordinatorTools};
 use super::proposals::LEAD_PREFIX;
 use super::rulings::Rulings;
 use super::{Panel, lead_key};
 use crate::agent::runner::AgentTask;
 use crate::agent::tools::{ToolHandler, Toolset};
-use crate::decide::reconcile::Matter;
+use crate::decide::reconcile::EarlierFinding;
 use crate::decide::triage::Assignment;
 use crate::domain::{
-    COORDINATOR, ChangedFile, Failure, FailureKind, Fate, Finding, Globs, MemoryEntry, ThreadRuling,
+    AgentFailure, COORDINATOR, CandidateOutcome, ChangedFile, FailureKind, Finding, Globs,
+    MemoryEntry, ThreadRuling,
 };
-use crate::view::prompt::{self, Brief};
+use crate::view::prompt::{self, CoordinatorContext};
 
 const BATCH_ITEMS: usize = 25;
 /// What an item is taken to need, to fit a batch to a small model.
@@ -41,12 +42,12 @@ impl Panel {
             Some(widest) => widest.files.clone(),
             None => {
                 let reviewed = self
-                    .layout
+                    .planner
                     .files
                     .iter()
                     .filter(|file| file.left_out.is_none());
                 reviewed
-                    .filter_map(|file| self.layout.change.file(&file.path))
+                    .filter_map(|file| self.planner.change.file(&file.path))
                     .cloned()
                     .collect()
             }
@@ -54,8 +55,8 @@ impl Panel {
     }
 
     pub(super) async fn excerpt(&self, finding: &Finding) -> String {
-        let file = self.examiner.change.file(&finding.path);
-        let text = self.examiner.text(finding.side, &finding.path).await;
+        let file = self.validator.change.file(&finding.path);
+        let text = self.validator.text(finding.side, &finding.path).await;
         text.map_or(String::new(), |text| {
             prompt::excerpt(finding, &text, file.map(Arc::as_ref))
         })
@@ -98,9 +99,9 @@ impl Panel {
                 .iter()
                 .any(|each| each.reviewer.name == name)
         };
-        let brief = Brief {
-            background: &self.layout.background,
-            file_list: &prompt::file_list(&self.layout.files, FILE_LIST_BYTES),
+        let brief = CoordinatorContext {
+            shared_context: &self.planner.shared_context,
+            file_list: &prompt::file_list(&self.planner.files, FILE_LIST_BYTES),
             panel: self
                 .reviewers
                 .iter()
@@ -109,7 +110,7 @@ impl Panel {
             previous_summary: &self.previous_summary,
             memory: self.memories(&batch.candidates),
             rules: self
-                .examiner
+                .validator
                 .rules
                 .iter()
                 .filter(|rule| batch.findings().any(|f| f.rule_id() == Some(&rule.id)))
@@ -123,11 +124,11 @@ impl Panel {
                 &self.excerpt(finding).await,
             );
         }
-        for (at, matter) in batch.matters.iter().enumerate() {
+        for (at, previous) in batch.previous_findings.iter().enumerate() {
             items += &prompt::thread(
                 &format!("t{}", at + 1),
-                matter,
-                &self.excerpt(&matter.tracked.finding).await,
+                previous,
+                &self.excerpt(&previous.published.finding).await,
             );
         }
         if items.is_empty() {
@@ -149,9 +150,9 @@ impl Panel {
     pub(super) async fn run_coordinator(
         self: &Arc<Self>,
         candidates: Vec<Finding>,
-        matters: Vec<Matter>,
+        previous_findings: Vec<EarlierFinding>,
     ) {
-        let size = (self.layout.room(COORDINATOR, self.coordinator.class()) / ITEM_BYTES)
+        let size = (self.planner.room(COORDINATOR, self.coordinator.class()) / ITEM_BYTES)
             .clamp(2, BATCH_ITEMS);
         let judge = async |batch: Batch| {
             let tools = Arc::new(CoordinatorTools {
@@ -160,52 +161,52 @@ impl Panel {
             });
             let task = self.task(&batch, tools.clone()).await;
             tools.progress.lock().await.batch = batch;
-            let mut outcome = self.runner.run(task).await;
+            let mut report = self.runner.run(task).await;
             let mut progress = std::mem::take(&mut *tools.progress.lock().await);
             let ruled = progress.rulings.candidates.len() + progress.rulings.threads.len();
-            if outcome.failure.is_some() {
+            if report.failure.is_some() {
                 progress.rulings = Rulings::default();
             } else if ruled < progress.batch.len() {
-                outcome.failure = Some(Failure::new(
+                report.failure = Some(AgentFailure::new(
                     FailureKind::NoSubmission,
                     "it did not rule on everything",
                 ));
             }
             // No candidate is left to bring the next run back to what failed here.
-            let unheard = outcome.failure.is_some() && progress.batch.len() == 0;
+            let unheard = report.failure.is_some() && progress.batch.len() == 0;
             if unheard || (progress.unanswered && progress.batch.candidates.is_empty()) {
                 self.redo_everything();
             }
-            let missing = outcome
+            let missing = report
                 .failure
                 .as_ref()
                 .map(|failure| format!("the coordinator failed: {}", failure.reason));
-            self.record(|hearing| {
-                hearing
+            self.record(|result| {
+                result
                     .missing
-                    .extend(missing.filter(|missing| !hearing.missing.contains(missing)));
-                hearing.agents.push(outcome);
+                    .extend(missing.filter(|missing| !result.missing.contains(missing)));
+                result.agents.push(report);
             });
             self.record_rulings(progress);
         };
-        stream::iter(batches(candidates, matters, size))
+        stream::iter(batches(candidates, previous_findings, size))
             .for_each_concurrent(BATCHES_AT_ONCE, judge)
             .await;
     }
 
     fn record_rulings(
         &self,
-        Progress {
+        BatchProgress {
             batch,
             rulings,
             unanswered,
             ..
-        }: Progress,
+        }: BatchProgress,
     ) {
         let threads: Vec<&Finding> = batch
-            .matters
+            .previous_findings
             .iter()
-            .map(|matter| &matter.tracked.finding)
+            .map(|previous| &previous.published.finding)
             .collect();
         let categories: Vec<&str> = self
             .reviewers
@@ -213,46 +214,42 @@ impl Panel {
             .map(|reviewer| reviewer.name.as_str())
             .collect();
         let (fates, confirmed) = rulings.settle(&batch.candidates, &threads, &categories);
-        let clean = |text: &String| self.examiner.clean_body(text);
+        let clean = |text: &String| self.validator.clean_body(text);
         for (finding, fate) in batch.candidates.iter().zip(fates) {
-            if fate == Fate::Unverified || unanswered {
+            if fate == CandidateOutcome::Unverified || unanswered {
                 self.redo(finding);
             } else if finding.reviewer.starts_with(LEAD_PREFIX) {
-                self.record(|hearing| hearing.judged_leads.insert(lead_key(finding)));
+                self.record(|result| result.judged_leads.insert(lead_key(finding)));
             }
             self.note_fate(
                 finding,
-                if let Fate::Dropped(reason) = &fate {
-                    Fate::Dropped(clean(reason))
+                if let CandidateOutcome::Dropped(reason) = &fate {
+                    CandidateOutcome::Dropped(clean(reason))
                 } else {
                     fate
                 },
             );
         }
-        self.record(|hearing| {
-            let judgement = &mut hearing.judgement;
-            judgement.confirmed.extend(confirmed);
-            judgement.overview = judgement
-                .overview
-                .take()
-                .or(rulings.summary.as_ref().map(clean));
+        self.record(|result| {
+            let all = &mut result.rulings;
+            all.confirmed.extend(confirmed);
+            all.overview = all.overview.take().or(rulings.summary.as_ref().map(clean));
             for (at, answer) in rulings.threads {
-                let matter = &batch.matters[at];
+                let previous = &batch.previous_findings[at];
                 let ruling = ThreadRuling {
                     verdict: answer.verdict,
                     reply: answer.reply.as_ref().map(clean),
                     by: answer.by,
-                    heard: matter.replies.last().map_or(0, |(note, _)| note.id),
+                    heard: previous.replies.last().map_or(0, |(note, _)| note.id),
                 };
-                judgement
-                    .threads
-                    .insert(matter.tracked.finding.id.clone(), ruling);
+                all.threads
+                    .insert(previous.published.finding.id.clone(), ruling);
             }
         });
     }
 
     fn redo_everything(&self) {
-        self.record(|hearing| hearing.readings.clear());
+        self.record(|result| result.readings.clear());
     }
 
     /// A candidate that was not judged is not stored, so the reading that led to it must not count as done.
@@ -263,7 +260,7 @@ impl Panel {
             .filter(|each| each.reviewer.name == finding.reviewer)
             .collect();
         let called_in = own.is_empty() && !finding.reviewer.starts_with(LEAD_PREFIX);
-        self.record(|hearing| {
+        self.record(|result| {
             for Assignment {
                 reviewer, files, ..
             } in if called_in {
@@ -273,7 +270,7 @@ impl Panel {
             } {
                 let paths = files.iter().map(|file| &file.path);
                 let its_file = paths.clone().find(|path| **path == finding.path);
-                let unread = &mut hearing
+                let unread = &mut result
                     .readings
                     .entry(reviewer.name.clone())
                     .or_default()

@@ -20,7 +20,7 @@ use crate::view::prompt;
 const MAX_CALLED_IN: usize = 3;
 
 #[derive(Default)]
-pub struct Progress {
+pub struct BatchProgress {
     pub batch: Batch,
     pub rulings: Rulings,
     attempts: usize,
@@ -33,7 +33,7 @@ pub struct Progress {
 
 pub struct CoordinatorTools {
     pub panel: Arc<Panel>,
-    pub progress: Mutex<Progress>,
+    pub progress: Mutex<BatchProgress>,
 }
 
 #[async_trait]
@@ -42,7 +42,7 @@ impl ToolHandler for CoordinatorTools {
         match tool {
             "spawn_reviewers" => self.spawn(&arguments).await,
             "submit_review" => {
-                let Progress {
+                let BatchProgress {
                     batch,
                     rulings,
                     attempts,
@@ -50,7 +50,11 @@ impl ToolHandler for CoordinatorTools {
                     ..
                 } = &mut *self.progress.lock().await;
                 *attempts += 1;
-                match rulings.take(&arguments, batch.candidates.len(), batch.matters.len()) {
+                match rulings.take(
+                    &arguments,
+                    batch.candidates.len(),
+                    batch.previous_findings.len(),
+                ) {
                     problems if problems.is_empty() || *attempts > REPAIRS => {
                         ToolReply::finished("Received.")
                     }
@@ -115,7 +119,7 @@ impl CoordinatorTools {
         let findings = progress.batch.findings();
         let paths: Vec<String> = findings.map(|finding| finding.path.clone()).collect();
         let run = async |(assignment, question): &(Assignment, Option<String>)| match panel
-            .layout
+            .planner
             .follow_up(assignment, &paths, question.as_deref())
             .await
         {
@@ -137,8 +141,8 @@ impl CoordinatorTools {
         for ((assignment, _), (findings, failure)) in calls.iter().zip(results) {
             let name = &assignment.reviewer.name;
             if let Some(failure) = failure {
-                panel.record(|hearing| {
-                    hearing
+                panel.record(|result| {
+                    result
                         .missing
                         .push(format!("{name} failed: {}", failure.reason))
                 });

@@ -3,9 +3,9 @@
 mod batch;
 mod coordinator;
 mod coordinator_tools;
-mod layout;
 mod proposals;
 mod rulings;
+mod sharding;
 mod specialists;
 mod submission;
 
@@ -15,63 +15,63 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub use layout::{Layout, Session};
-pub use proposals::Examiner;
+pub use proposals::FindingValidator;
+pub use sharding::{ShardPlanner, SpecialistTask};
 
 use crate::agent::runner::Runner;
-use crate::agent::tools::Reader;
+use crate::agent::tools::RepositoryTools;
 use crate::config::Limits;
-use crate::decide::reconcile::{Facts, Matter, docket};
-use crate::decide::triage::{Assignment, Reading};
+use crate::decide::reconcile::{EarlierFinding, ReconcileInput, findings_to_recheck};
+use crate::decide::triage::{Assignment, FilesRead};
 use crate::domain::{
-    AgentOutcome, Brief, COORDINATOR, Candidate, Class, Confirmed, Fate, Finding, Judgement, Lead,
-    MemoryEntry, Reviewer, digest,
+    AgentOutcome, AssignedFiles, COORDINATOR, Candidate, CandidateOutcome, ConfirmedFinding,
+    ExternalFinding, Finding, MemoryEntry, ModelClass, ReviewRulings, Reviewer, digest,
 };
 
 /// The agents' surroundings for one run.
 pub struct Panel {
     pub runner: Runner,
-    pub reader: Reader,
-    pub examiner: Examiner,
-    pub layout: Layout,
+    pub reader: RepositoryTools,
+    pub validator: FindingValidator,
+    pub planner: ShardPlanner,
     pub assignments: Vec<Assignment>,
     pub reviewers: Vec<Reviewer>,
     pub memory: Vec<MemoryEntry>,
     pub previous_summary: String,
     /// Every earlier finding.
-    pub earlier: Vec<Matter>,
+    pub earlier: Vec<EarlierFinding>,
     pub coordinator: Coordination,
     pub limits: Limits,
     pub deadline: Instant,
-    pub record: Mutex<Hearing>,
+    pub record: Mutex<PanelResult>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Coordination {
-    AsNeeded(Class),
-    Always(Class),
+    AsNeeded(ModelClass),
+    Always(ModelClass),
     /// Every candidate stands, as in the naive design that evaluations compare with.
     Never,
 }
 
 impl Coordination {
-    pub fn class(self) -> Class {
+    pub fn class(self) -> ModelClass {
         match self {
             Self::AsNeeded(class) | Self::Always(class) => class,
-            Self::Never => Class::Standard,
+            Self::Never => ModelClass::Standard,
         }
     }
 }
 
 /// What came of a panel's work.
 #[derive(Debug, Default)]
-pub struct Hearing {
-    pub judgement: Judgement,
+pub struct PanelResult {
+    pub rulings: ReviewRulings,
     pub candidates: Vec<Candidate>,
     pub agents: Vec<AgentOutcome>,
     /// By the agent's label.
-    pub briefs: BTreeMap<String, Brief>,
-    pub readings: BTreeMap<String, Reading>,
+    pub briefs: BTreeMap<String, AssignedFiles>,
+    pub readings: BTreeMap<String, FilesRead>,
     /// By path, the reviewers for whose lack the file must be named as not reviewed.
     pub unread: BTreeMap<String, BTreeSet<String>>,
     pub missing: Vec<String>,
@@ -90,12 +90,12 @@ pub fn lead_key(finding: &Finding) -> String {
 }
 
 impl Panel {
-    fn record<T>(&self, write: impl FnOnce(&mut Hearing) -> T) -> T {
+    fn record<T>(&self, write: impl FnOnce(&mut PanelResult) -> T) -> T {
         write(&mut self.record.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn note_fate(&self, finding: &Finding, fate: Fate) {
-        self.record(|hearing| hearing.candidates.push(Candidate::of(finding, fate)));
+    fn note_fate(&self, finding: &Finding, fate: CandidateOutcome) {
+        self.record(|result| result.candidates.push(Candidate::of(finding, fate)));
     }
 
     /// What the specialists must leave of the run's time for the coordinator.
@@ -105,59 +105,60 @@ impl Panel {
 
     pub async fn hear(
         self: &Arc<Self>,
-        sessions: Vec<Session>,
+        sessions: Vec<SpecialistTask>,
         leads: Vec<Finding>,
-        facts: &Facts<'_>,
-    ) -> Hearing {
+        input: &ReconcileInput<'_>,
+    ) -> PanelResult {
         let always = matches!(self.coordinator, Coordination::Always(_)) && !sessions.is_empty();
-        if always || !leads.is_empty() || !docket(facts, false).is_empty() {
+        if always || !leads.is_empty() || !findings_to_recheck(input, false).is_empty() {
             self.runner.prepare_coordinator();
         }
         let mut candidates = self.run_specialists(sessions).await;
         // A stale candidate is not judged, but it is a sign that a dismissed finding may have worsened.
-        let stale = self.record(|hearing| {
-            hearing
+        let stale = self.record(|result| {
+            result
                 .candidates
                 .iter()
-                .any(|each| each.fate == Fate::Stale)
+                .any(|each| each.fate == CandidateOutcome::Stale)
         });
-        let dismissed = facts
-            .conversation
+        let dismissed = input
+            .history
             .state
             .findings
             .iter()
             .any(|each| !each.is_open());
         candidates.extend(leads);
-        let matters = docket(facts, !candidates.is_empty() || (stale && dismissed));
+        let previous_findings =
+            findings_to_recheck(input, !candidates.is_empty() || (stale && dismissed));
         if self.coordinator == Coordination::Never {
-            let confirmed = candidates.into_iter().map(|finding| Confirmed {
+            let confirmed = candidates.into_iter().map(|finding| ConfirmedFinding {
                 finding,
                 repeats: None,
             });
-            self.record(|hearing| hearing.judgement.confirmed.extend(confirmed));
-        } else if always || !candidates.is_empty() || !matters.is_empty() {
-            self.run_coordinator(candidates, matters).await;
+            self.record(|result| result.rulings.confirmed.extend(confirmed));
+        } else if always || !candidates.is_empty() || !previous_findings.is_empty() {
+            self.run_coordinator(candidates, previous_findings).await;
         }
-        let mut hearing = self.record(std::mem::take);
+        let mut result = self.record(std::mem::take);
         // Agents finish in any order, and a receipt should not.
-        hearing.agents.sort_by(|a, b| {
+        result.agents.sort_by(|a, b| {
             (a.name == COORDINATOR, &a.name).cmp(&(b.name == COORDINATOR, &b.name))
         });
-        hearing
+        result
     }
 }
 
 /// The leads that touch changed lines and have not been judged before, as findings.
 pub async fn new_leads(
-    examiner: &Examiner,
-    leads: &[Lead],
+    validator: &FindingValidator,
+    leads: &[ExternalFinding],
     judged: &BTreeSet<String>,
 ) -> Vec<Finding> {
     let mut seen = judged.clone();
     let mut findings = Vec::new();
     for lead in leads {
         findings.extend(
-            examiner
+            validator
                 .adopt(lead)
                 .await
                 .filter(|finding| seen.insert(lead_key(finding))),

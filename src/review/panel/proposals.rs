@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::decide::evidence;
 use crate::domain::diff;
 use crate::domain::{
-    Candidate, Change, ChangedFile, Fate, Finding, Lead, Rule, STANDARDS, Severity, Side, digest,
+    Candidate, CandidateOutcome, Change, ChangedFile, ExternalFinding, Finding, Rule, STANDARDS,
+    Severity, Side, digest,
 };
 use crate::git::Repository;
 use crate::sanitize::{Redactor, clip, one_line, secrets_in};
@@ -19,7 +20,7 @@ const MAX_LEAD_LINES: usize = 20;
 pub const LEAD_PREFIX: &str = "ingest:";
 
 #[derive(Clone)]
-pub struct Examiner {
+pub struct FindingValidator {
     pub repository: Repository,
     pub change: Arc<Change>,
     pub rules: Arc<[Rule]>,
@@ -27,7 +28,7 @@ pub struct Examiner {
 }
 
 /// A finding as it was submitted.
-pub struct Proposal<'a> {
+pub struct ProposedFinding<'a> {
     pub reviewer: &'a str,
     pub fields: &'a Value,
 }
@@ -45,7 +46,7 @@ pub fn list_field(fields: &Value, name: &str) -> Option<Vec<Value>> {
     }
 }
 
-impl Proposal<'_> {
+impl ProposedFinding<'_> {
     fn required(&self, name: &str) -> Result<&str, String> {
         text_field(self.fields, name).ok_or_else(|| format!("`{name}` is missing"))
     }
@@ -70,7 +71,7 @@ impl Proposal<'_> {
     }
 }
 
-impl Examiner {
+impl FindingValidator {
     pub fn clean_title(&self, title: &str) -> String {
         clip(one_line(&self.redactor.redact(title)).trim(), TITLE_CHARS).into_owned()
     }
@@ -94,7 +95,7 @@ impl Examiner {
     }
 
     /// The error is for the model, and says how to mend the finding.
-    pub async fn examine(&self, proposal: &Proposal<'_>) -> Result<Finding, String> {
+    pub async fn examine(&self, proposal: &ProposedFinding<'_>) -> Result<Finding, String> {
         let (path, quote) = (proposal.required("path")?, proposal.required("quote")?);
         let (title, body) = (proposal.required("title")?, proposal.required("body")?);
         let severity = Severity::parse(proposal.required("severity")?)
@@ -146,7 +147,7 @@ impl Examiner {
     async fn side_to_follow(
         &self,
         file: &ChangedFile,
-        proposal: &Proposal<'_>,
+        proposal: &ProposedFinding<'_>,
         quote: &str,
     ) -> Result<(Side, u32), String> {
         let claimed = (proposal.side()?, proposal.line());
@@ -163,7 +164,11 @@ impl Examiner {
         Ok(kept.map_or(claimed, |line| (Side::New, line)))
     }
 
-    fn cited_rule(&self, proposal: &Proposal<'_>, path: &str) -> Result<Option<&Rule>, String> {
+    fn cited_rule(
+        &self,
+        proposal: &ProposedFinding<'_>,
+        path: &str,
+    ) -> Result<Option<&Rule>, String> {
         let Some(id) = text_field(proposal.fields, "rule") else {
             return match proposal.reviewer {
                 STANDARDS => {
@@ -220,7 +225,7 @@ impl Examiner {
     }
 
     /// `None` unless the lead touches a line that the change wrote.
-    pub async fn adopt(&self, lead: &Lead) -> Option<Finding> {
+    pub async fn adopt(&self, lead: &ExternalFinding) -> Option<Finding> {
         let file = self
             .change
             .file(&lead.path)
@@ -250,7 +255,7 @@ impl Examiner {
         Some(finding)
     }
 
-    pub fn rejected(&self, proposal: &Proposal<'_>, reason: &str) -> Candidate {
+    pub fn rejected(&self, proposal: &ProposedFinding<'_>, reason: &str) -> Candidate {
         let field = |name| text_field(proposal.fields, name).unwrap_or("");
         Candidate {
             reviewer: proposal.reviewer.to_owned(),
@@ -261,7 +266,7 @@ impl Examiner {
             severity: Severity::parse(field("severity")),
             title: self.clean_title(field("title")),
             body: self.clean_body(field("body")),
-            fate: Fate::Rejected(self.clean_body(reason)),
+            fate: CandidateOutcome::Rejected(self.clean_body(reason)),
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::proposals::{list_field, text_field};
-use crate::domain::{Confirmed, Fate, Finding, Severity, ThreadVerdict};
+use crate::domain::{CandidateOutcome, ConfirmedFinding, Finding, Severity, ThreadVerdict};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Ruling {
@@ -159,7 +159,7 @@ impl Rulings {
         candidates: &[Finding],
         threads: &[&Finding],
         categories: &[&str],
-    ) -> (Vec<Fate>, Vec<Confirmed>) {
+    ) -> (Vec<CandidateOutcome>, Vec<ConfirmedFinding>) {
         let mut confirmed = Vec::new();
         let mut fates = Vec::new();
         let mut stand_ins = BTreeMap::new();
@@ -176,22 +176,24 @@ impl Rulings {
                 let first = *stand_ins.entry(&breach.id).or_insert(at);
                 if first == at {
                     finding.severity = Severity::Critical;
-                    confirmed.push(Confirmed {
+                    confirmed.push(ConfirmedFinding {
                         finding,
                         repeats: None,
                     });
-                    fates.push(Fate::Kept);
+                    fates.push(CandidateOutcome::Kept);
                 } else {
-                    fates.push(Fate::Duplicate(candidates[first].title.clone()));
+                    fates.push(CandidateOutcome::Duplicate(candidates[first].title.clone()));
                 }
                 continue;
             }
             let fate = match ruling {
-                None => Fate::Unverified,
+                None => CandidateOutcome::Unverified,
                 Some(Ruling::Drop(reason)) if original == at || !stands_alone => {
-                    Fate::Dropped(reason.clone())
+                    CandidateOutcome::Dropped(reason.clone())
                 }
-                Some(_) if !stands_alone => Fate::Duplicate(candidates[original].title.clone()),
+                Some(_) if !stands_alone => {
+                    CandidateOutcome::Duplicate(candidates[original].title.clone())
+                }
                 Some(Ruling::DuplicateOfThread(thread, severity)) => {
                     let earlier = threads[*thread];
                     // Unless it gave a grade, the coordinator vouched for the fault and not for a higher one.
@@ -199,11 +201,11 @@ impl Rulings {
                         finding.severity =
                             severity.unwrap_or(finding.severity.min(earlier.severity));
                     }
-                    confirmed.push(Confirmed {
+                    confirmed.push(ConfirmedFinding {
                         finding,
                         repeats: Some(earlier.id.clone()),
                     });
-                    Fate::Duplicate(earlier.title.clone())
+                    CandidateOutcome::Duplicate(earlier.title.clone())
                 }
                 Some(ruling) => {
                     if let (Ruling::Keep { severity, category }, None) = (ruling, &finding.rule) {
@@ -213,11 +215,11 @@ impl Rulings {
                             .filter(|name| categories.contains(&name.as_str()));
                         finding.category = known.unwrap_or(finding.category);
                     }
-                    confirmed.push(Confirmed {
+                    confirmed.push(ConfirmedFinding {
                         finding,
                         repeats: None,
                     });
-                    Fate::Kept
+                    CandidateOutcome::Kept
                 }
             };
             fates.push(fate);

@@ -9,16 +9,18 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::submission::SpecialistTools;
-use super::{Coordination, Panel, Session};
+use super::{Coordination, Panel, SpecialistTask};
 use crate::agent::runner::AgentTask;
 use crate::agent::tools::Toolset;
 use crate::decide::reconcile::revives;
-use crate::decide::triage::Reading;
-use crate::domain::{Brief, ChangedFile, Failure, FailureKind, Fate, Finding, counted};
+use crate::decide::triage::FilesRead;
+use crate::domain::{
+    AgentFailure, AssignedFiles, CandidateOutcome, ChangedFile, FailureKind, Finding, counted,
+};
 
 /// What went wrong for one reviewer, over all its sessions.
 #[derive(Default)]
-struct Shortfall {
+struct ReviewerFailures {
     sessions: usize,
     unread: BTreeSet<String>,
     reasons: BTreeSet<String>,
@@ -28,11 +30,11 @@ impl Panel {
     /// Its fresh findings, which stand even if it failed after submitting some.
     pub(super) async fn run_session(
         &self,
-        session: Session,
+        session: SpecialistTask,
         assigned: &[Arc<ChangedFile>],
         leaves_time: Duration,
-    ) -> (Vec<Finding>, Option<Failure>) {
-        let Session {
+    ) -> (Vec<Finding>, Option<AgentFailure>) {
+        let SpecialistTask {
             reviewer,
             shared,
             role,
@@ -43,13 +45,13 @@ impl Panel {
         } = session;
         if too_long {
             let reason = "a line is longer than the model's context; if its file needs no review, add it to review.ignore";
-            let failure = Failure::new(FailureKind::ContextOverflow, reason);
+            let failure = AgentFailure::new(FailureKind::ContextOverflow, reason);
             return (Vec::new(), Some(failure));
         }
         if Instant::now() + leaves_time >= self.deadline {
             return (
                 Vec::new(),
-                Some(Failure::new(
+                Some(AgentFailure::new(
                     FailureKind::Timeout,
                     "the run's time (limits.total_timeout) ran out",
                 )),
@@ -58,7 +60,7 @@ impl Panel {
         let tools = Arc::new(SpecialistTools {
             reviewer: reviewer.name.clone(),
             reader: self.reader.clone(),
-            examiner: self.examiner.clone(),
+            validator: self.validator.clone(),
             submission: Mutex::default(),
         });
         let task = AgentTask {
@@ -72,43 +74,46 @@ impl Panel {
             leaves_time,
             handler: tools.clone(),
         };
-        let mut outcome = self.runner.run(task).await;
+        let mut report = self.runner.run(task).await;
         let submission = std::mem::take(&mut *tools.submission.lock().await);
-        if outcome.failure.is_none() && !submission.well_formed {
-            outcome.failure = Some(Failure::new(
+        if report.failure.is_none() && !submission.well_formed {
+            report.failure = Some(AgentFailure::new(
                 FailureKind::NoSubmission,
                 "it never submitted a list of findings",
             ));
         }
-        let failure = outcome.failure.clone();
+        let failure = report.failure.clone();
         let since_review = assigned
             .iter()
             .any(|file| file.since_review && paths.contains(&file.path));
-        self.record(|hearing| {
-            let brief = Brief {
+        self.record(|result| {
+            let brief = AssignedFiles {
                 paths,
                 since_review,
             };
-            hearing.briefs.insert(outcome.label.clone(), brief);
-            hearing.agents.push(outcome);
-            hearing.candidates.extend(submission.rejected);
+            result.briefs.insert(report.label.clone(), brief);
+            result.agents.push(report);
+            result.candidates.extend(submission.rejected);
         });
-        let is_back =
-            |finding: &Finding| self.earlier.iter().any(|matter| revives(finding, matter));
+        let is_back = |finding: &Finding| {
+            self.earlier
+                .iter()
+                .any(|previous| revives(finding, previous))
+        };
         let (stale, fresh): (Vec<_>, Vec<_>) = submission
             .findings
             .into_iter()
-            .partition(|finding| self.examiner.is_stale(finding, assigned) && !is_back(finding));
+            .partition(|finding| self.validator.is_stale(finding, assigned) && !is_back(finding));
         for finding in &stale {
-            self.note_fate(finding, Fate::Stale);
+            self.note_fate(finding, CandidateOutcome::Stale);
         }
         (fresh, failure)
     }
 
-    pub(super) async fn run_specialists(&self, sessions: Vec<Session>) -> Vec<Finding> {
+    pub(super) async fn run_specialists(&self, sessions: Vec<SpecialistTask>) -> Vec<Finding> {
         // Once the money is gone or the run is ending, later shards would only fail the same way.
-        let exhausted: OnceLock<Failure> = OnceLock::new();
-        let run = async |session: Session| {
+        let exhausted: OnceLock<AgentFailure> = OnceLock::new();
+        let run = async |session: SpecialistTask| {
             let (name, paths) = (session.reviewer.name.clone(), session.paths.clone());
             let assigned = self
                 .assignments
@@ -122,7 +127,7 @@ impl Panel {
                         .await
                 }
             };
-            let ends_the_run = |failure: &&Failure| {
+            let ends_the_run = |failure: &&AgentFailure| {
                 matches!(
                     failure.kind,
                     FailureKind::Budget | FailureKind::Setup | FailureKind::Cancelled
@@ -142,37 +147,37 @@ impl Panel {
             .collect()
             .await;
 
-        let mut shortfalls: BTreeMap<String, Shortfall> = BTreeMap::new();
+        let mut all_failures: BTreeMap<String, ReviewerFailures> = BTreeMap::new();
         let mut candidates = Vec::new();
         for (name, paths, findings, failure) in results {
-            let shortfall = shortfalls.entry(name).or_default();
-            shortfall.sessions += 1;
+            let failures = all_failures.entry(name).or_default();
+            failures.sessions += 1;
             candidates.extend(findings);
             if let Some(failure) = failure {
-                shortfall.unread.extend(paths);
-                shortfall.reasons.insert(failure.reason);
+                failures.unread.extend(paths);
+                failures.reasons.insert(failure.reason);
             }
         }
-        self.record_shortfalls(shortfalls);
+        self.record_failures(all_failures);
         candidates
     }
 
-    fn record_shortfalls(&self, shortfalls: BTreeMap<String, Shortfall>) {
+    fn record_failures(&self, all_failures: BTreeMap<String, ReviewerFailures>) {
         let nobody_read =
-            |path: &String| shortfalls.values().all(|each| each.unread.contains(path));
-        self.record(|hearing| {
+            |path: &String| all_failures.values().all(|each| each.unread.contains(path));
+        self.record(|result| {
             for (
                 name,
-                Shortfall {
+                ReviewerFailures {
                     sessions,
                     unread,
                     reasons,
                 },
-            ) in &shortfalls
+            ) in &all_failures
             {
-                hearing.readings.insert(
+                result.readings.insert(
                     name.clone(),
-                    Reading {
+                    FilesRead {
                         unread: unread.clone(),
                     },
                 );
@@ -184,8 +189,8 @@ impl Panel {
                     .join("; ");
                 match (unread.len(), sessions) {
                     (0, _) => {}
-                    (_, 1) => hearing.missing.push(format!("{name} failed: {reasons}")),
-                    (files, _) => hearing.missing.push(format!(
+                    (_, 1) => result.missing.push(format!("{name} failed: {reasons}")),
+                    (files, _) => result.missing.push(format!(
                         "{name} did not read {}: {reasons}",
                         counted(files, "file")
                     )),
@@ -194,7 +199,7 @@ impl Panel {
                     .iter()
                     .filter(|path| *sessions > 1 || nobody_read(path))
                 {
-                    hearing
+                    result
                         .unread
                         .entry(path.clone())
                         .or_default()

@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::proposals::{Examiner, Proposal, list_field};
-use crate::agent::tools::{Reader, ToolHandler, ToolReply};
-use crate::domain::{Candidate, Fate, Finding};
+use super::proposals::{FindingValidator, ProposedFinding, list_field};
+use crate::agent::tools::{RepositoryTools, ToolHandler, ToolReply};
+use crate::domain::{Candidate, CandidateOutcome, Finding};
 
 pub const REPAIRS: usize = 2;
 /// Of the problems that one answer lists.
@@ -25,13 +25,13 @@ pub struct Submission {
 
 pub struct SpecialistTools {
     pub reviewer: String,
-    pub reader: Reader,
-    pub examiner: Examiner,
+    pub reader: RepositoryTools,
+    pub validator: FindingValidator,
     pub submission: Mutex<Submission>,
 }
 
 /// The answer to a reading tool or, failing that, to an unknown one.
-pub async fn read(reader: &Reader, tool: &str, arguments: &Value) -> ToolReply {
+pub async fn read(reader: &RepositoryTools, tool: &str, arguments: &Value) -> ToolReply {
     match reader.call(tool, arguments).await {
         Some(Ok(text)) => ToolReply::answer(text),
         Some(Err(problem)) => ToolReply::error(problem),
@@ -76,15 +76,15 @@ impl SpecialistTools {
     async fn take(&self, submission: &mut Submission, proposals: &[Value]) -> Vec<String> {
         let (mut valid, mut problems) = (Vec::<Finding>::new(), Vec::new());
         for (index, fields) in proposals.iter().enumerate() {
-            let proposal = Proposal {
+            let proposal = ProposedFinding {
                 reviewer: &self.reviewer,
                 fields,
             };
-            match self.examiner.examine(&proposal).await {
+            match self.validator.examine(&proposal).await {
                 Ok(finding) if valid.contains(&finding) => {}
                 Ok(finding) => valid.push(finding),
                 Err(problem) => {
-                    let rejected = self.examiner.rejected(&proposal, &problem);
+                    let rejected = self.validator.rejected(&proposal, &problem);
                     submission.rejected.retain(|earlier| {
                         (&earlier.title, &earlier.path) != (&rejected.title, &rejected.path)
                     });
@@ -104,7 +104,7 @@ impl SpecialistTools {
         };
         submission.findings.retain(|earlier| !again(earlier));
         let mended = |earlier: &Candidate| {
-            matches!(earlier.fate, Fate::Rejected(_))
+            matches!(earlier.fate, CandidateOutcome::Rejected(_))
                 && valid.iter().any(|f| f.title == earlier.title)
         };
         submission.rejected.retain(|earlier| !mended(earlier));

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::{Contributions, Plugin, Site};
+use super::{Contributions, Plugin, PluginContext};
 use crate::config::Routes;
 use crate::domain::Events;
 use crate::io::net;
@@ -24,25 +24,29 @@ pub struct ControlPlane(JoinSet<()>);
 
 #[async_trait]
 impl Plugin for ControlPlane {
-    async fn post_configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
-        let Some(url) = &site.config.routing_url else {
+    async fn post_configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
+        let Some(url) = &context.config.routing_url else {
             return Ok(());
         };
-        let mut follower = Follower {
-            http: site.http.clone(),
+        let mut poller = RoutingPoller {
+            http: context.http.clone(),
             url: url.clone(),
             configured: into.routes.borrow().clone(),
             routes: into.routes.clone(),
             in_force: None,
         };
-        let first = follower.read().await;
+        let first = poller.read().await;
         self.0
-            .spawn(follower.follow(site.events.clone(), first.is_err()));
+            .spawn(poller.follow(context.events.clone(), first.is_err()));
         first.map(drop)
     }
 }
 
-struct Follower {
+struct RoutingPoller {
     http: reqwest::Client,
     url: String,
     /// Each document is laid over these, so a key that is taken out of it stops having effect.
@@ -51,7 +55,7 @@ struct Follower {
     in_force: Option<Vec<u8>>,
 }
 
-impl Follower {
+impl RoutingPoller {
     async fn follow(mut self, events: Events, mut has_warned: bool) {
         loop {
             tokio::time::sleep(INTERVAL).await;

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use super::{Contributions, Plugin, Site};
-use crate::decide::reconcile::Conversation;
+use super::{Contributions, Plugin, PluginContext};
+use crate::decide::reconcile::ReviewHistory;
 use crate::domain::Issue;
 use crate::forge::gitlab::MergeRequestApi;
 use crate::view::prompt::Comment;
@@ -16,8 +16,8 @@ pub struct ForgeContext {
 }
 
 impl ForgeContext {
-    pub fn new(api: MergeRequestApi, conversation: &Conversation) -> Self {
-        let comments = conversation
+    pub fn new(api: MergeRequestApi, history: &ReviewHistory) -> Self {
+        let comments = history
             .comments()
             .into_iter()
             .map(|(thread, note)| Comment {
@@ -41,7 +41,7 @@ impl ForgeContext {
 
 #[async_trait]
 impl Plugin for ForgeContext {
-    async fn bootstrap(&mut self, _: Site<'_>) -> Result<()> {
+    async fn bootstrap(&mut self, _: PluginContext<'_>) -> Result<()> {
         self.issues = self
             .api
             .linked_issues()
@@ -50,9 +50,9 @@ impl Plugin for ForgeContext {
         Ok(())
     }
 
-    async fn configure(&mut self, _: Site<'_>, into: &mut Contributions) -> Result<()> {
-        into.background.comments.append(&mut self.comments);
-        into.background.issues.append(&mut self.issues);
+    async fn configure(&mut self, _: PluginContext<'_>, into: &mut Contributions) -> Result<()> {
+        into.shared_context.comments.append(&mut self.comments);
+        into.shared_context.issues.append(&mut self.issues);
         Ok(())
     }
 }

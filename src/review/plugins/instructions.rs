@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use super::{Contributions, Plugin, Site, nearby};
+use super::{Contributions, Plugin, PluginContext, nearby};
 use crate::domain::{Globs, SetupError, clean_text, counted};
 use crate::io::net;
 use crate::view::prompt::Instruction;
@@ -20,16 +20,16 @@ const TEMPLATE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_TEMPLATE_BYTES: usize = 1 << 20;
 const NAMED_IN_A_WARNING: usize = 3;
 
-pub struct Instructions;
+pub struct InstructionsPlugin;
 
 /// Takes instructions while there is room, and remembers what did not fit.
-struct Shelf {
+struct InstructionBudget {
     room: usize,
     taken: Vec<Instruction>,
     shortened: Vec<String>,
 }
 
-impl Shelf {
+impl InstructionBudget {
     fn new(room: usize) -> Self {
         Self {
             room,
@@ -90,12 +90,12 @@ fn beginning(text: &str, bytes: usize) -> &str {
 }
 
 /// Models count lines badly, and the `agents-md` reviewer has to judge a file's length.
-async fn with_length(site: Site<'_>, path: &str, text: &str) -> String {
+async fn with_length(context: PluginContext<'_>, path: &str, text: &str) -> String {
     let mut source = format!("{path}, {}", counted(text.lines().count(), "line"));
-    if let Some(changed) = site.change.file(path) {
-        match site
+    if let Some(changed) = context.change.file(path) {
+        match context
             .repository
-            .settings_file(&site.change.head, &changed.path)
+            .settings_file(&context.change.head, &changed.path)
             .await
         {
             Ok(Some(after)) => source += &format!(", {} after this change", after.lines().count()),
@@ -106,16 +106,24 @@ async fn with_length(site: Site<'_>, path: &str, text: &str) -> String {
     source
 }
 
-async fn add_files(site: Site<'_>, shelf: &mut Shelf, warnings: &mut Vec<String>) -> Result<()> {
-    for choices in nearby::files_named(site, &NAMES).await? {
-        if shelf.is_full() {
-            shelf.shortened.extend(choices.into_iter().next());
+async fn add_files(
+    context: PluginContext<'_>,
+    budget: &mut InstructionBudget,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    for choices in nearby::files_named(context, &NAMES).await? {
+        if budget.is_full() {
+            budget.shortened.extend(choices.into_iter().next());
             continue;
         }
         for path in choices {
-            match site.repository.settings_file(site.target, &path).await {
+            match context
+                .repository
+                .settings_file(context.target, &path)
+                .await
+            {
                 Ok(Some(text)) if !text.trim().is_empty() => {
-                    shelf.add(&path, with_length(site, &path, &text).await, &text);
+                    budget.add(&path, with_length(context, &path, &text).await, &text);
                     break;
                 }
                 Ok(_) => {}
@@ -127,35 +135,43 @@ async fn add_files(site: Site<'_>, shelf: &mut Shelf, warnings: &mut Vec<String>
 }
 
 #[async_trait]
-impl Plugin for Instructions {
-    async fn configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
-        let mut shelf = Shelf::new(BYTES_OF_ALL);
-        for entry in &site.config.instructions.paths {
+impl Plugin for InstructionsPlugin {
+    async fn configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
+        let mut budget = InstructionBudget::new(BYTES_OF_ALL);
+        for entry in &context.config.instructions.paths {
             let globs = Globs::new(&entry.paths).map_err(SetupError)?;
-            let mut changed = site.change.files.iter().flat_map(|file| file.paths());
+            let mut changed = context.change.files.iter().flat_map(|file| file.paths());
             if changed.any(|path| globs.matches(path)) {
                 let source = format!("the configuration for {}", entry.paths.join(", "));
-                shelf.add(&source, source.clone(), &entry.text);
+                budget.add(&source, source.clone(), &entry.text);
             }
         }
-        add_files(site, &mut shelf, &mut into.warnings).await?;
-        into.warnings.extend(shelf.warning());
-        into.background.instructions.extend(shelf.taken);
+        add_files(context, &mut budget, &mut into.warnings).await?;
+        into.warnings.extend(budget.warning());
+        into.shared_context.instructions.extend(budget.taken);
         Ok(())
     }
 
-    async fn post_configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
-        let Some(place) = &site.config.instructions.url else {
+    async fn post_configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
+        let Some(place) = &context.config.instructions.url else {
             return Ok(());
         };
         let name = net::without_secrets(place);
-        let bytes = net::read_place(site.http, place, TEMPLATE_TIMEOUT, MAX_TEMPLATE_BYTES)
+        let bytes = net::read_place(context.http, place, TEMPLATE_TIMEOUT, MAX_TEMPLATE_BYTES)
             .await
             .with_context(|| format!("The organisation's instructions at {name} were left out"))?;
-        let mut shelf = Shelf::new(BYTES_OF_ALL);
-        shelf.add(&name, "the organisation".to_owned(), &clean_text(&bytes));
-        into.warnings.extend(shelf.warning());
-        into.background.instructions.splice(..0, shelf.taken);
+        let mut budget = InstructionBudget::new(BYTES_OF_ALL);
+        budget.add(&name, "the organisation".to_owned(), &clean_text(&bytes));
+        into.warnings.extend(budget.warning());
+        into.shared_context.instructions.splice(..0, budget.taken);
         Ok(())
     }
 }
@@ -173,14 +189,14 @@ mod tests {
 
     #[test]
     fn what_does_not_fit_is_named() {
-        let mut shelf = Shelf::new(BYTES_OF_ALL);
-        shelf.add("small", "small".to_owned(), "Use tabs.\n");
-        assert_eq!(shelf.warning(), None);
+        let mut budget = InstructionBudget::new(BYTES_OF_ALL);
+        budget.add("small", "small".to_owned(), "Use tabs.\n");
+        assert_eq!(budget.warning(), None);
         for name in ["a", "b", "c", "d", "e"] {
-            shelf.add(name, name.to_owned(), &"A line.\n".repeat(5000));
+            budget.add(name, name.to_owned(), &"A line.\n".repeat(5000));
         }
-        let bytes: usize = shelf.taken.iter().map(|each| each.text.len()).sum();
-        assert!(shelf.is_full() && bytes < BYTES_OF_ALL + 100);
-        assert!(shelf.warning().unwrap().contains("a, b, c and 2 more."));
+        let bytes: usize = budget.taken.iter().map(|each| each.text.len()).sum();
+        assert!(budget.is_full() && bytes < BYTES_OF_ALL + 100);
+        assert!(budget.warning().unwrap().contains("a, b, c and 2 more."));
     }
 }

@@ -24,13 +24,13 @@ pub use catalogue::read_catalogue;
 pub use forge::ForgeContext;
 
 use crate::config::{Config, Environment, Layers, Routes};
-use crate::domain::{Change, Events, Lead, MemoryEntry, Reviewer, Rule, Sha};
+use crate::domain::{Change, Events, ExternalFinding, MemoryEntry, Reviewer, Rule, Sha};
 use crate::git::Repository;
-use crate::view::prompt::Background;
+use crate::view::prompt::SharedContext;
 
 /// What a plugin may look at. Knowledge comes from `target` or the operator, never from the change.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct PluginContext<'a> {
     pub env: &'a Environment,
     pub http: &'a reqwest::Client,
     pub events: &'a Events,
@@ -50,10 +50,10 @@ pub struct Contributions {
     /// A plugin that keeps a clone can reroute agents while they run.
     pub routes: watch::Sender<Arc<Routes>>,
     pub reviewers: Vec<Reviewer>,
-    pub background: Background,
+    pub shared_context: SharedContext,
     pub rules: Vec<Rule>,
     pub memory: Vec<MemoryEntry>,
-    pub leads: Vec<Lead>,
+    pub leads: Vec<ExternalFinding>,
     /// A required source that could not be read: the review is incomplete.
     pub missing: Vec<String>,
     /// Files under `.tribunal/` that the change breaks.
@@ -65,17 +65,25 @@ pub struct Contributions {
 #[async_trait]
 pub trait Plugin: Send {
     /// Fetches what it needs, at the same time as the others. A failure is a warning, in the error's own words.
-    async fn bootstrap(&mut self, _site: Site<'_>) -> Result<()> {
+    async fn bootstrap(&mut self, _site: PluginContext<'_>) -> Result<()> {
         Ok(())
     }
 
     /// Contributes, in order. A failure ends the run.
-    async fn configure(&mut self, _site: Site<'_>, _into: &mut Contributions) -> Result<()> {
+    async fn configure(
+        &mut self,
+        _site: PluginContext<'_>,
+        _into: &mut Contributions,
+    ) -> Result<()> {
         Ok(())
     }
 
     /// Fetches remote overrides, only when a model is about to be called. A failure is a warning.
-    async fn post_configure(&mut self, _site: Site<'_>, _into: &mut Contributions) -> Result<()> {
+    async fn post_configure(
+        &mut self,
+        _site: PluginContext<'_>,
+        _into: &mut Contributions,
+    ) -> Result<()> {
         Ok(())
     }
 }
@@ -98,8 +106,8 @@ impl Plugins {
             Box::new(control_plane::ControlPlane::default()),
             Box::new(reviewers::Reviewers),
             Box::new(standards::Standards::default()),
-            Box::new(instructions::Instructions),
-            Box::new(catalogue::Catalogue::default()),
+            Box::new(instructions::InstructionsPlugin),
+            Box::new(catalogue::CataloguePlugin::default()),
             Box::new(memory::Memory::default()),
             Box::new(ingest::Ingest),
             Box::new(settings_check::SettingsCheck),
@@ -108,8 +116,12 @@ impl Plugins {
         Self(plugins)
     }
 
-    pub async fn configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
-        let started = join_all(self.0.iter_mut().map(|plugin| plugin.bootstrap(site))).await;
+    pub async fn configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
+        let started = join_all(self.0.iter_mut().map(|plugin| plugin.bootstrap(context))).await;
         into.warnings.extend(
             started
                 .into_iter()
@@ -117,14 +129,14 @@ impl Plugins {
                 .map(|error| format!("{error:#}")),
         );
         for plugin in &mut self.0 {
-            plugin.configure(site, into).await?;
+            plugin.configure(context, into).await?;
         }
         Ok(())
     }
 
-    pub async fn post_configure(&mut self, site: Site<'_>, into: &mut Contributions) {
+    pub async fn post_configure(&mut self, context: PluginContext<'_>, into: &mut Contributions) {
         for plugin in &mut self.0 {
-            if let Err(error) = plugin.post_configure(site, into).await {
+            if let Err(error) = plugin.post_configure(context, into).await {
                 into.warnings.push(format!("{error:#}"));
             }
         }

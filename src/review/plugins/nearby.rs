@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::Site;
+use super::PluginContext;
 use crate::domain::{directory_of, joined_path};
 
 /// For each directory of the target branch that has any, its files with one of `names` in any letter case.
 /// The shallowest directory comes first, and its files are in the order of `names`.
-pub async fn files_named(site: Site<'_>, names: &[&str]) -> Result<Vec<Vec<String>>> {
+pub async fn files_named(context: PluginContext<'_>, names: &[&str]) -> Result<Vec<Vec<String>>> {
     let mut directories = BTreeSet::from([(0, "")]);
-    for path in site.change.files.iter().flat_map(|file| file.paths()) {
+    for path in context.change.files.iter().flat_map(|file| file.paths()) {
         let mut directory = directory_of(path);
         while !directory.is_empty() && directories.insert((directory.split('/').count(), directory))
         {
@@ -20,7 +20,10 @@ pub async fn files_named(site: Site<'_>, names: &[&str]) -> Result<Vec<Vec<Strin
     }
     let mut found = Vec::new();
     for (_, directory) in directories {
-        let present = site.repository.file_names(site.target, directory).await?;
+        let present = context
+            .repository
+            .file_names(context.target, directory)
+            .await?;
         let mut paths = Vec::new();
         for name in names {
             let alike = present

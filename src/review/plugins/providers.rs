@@ -5,15 +5,19 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Contributions, Plugin, Site};
+use super::{Contributions, Plugin, PluginContext};
 
 pub struct Providers;
 
 #[async_trait]
 impl Plugin for Providers {
-    async fn configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
+    async fn configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
         into.routes
-            .send_replace(Arc::new(site.config.routes.clone()));
+            .send_replace(Arc::new(context.config.routes.clone()));
         Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Contributions, Plugin, Site};
-use crate::config::{Source, builtin_reviewers, parse_reviewer};
+use super::{Contributions, Plugin, PluginContext};
+use crate::config::{SettingsFile, builtin_reviewers, parse_reviewer};
 use crate::domain::SetupError;
 
 const DIRECTORY: &str = ".tribunal/reviewers";
@@ -13,14 +13,22 @@ pub struct Reviewers;
 
 #[async_trait]
 impl Plugin for Reviewers {
-    async fn configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
+    async fn configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
         let mut reviewers = builtin_reviewers();
-        for path in site.repository.detours(site.target, DIRECTORY).await? {
+        for path in context
+            .repository
+            .detours(context.target, DIRECTORY)
+            .await?
+        {
             into.warnings.push(format!(
                 "{path} is a submodule or a link to a directory, so no reviewer is read from it. Commit the files."
             ));
         }
-        for path in site.repository.list(site.target, DIRECTORY).await? {
+        for path in context.repository.list(context.target, DIRECTORY).await? {
             let file_name = path[DIRECTORY.len() + 1..].to_lowercase();
             let Some(name) = file_name
                 .strip_suffix(".md")
@@ -28,15 +36,15 @@ impl Plugin for Reviewers {
             else {
                 continue;
             };
-            if site.config.locks_reviewer(name) {
+            if context.config.locks_reviewer(name) {
                 into.warnings.push(format!(
                     "{path} is ignored, because the operator has locked that reviewer"
                 ));
                 continue;
             }
-            let text = site
+            let text = context
                 .repository
-                .settings_file(site.target, &path)
+                .settings_file(context.target, &path)
                 .await?
                 .unwrap_or_default();
             if text.trim().is_empty() {
@@ -45,11 +53,11 @@ impl Plugin for Reviewers {
                 continue;
             }
             let reviewer =
-                parse_reviewer(name, &Source::new(&path, text)).map_err(SetupError::from)?;
+                parse_reviewer(name, &SettingsFile::new(&path, text)).map_err(SetupError::from)?;
             reviewers.retain(|earlier| earlier.name != reviewer.name);
             reviewers.push(reviewer);
         }
-        for (name, settings) in &site.config.reviewers {
+        for (name, settings) in &context.config.reviewers {
             if let Some(reviewer) = reviewers.iter_mut().find(|reviewer| reviewer.name == *name) {
                 reviewer.prompt.extend(
                     settings

@@ -3,27 +3,31 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Contributions, Plugin, Site};
+use super::{Contributions, Plugin, PluginContext};
 use crate::config::{check_file, is_settings_file};
 
 pub struct SettingsCheck;
 
 #[async_trait]
 impl Plugin for SettingsCheck {
-    async fn configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
-        for file in site
+    async fn configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
+        for file in context
             .change
             .files
             .iter()
             .filter(|file| is_settings_file(&file.path))
         {
-            let problem = match site
+            let problem = match context
                 .repository
-                .settings_file(&site.change.head, &file.path)
+                .settings_file(&context.change.head, &file.path)
                 .await
             {
                 Ok(Some(text)) => {
-                    check_file(&file.path, &text, site.layers).map(|error| error.brief())
+                    check_file(&file.path, &text, context.layers).map(|error| error.brief())
                 }
                 Ok(None) if file.new.is_some() => Some(format!(
                     "{} leads to no file in the repository. Commit the file itself.",

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use crate::decide::marker;
-use crate::decide::reconcile::{Conversation, Vote};
+use crate::decide::reconcile::{ReviewHistory, Vote};
 use crate::domain::{Events, Sha, User};
 use crate::forge::gitlab::{Approval, MergeRequestApi, WriteError};
 use crate::sanitize::Sanitizer;
@@ -38,8 +38,8 @@ pub fn fatal(error: WriteError) -> anyhow::Error {
 }
 
 impl Publisher<'_> {
-    pub async fn conversation(&self) -> Result<Conversation> {
-        Ok(Conversation::read(
+    pub async fn history(&self) -> Result<ReviewHistory> {
+        Ok(ReviewHistory::read(
             self.api.threads().await?,
             self.me,
             self.bot_users,
@@ -59,8 +59,8 @@ impl Publisher<'_> {
     }
 
     /// Edits our summary in place, or posts the first.
-    pub async fn summary(&self, body: &str, conversation: &Conversation) -> Result<()> {
-        let mut existing = conversation.own_summary().map(|note| note.id);
+    pub async fn summary(&self, body: &str, history: &ReviewHistory) -> Result<()> {
+        let mut existing = history.own_summary().map(|note| note.id);
         let mut attempt = 0;
         loop {
             let result = match existing {
@@ -76,7 +76,7 @@ impl Publisher<'_> {
                 Err(error) if attempt == ATTEMPTS => return Err(fatal(error)),
                 Err(_) => tokio::time::sleep(SETTLE).await,
             }
-            let now = self.conversation().await?;
+            let now = self.history().await?;
             if now
                 .own_summary()
                 .is_some_and(|note| marker::line_of(&note.body) == marker::line_of(body))
@@ -92,7 +92,7 @@ impl Publisher<'_> {
         match vote {
             // An approval that stays on code we do not vouch for is no mere warning.
             Vote::Unapprove => self.api.unapprove().await.map(|()| true).map_err(fatal),
-            Vote::Lift(_) => {
+            Vote::WithdrawChangeRequest(_) => {
                 self.tolerate(self.api.withdraw_change_request(self.project_path).await)
             }
             Vote::RequestChanges => self.request_changes().await,
@@ -110,7 +110,7 @@ impl Publisher<'_> {
                 Err(WriteError::Unclear(_)) => tokio::time::sleep(SETTLE).await,
                 other => return self.tolerate(other),
             }
-            if self.conversation().await?.standing_block().is_some() {
+            if self.history().await?.standing_block().is_some() {
                 return Ok(true);
             }
         }

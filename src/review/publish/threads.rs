@@ -4,13 +4,13 @@ use anyhow::{Result, bail};
 
 use super::{ATTEMPTS, Publisher, SETTLE, fatal};
 use crate::decide::marker;
-use crate::decide::reconcile::{Action, Conversation};
+use crate::decide::reconcile::{ReviewHistory, ThreadAction};
 use crate::domain::Thread;
 use crate::forge::gitlab::WriteError;
 use crate::view::render;
 
 struct Post<'a> {
-    action: &'a Action,
+    action: &'a ThreadAction,
     body: String,
 }
 
@@ -26,19 +26,19 @@ impl Publisher<'_> {
     /// Returns the conversation as it stands afterwards. A finding whose position GitLab refuses is left without a thread.
     pub async fn threads<'p>(
         &self,
-        actions: &'p [Action],
-        before: Conversation,
-    ) -> Result<Conversation> {
-        let post = |action: &'p Action| match action {
-            Action::OpenThread { tracked, .. } => Some(Post {
+        actions: &'p [ThreadAction],
+        before: ReviewHistory,
+    ) -> Result<ReviewHistory> {
+        let post = |action: &'p ThreadAction| match action {
+            ThreadAction::OpenThread { published, .. } => Some(Post {
                 action,
-                body: render::finding_note(tracked, self.text),
+                body: render::finding_note(published, self.text),
             }),
-            Action::Reply { messages, .. } => Some(Post {
+            ThreadAction::Reply { messages, .. } => Some(Post {
                 action,
                 body: render::reply_note(messages, self.text),
             }),
-            Action::SetResolved { .. } => None,
+            ThreadAction::SetResolved { .. } => None,
         };
         let mut pending: Vec<Post> = actions.iter().filter_map(post).collect();
         let last_note = before
@@ -60,7 +60,7 @@ impl Publisher<'_> {
                 tokio::time::sleep(SETTLE).await;
                 may_draft = self.clear_drafts().await?;
             }
-            now = self.conversation().await?;
+            now = self.history().await?;
             let new_notes = now
                 .threads
                 .iter()
@@ -98,7 +98,7 @@ impl Publisher<'_> {
     async fn send_all(
         &self,
         pending: &mut Vec<Post<'_>>,
-        now: &Conversation,
+        now: &ReviewHistory,
         as_drafts: bool,
     ) -> Result<bool> {
         let (mut drafted, mut unclear) = (false, false);
@@ -125,16 +125,18 @@ impl Publisher<'_> {
     async fn send(
         &self,
         Post { action, body }: &Post<'_>,
-        now: &Conversation,
+        now: &ReviewHistory,
         as_draft: bool,
     ) -> Result<Sent> {
         if as_draft {
             let draft = match action {
-                Action::OpenThread { position, .. } => self.api.draft_thread(body, position).await,
-                Action::Reply {
+                ThreadAction::OpenThread { position, .. } => {
+                    self.api.draft_thread(body, position).await
+                }
+                ThreadAction::Reply {
                     thread, resolve, ..
                 } => self.api.draft_reply(thread, body, *resolve).await,
-                Action::SetResolved { .. } => return Ok(Sent::Refused),
+                ThreadAction::SetResolved { .. } => return Ok(Sent::Refused),
             };
             match draft {
                 Ok(draft) if draft.placed => return Ok(Sent::Drafted),
@@ -146,15 +148,17 @@ impl Publisher<'_> {
             }
         }
         let direct = match action {
-            Action::OpenThread { position, .. } => self.api.start_thread(body, position).await,
-            Action::Reply {
+            ThreadAction::OpenThread { position, .. } => {
+                self.api.start_thread(body, position).await
+            }
+            ThreadAction::Reply {
                 thread, resolve, ..
             } => {
                 // The reply's marker says that the matter is settled, so the thread must be so by then.
                 self.set_resolved(now, thread, *resolve).await?;
                 self.api.reply(thread, body).await
             }
-            Action::SetResolved { .. } => return Ok(Sent::Refused),
+            ThreadAction::SetResolved { .. } => return Ok(Sent::Refused),
         };
         match direct {
             Err(WriteError::Unclear(_)) => Ok(Sent::Perhaps),
@@ -166,14 +170,14 @@ impl Publisher<'_> {
         }
     }
 
-    async fn resolve(&self, actions: &[Action], now: &Conversation) -> Result<()> {
+    async fn resolve(&self, actions: &[ThreadAction], now: &ReviewHistory) -> Result<()> {
         for action in actions {
-            let (Action::Reply {
+            let (ThreadAction::Reply {
                 thread,
                 resolve: resolved,
                 ..
             }
-            | Action::SetResolved { thread, resolved }) = action
+            | ThreadAction::SetResolved { thread, resolved }) = action
             else {
                 continue;
             };
@@ -182,7 +186,7 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    async fn set_resolved(&self, now: &Conversation, thread: &str, resolved: bool) -> Result<()> {
+    async fn set_resolved(&self, now: &ReviewHistory, thread: &str, resolved: bool) -> Result<()> {
         let differs = |each: &Thread| each.id == thread && each.resolved.is_some() != resolved;
         if now.threads.iter().any(differs) {
             self.tolerate(self.api.set_resolved(thread, resolved).await)?;

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 pub use self::bars::{Bar, bars};
 pub use self::scatter::{Axis, Point, scatter};
 pub use self::table::Table;
-pub use self::timeline::{Lane, Mark, Shape, timeline};
+pub use self::timeline::{Lane, Mark, MarkShape, timeline};
 use crate::sanitize::terminal;
 
 /// A colour that reads well on the light page and on the dark one.
@@ -82,7 +82,7 @@ mod tests {
         let mark = Mark {
             from: Duration::ZERO,
             to: Duration::from_secs(1),
-            shape: Shape::Block,
+            shape: MarkShape::Block,
             tone: Tone::Accent,
             title: text(),
         };

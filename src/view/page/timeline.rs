@@ -12,7 +12,7 @@ const LEAST_WIDTH: f64 = 0.3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Shape {
+pub enum MarkShape {
     /// A pale background of the lane's full height.
     Span,
     Block,
@@ -25,7 +25,7 @@ pub enum Shape {
 pub struct Mark {
     pub from: Duration,
     pub to: Duration,
-    pub shape: Shape,
+    pub shape: MarkShape,
     pub tone: Tone,
     /// Shown under the pointer.
     pub title: String,
@@ -47,7 +47,7 @@ pub struct Timeline {
 struct PlacedMark {
     x: f64,
     width: f64,
-    shape: Shape,
+    shape: MarkShape,
     tone: Tone,
     title: String,
 }

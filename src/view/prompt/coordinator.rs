@@ -1,8 +1,8 @@
 //! The coordinator's message: the candidates and threads with their code, and never the whole diff.
 
-use super::{Background, element, prose, rules, section};
-use crate::decide::reconcile::Matter;
-use crate::domain::{Finding, MemoryEntry, Reviewer, Rule, Status};
+use super::{SharedContext, element, prose, rules, section};
+use crate::decide::reconcile::EarlierFinding;
+use crate::domain::{Finding, FindingStatus, MemoryEntry, Reviewer, Rule};
 use crate::sanitize::{fence, prompt_prose};
 
 const TEXT_CHARS: usize = 4000;
@@ -10,8 +10,8 @@ const REPLY_CHARS: usize = 2000;
 const MAX_REPLIES: usize = 12;
 
 /// What the coordinator knows before it sees the items to rule on.
-pub struct Brief<'a> {
-    pub background: &'a Background,
+pub struct CoordinatorContext<'a> {
+    pub shared_context: &'a SharedContext,
     pub file_list: &'a str,
     /// Every reviewer that can be called in, and whether it has run.
     pub panel: Vec<(&'a Reviewer, bool)>,
@@ -20,7 +20,7 @@ pub struct Brief<'a> {
     pub rules: Vec<&'a Rule>,
 }
 
-impl Brief<'_> {
+impl CoordinatorContext<'_> {
     pub fn text(&self) -> String {
         let reviewer = |(reviewer, ran): &(&Reviewer, bool)| match ran {
             true => format!("- {} (has run)\n", reviewer.name),
@@ -45,9 +45,9 @@ impl Brief<'_> {
             )
         };
         [
-            self.background.merge_request(),
-            self.background.instructions(),
-            self.background.catalogue(),
+            self.shared_context.merge_request(),
+            self.shared_context.instructions(),
+            self.shared_context.catalogue(),
             self.file_list.to_owned(),
             section(
                 "panel",
@@ -59,7 +59,7 @@ impl Brief<'_> {
                 &self.memory.iter().map(remembered).collect::<String>(),
             ),
             rules(&self.rules),
-            self.background.language(),
+            self.shared_context.language(),
         ]
         .concat()
     }
@@ -92,18 +92,18 @@ pub fn candidate(id: &str, finding: &Finding, code: &str) -> String {
     element("candidate", &attributes, &statement(finding, code))
 }
 
-pub fn thread(id: &str, matter: &Matter, code: &str) -> String {
-    let finding = &matter.tracked.finding;
+pub fn thread(id: &str, previous: &EarlierFinding, code: &str) -> String {
+    let finding = &previous.published.finding;
     let (line, changed, awaiting) = (
         finding.line.to_string(),
-        matter.code_changed.to_string(),
-        matter.awaiting_answer.to_string(),
+        previous.code_changed.to_string(),
+        previous.awaiting_answer.to_string(),
     );
-    let closed_as = match matter.tracked.status {
-        Status::Open => "",
-        Status::Fixed { .. } => "fixed",
-        Status::Dismissed { .. } => "dismissed",
-        Status::Withdrawn { .. } => "withdrawn",
+    let closed_as = match previous.published.status {
+        FindingStatus::Open => "",
+        FindingStatus::Fixed { .. } => "fixed",
+        FindingStatus::Dismissed { .. } => "dismissed",
+        FindingStatus::Withdrawn { .. } => "withdrawn",
     };
     let attributes = [
         ("id", id),
@@ -124,10 +124,10 @@ pub fn thread(id: &str, matter: &Matter, code: &str) -> String {
         ("awaiting_answer", &awaiting),
     ];
     let mut body = statement(finding, code);
-    if matter.code_gone {
+    if previous.code_gone {
         body += "The lines that it quoted are no longer there as they were.\n";
     }
-    for (note, part) in &matter.replies[matter.replies.len().saturating_sub(MAX_REPLIES)..] {
+    for (note, part) in &previous.replies[previous.replies.len().saturating_sub(MAX_REPLIES)..] {
         let words = crate::decide::marker::without_marker(&note.body);
         body += &element(
             "reply",

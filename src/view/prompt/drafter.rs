@@ -1,6 +1,6 @@
 //! What the drafter of `AGENTS.md` knows before it reads a file.
 
-use super::{Background, section};
+use super::{SharedContext, section};
 use crate::sanitize::{one_line, prompt_prose};
 
 const MAX_FILES: usize = 300;
@@ -14,9 +14,9 @@ pub fn drafter_brief(files: &[String], catalogue: Vec<String>) -> String {
     if files.len() > shown.len() {
         list += &format!("and {} more\n", files.len() - shown.len());
     }
-    let background = Background {
+    let shared_context = SharedContext {
         catalogue,
-        ..Background::default()
+        ..SharedContext::default()
     };
-    section("files", &prompt_prose(&list)) + &background.catalogue()
+    section("files", &prompt_prose(&list)) + &shared_context.catalogue()
 }

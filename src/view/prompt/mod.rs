@@ -10,10 +10,10 @@ mod specialist;
 
 use std::fmt::Write;
 
-pub use coordinator::{Brief, candidate, thread};
+pub use coordinator::{CoordinatorContext, candidate, thread};
 pub use drafter::drafter_brief;
 pub use excerpt::excerpt;
-pub use specialist::{Scope, file_list, role, shared_context};
+pub use specialist::{ShardScope, file_list, role, shared_context};
 
 use crate::domain::{Issue, Rule};
 use crate::sanitize::{Redactor, clip, prompt_attribute, prompt_prose};
@@ -31,7 +31,7 @@ const ALL_COMMENTS_BYTES: usize = 10_000;
 
 /// What the change is said to be.
 #[derive(Debug, Clone, Default)]
-pub struct Details {
+pub struct ChangeDescription {
     pub title: String,
     pub description: String,
     pub author: String,
@@ -56,8 +56,8 @@ pub struct Instruction {
 
 /// What every agent is told beside the code.
 #[derive(Debug, Clone, Default)]
-pub struct Background {
-    pub details: Details,
+pub struct SharedContext {
+    pub details: ChangeDescription,
     /// Oldest first.
     pub comments: Vec<Comment>,
     pub issues: Vec<Issue>,
@@ -109,7 +109,7 @@ fn rules(rules: &[&Rule]) -> String {
     )
 }
 
-impl Background {
+impl SharedContext {
     /// A token that someone pasted in a comment is no business of a provider's.
     pub fn redact(&mut self, redactor: &Redactor) {
         let details = [&mut self.details.title, &mut self.details.description];
@@ -122,7 +122,7 @@ impl Background {
     }
 
     fn merge_request(&self) -> String {
-        let Details {
+        let ChangeDescription {
             title,
             description,
             author,

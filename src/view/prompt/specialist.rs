@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Background, prose, rules, section};
+use super::{SharedContext, prose, rules, section};
 use crate::domain::diff;
 use crate::domain::{ChangedFile, FileOutcome, Reviewer, Rule, counted};
 use crate::sanitize::{fence, one_line};
@@ -12,7 +12,7 @@ const QUESTION_CHARS: usize = 2000;
 
 /// Which part of the change a block shows.
 #[derive(Debug, Clone, Copy)]
-pub struct Scope {
+pub struct ShardScope {
     /// Counted from 1.
     pub shard: usize,
     pub shards: usize,
@@ -20,7 +20,7 @@ pub struct Scope {
     pub partial: bool,
 }
 
-impl Scope {
+impl ShardScope {
     fn describe(self) -> String {
         let mut text = String::new();
         if self.partial {
@@ -72,9 +72,9 @@ pub fn file_list(files: &[FileOutcome], max_bytes: usize) -> String {
 }
 
 pub fn shared_context(
-    background: &Background,
+    shared_context: &SharedContext,
     file_list: &str,
-    scope: Scope,
+    scope: ShardScope,
     files: &[Arc<ChangedFile>],
 ) -> String {
     let patches: Vec<String> = files
@@ -82,11 +82,11 @@ pub fn shared_context(
         .map(|file| diff::numbered(file).trim_end_matches('\n').to_owned())
         .collect();
     [
-        background.merge_request(),
-        background.comments(),
-        background.issues(),
-        background.instructions(),
-        background.catalogue(),
+        shared_context.merge_request(),
+        shared_context.comments(),
+        shared_context.issues(),
+        shared_context.instructions(),
+        shared_context.catalogue(),
         file_list.to_owned(),
         section("scope", &scope.describe()),
         section("diff", &fence(&patches.join("\n\n"))),
@@ -95,7 +95,7 @@ pub fn shared_context(
 }
 
 pub fn role(
-    background: &Background,
+    shared_context: &SharedContext,
     reviewer: &Reviewer,
     applied: &[&Rule],
     question: Option<&str>,
@@ -104,7 +104,7 @@ pub fn role(
         section("role", reviewer.prompt.trim()),
         rules(applied),
         section("question", &prose(question.unwrap_or(""), QUESTION_CHARS)),
-        background.language(),
+        shared_context.language(),
     ]
     .concat()
 }

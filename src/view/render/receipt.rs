@@ -2,7 +2,7 @@
 
 use super::details;
 use super::words::{dollars, seconds, tokens};
-use crate::domain::{AgentOutcome, Outcome, State};
+use crate::domain::{AgentOutcome, Report, StoredState};
 use crate::sanitize::Sanitizer;
 
 fn row(agent: &AgentOutcome, text: &Sanitizer) -> String {
@@ -26,34 +26,34 @@ fn row(agent: &AgentOutcome, text: &Sanitizer) -> String {
     )
 }
 
-pub fn receipt(outcome: &Outcome, state: &State, max_rows: usize, text: &Sanitizer) -> String {
+pub fn receipt(report: &Report, state: &StoredState, max_rows: usize, text: &Sanitizer) -> String {
     let mut title = vec!["Tribunal".to_owned()];
     title.extend(
-        outcome
+        report
             .head
             .iter()
             .map(|head| format!("<code>{}</code>", head.short())),
     );
     title.extend(
-        outcome
+        report
             .tier
             .iter()
             .map(|(tier, _)| format!("{} tier", tier.name())),
     );
-    title.extend([dollars(outcome.spend.cost_usd()), seconds(outcome.duration)]);
+    title.extend([dollars(report.spend.cost_usd()), seconds(report.duration)]);
 
     let mut parts = Vec::new();
     parts.extend(
-        outcome
+        report
             .tier
             .iter()
             .map(|(_, reason)| format!("Tier: {}.", text.inline(reason))),
     );
-    if outcome.agents.is_empty() {
+    if report.agents.is_empty() {
         parts.push("This run called no model.".to_owned());
     } else {
         let head = "| Agent | Model | Tokens in | Out | From cache | Cost | Time |\n|---|---|--:|--:|--:|--:|--:|";
-        let rows = outcome
+        let rows = report
             .agents
             .iter()
             .take(max_rows)

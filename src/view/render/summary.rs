@@ -8,33 +8,35 @@ use super::words::{headline, label, listed};
 use super::{details, note};
 use crate::config::DismissCritical;
 use crate::decide::marker;
-use crate::domain::{Outcome, Severity, State, Status, Tracked, Verdict, counted};
+use crate::domain::{
+    FindingStatus, PublishedFinding, Report, Severity, StoredState, Verdict, counted,
+};
 use crate::sanitize::{Sanitizer, clip};
 
 /// GitLab takes 1,000,000 characters and a little more in bytes.
 const MAX_NOTE_BYTES: usize = 950_000;
 
 /// How much prose to keep: the first of these that fits is used.
-const FOLDS: [Fold; 4] = [
-    Fold {
+const FOLDS: [SizeLimits; 4] = [
+    SizeLimits {
         body_chars: usize::MAX,
         title_chars: usize::MAX,
         rows: 200,
         lesser_findings: usize::MAX,
     },
-    Fold {
+    SizeLimits {
         body_chars: 400,
         title_chars: usize::MAX,
         rows: 50,
         lesser_findings: usize::MAX,
     },
-    Fold {
+    SizeLimits {
         body_chars: 0,
         title_chars: 120,
         rows: 10,
         lesser_findings: 500,
     },
-    Fold {
+    SizeLimits {
         body_chars: 0,
         title_chars: 40,
         rows: 0,
@@ -43,7 +45,7 @@ const FOLDS: [Fold; 4] = [
 ];
 
 #[derive(Clone, Copy)]
-struct Fold {
+struct SizeLimits {
     body_chars: usize,
     title_chars: usize,
     /// In each of the other lists.
@@ -63,11 +65,11 @@ pub struct Links {
     pub dismiss_critical: DismissCritical,
 }
 
-pub fn summary(outcome: &Outcome, state: &State, links: &Links, text: &Sanitizer) -> String {
+pub fn summary(report: &Report, state: &StoredState, links: &Links, text: &Sanitizer) -> String {
     let mut body = String::new();
     for fold in FOLDS {
-        let page = Page {
-            outcome,
+        let page = Summary {
+            report,
             state,
             links,
             text,
@@ -82,13 +84,15 @@ pub fn summary(outcome: &Outcome, state: &State, links: &Links, text: &Sanitizer
 }
 
 /// Every finding stays, with all that identifies it; only its wording gets shorter.
-fn folded(state: &State, fold: Fold) -> State {
+fn folded(state: &StoredState, fold: SizeLimits) -> StoredState {
     let mut state = state.clone();
-    for Tracked {
+    for PublishedFinding {
         finding, status, ..
     } in &mut state.findings
     {
-        if let Status::Dismissed { reason, .. } | Status::Withdrawn { reason } = status {
+        if let FindingStatus::Dismissed { reason, .. } | FindingStatus::Withdrawn { reason } =
+            status
+        {
             *reason = shortened(reason, fold.body_chars);
         }
         finding.title = shortened(&finding.title, fold.title_chars);
@@ -105,19 +109,19 @@ fn shortened(text: &str, chars: usize) -> String {
     }
 }
 
-struct Page<'a> {
-    outcome: &'a Outcome,
-    state: &'a State,
+struct Summary<'a> {
+    report: &'a Report,
+    state: &'a StoredState,
     links: &'a Links,
     text: &'a Sanitizer,
-    fold: Fold,
+    fold: SizeLimits,
 }
 
-impl Page<'_> {
+impl Summary<'_> {
     fn paragraphs(&self) -> Vec<String> {
-        let Self { outcome, text, .. } = self;
-        let (verdict, sentence) = headline(outcome);
-        let mode = if outcome.advisory {
+        let Self { report, text, .. } = self;
+        let (verdict, sentence) = headline(report);
+        let mode = if report.advisory {
             " Advisory mode: no vote is cast."
         } else {
             ""
@@ -126,17 +130,17 @@ impl Page<'_> {
             "**{verdict}:** {sentence}{}{mode}",
             self.progress()
         )];
-        if let Some(reason) = &outcome.skipped {
+        if let Some(reason) = &report.skipped {
             paragraphs.push(format!("Skipped because {}.", text.inline(reason)));
         }
         paragraphs.extend(
-            outcome
+            report
                 .error
                 .iter()
                 .map(|error| text.code_block(&error.message, "text").to_string()),
         );
         paragraphs.push(self.break_glass());
-        paragraphs.push(text.prose(&outcome.overview).to_string());
+        paragraphs.push(text.prose(&report.overview).to_string());
         paragraphs.extend(self.open_findings());
         paragraphs.push(self.way_past());
         let plain = |title: &str, items: &[String]| {
@@ -145,60 +149,67 @@ impl Page<'_> {
                 items.iter().map(|item| text.inline(item).to_string()),
             )
         };
-        paragraphs.push(plain("**This change breaks the reviewer's settings.** Once it is merged, reviews will fail or miss them:", &outcome.broken_settings));
+        paragraphs.push(plain("**This change breaks the reviewer's settings.** Once it is merged, reviews will fail or miss them:", &report.broken_settings));
         paragraphs.push(plain(
             "**Not done.** The next run takes up what is missing:",
-            &outcome.missing,
+            &report.missing,
         ));
         paragraphs.push(self.unverified());
         paragraphs.push(self.dismissed_criticals());
-        paragraphs.push(plain("Warnings:", &outcome.warnings));
+        paragraphs.push(plain("Warnings:", &report.warnings));
         paragraphs.extend([
             self.closed(),
             self.left_out(),
-            receipt(outcome, self.state, self.fold.rows, text),
+            receipt(report, self.state, self.fold.rows, text),
         ]);
         paragraphs
     }
 
     /// What is new, fixed and still open, for a review that follows another.
     fn progress(&self) -> String {
-        let outcome = self.outcome;
-        let count = |changed: bool, is: fn(&Status) -> bool| {
-            let matches = |each: &&Tracked| {
-                is(&each.status) && outcome.changed.contains(&each.finding.id) == changed
+        let report = self.report;
+        let count = |changed: bool, is: fn(&FindingStatus) -> bool| {
+            let matches = |each: &&PublishedFinding| {
+                is(&each.status) && report.changed.contains(&each.finding.id) == changed
             };
-            outcome.findings.iter().filter(matches).count()
+            report.findings.iter().filter(matches).count()
         };
         let counts = [
-            (count(true, |status| *status == Status::Open), "new"),
+            (count(true, |status| *status == FindingStatus::Open), "new"),
             (
-                count(true, |status| matches!(status, Status::Fixed { .. })),
+                count(true, |status| matches!(status, FindingStatus::Fixed { .. })),
                 "fixed",
             ),
             (
-                count(true, |status| matches!(status, Status::Dismissed { .. })),
+                count(true, |status| {
+                    matches!(status, FindingStatus::Dismissed { .. })
+                }),
                 "dismissed",
             ),
             (
-                count(true, |status| matches!(status, Status::Withdrawn { .. })),
+                count(true, |status| {
+                    matches!(status, FindingStatus::Withdrawn { .. })
+                }),
                 "withdrawn",
             ),
-            (count(false, |status| *status == Status::Open), "still open"),
+            (
+                count(false, |status| *status == FindingStatus::Open),
+                "still open",
+            ),
         ];
         let parts: Vec<String> = counts
             .iter()
             .filter(|(n, _)| *n > 0)
             .map(|(n, what)| format!("{n} {what}"))
             .collect();
-        match outcome.follows_a_review && !parts.is_empty() {
+        match report.follows_a_review && !parts.is_empty() {
             true => format!(" Since the last review: {}.", listed(&parts)),
             false => String::new(),
         }
     }
 
     fn break_glass(&self) -> String {
-        let Some(glass) = &self.outcome.break_glass else {
+        let Some(glass) = &self.report.break_glass else {
             return String::new();
         };
         let reason = match glass.reason.trim() {
@@ -235,8 +246,8 @@ impl Page<'_> {
         }
     }
 
-    fn mention(&self, tracked: &Tracked) -> String {
-        let finding = &tracked.finding;
+    fn mention(&self, published: &PublishedFinding) -> String {
+        let finding = &published.finding;
         let title = shortened(&finding.title, self.fold.title_chars);
         let title = match self.links.findings.get(&finding.id) {
             Some(url) => self.text.link(&title, url),
@@ -251,7 +262,7 @@ impl Page<'_> {
 
     /// Those with a thread are a list of links. The others have no other place, so they are given in full.
     fn open_findings(&self) -> Vec<String> {
-        let mut open = self.outcome.open_findings();
+        let mut open = self.report.open_findings();
         let criticals = open
             .iter()
             .filter(|each| each.finding.severity == Severity::Critical)
@@ -263,17 +274,17 @@ impl Page<'_> {
 
         let mut paragraphs: Vec<String> = Vec::new();
         let mut in_list = false;
-        for tracked in open {
-            let finding = &tracked.finding;
-            let new = self.outcome.follows_a_review && self.outcome.changed.contains(&finding.id);
+        for published in open {
+            let finding = &published.finding;
+            let new = self.report.follows_a_review && self.report.changed.contains(&finding.id);
             let line = format!(
                 "**{}{}:** {}",
                 label(finding.severity),
                 if new { ", new" } else { "" },
-                self.mention(tracked)
+                self.mention(published)
             );
             let body = shortened(&finding.body, self.fold.body_chars);
-            let linked = tracked.thread.is_some() || body.is_empty();
+            let linked = published.thread.is_some() || body.is_empty();
             match paragraphs.last_mut() {
                 Some(list) if linked && in_list => *list += &format!("\n- {line}"),
                 _ if linked => paragraphs.push(format!("- {line}")),
@@ -294,7 +305,7 @@ impl Page<'_> {
     }
 
     fn way_past(&self) -> String {
-        if self.outcome.verdict() != Some(Verdict::SignificantConcerns) || self.outcome.advisory {
+        if self.report.verdict() != Some(Verdict::SignificantConcerns) || self.report.advisory {
             return String::new();
         }
         let retry = match &self.links.job {
@@ -305,13 +316,13 @@ impl Page<'_> {
             ),
             None => " After a comment, run the review again.".to_owned(),
         };
-        if self.outcome.skipped.is_some() {
+        if self.report.skipped.is_some() {
             return format!(
                 "A skipped run looks at no fix and no reply. To get past this, have the change reviewed, \
                  or comment `break glass` with the reason.{retry}"
             );
         }
-        let open = self.outcome.open_findings();
+        let open = self.report.open_findings();
         let dismissible = open
             .iter()
             .any(|each| each.finding.severity == Severity::Critical && !each.finding.is_enforced());
@@ -325,7 +336,7 @@ impl Page<'_> {
     }
 
     fn unverified(&self) -> String {
-        let rows = self.outcome.unverified().map(|each| {
+        let rows = self.report.unverified().map(|each| {
             let place = self.text.code_span(&format!("{}:{}", each.path, each.line));
             let (title, body) = (
                 self.text.inline(&each.title),
@@ -340,30 +351,32 @@ impl Page<'_> {
         self.titled_list("**Unverified.** Specialists proposed these, and nobody checked them. They block nothing:", rows)
     }
 
-    fn closing(&self, tracked: &Tracked) -> Option<String> {
-        let how = match &tracked.status {
-            Status::Open => return None,
-            Status::Fixed { commit, .. } => format!("Fixed in `{}`", commit.short()),
-            Status::Dismissed {
+    fn closing(&self, published: &PublishedFinding) -> Option<String> {
+        let how = match &published.status {
+            FindingStatus::Open => return None,
+            FindingStatus::Fixed { commit, .. } => format!("Fixed in `{}`", commit.short()),
+            FindingStatus::Dismissed {
                 by,
                 code_gone: true,
                 ..
             } => format!("Changed, and resolved by {}", self.text.code_span(by)),
-            Status::Dismissed { by, .. } => format!("Dismissed by {}", self.text.code_span(by)),
-            Status::Withdrawn { .. } => "Withdrawn".to_owned(),
+            FindingStatus::Dismissed { by, .. } => {
+                format!("Dismissed by {}", self.text.code_span(by))
+            }
+            FindingStatus::Withdrawn { .. } => "Withdrawn".to_owned(),
         };
-        Some(format!("{how}: {}", self.mention(tracked)))
+        Some(format!("{how}: {}", self.mention(published)))
     }
 
-    fn is_dismissed_critical(tracked: &Tracked) -> bool {
-        tracked.finding.severity == Severity::Critical
-            && matches!(tracked.status, Status::Dismissed { .. })
+    fn is_dismissed_critical(published: &PublishedFinding) -> bool {
+        published.finding.severity == Severity::Critical
+            && matches!(published.status, FindingStatus::Dismissed { .. })
     }
 
     /// Whoever merges should see these, so they are not folded away.
     fn dismissed_criticals(&self) -> String {
         let dismissed = self
-            .outcome
+            .report
             .findings
             .iter()
             .filter(|each| Self::is_dismissed_critical(each));
@@ -375,7 +388,7 @@ impl Page<'_> {
 
     fn closed(&self) -> String {
         let others = self
-            .outcome
+            .report
             .findings
             .iter()
             .filter(|each| !Self::is_dismissed_critical(each));
@@ -390,7 +403,7 @@ impl Page<'_> {
     }
 
     fn left_out(&self) -> String {
-        let rows: Vec<String> = (self.outcome.files.iter())
+        let rows: Vec<String> = (self.report.files.iter())
             .filter_map(|file| {
                 Some(format!(
                     "{}: {}",

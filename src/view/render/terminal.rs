@@ -5,7 +5,7 @@ use std::fmt::Write;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::words::{dollars, headline, label, seconds, tokens};
-use crate::domain::{Estimate, Finding, Outcome, Severity, Side, counted};
+use crate::domain::{Finding, Report, ReviewEstimate, Severity, Side, counted};
 use crate::sanitize::{one_line, terminal};
 
 const BROKEN_SETTINGS: &str = "Settings that this change breaks";
@@ -70,9 +70,9 @@ fn list(text: &mut String, title: &str, rows: impl IntoIterator<Item = String>) 
     }
 }
 
-fn left_out(text: &mut String, outcome: &Outcome) {
+fn left_out(text: &mut String, report: &Report) {
     const SHOWN: usize = 30;
-    let rows = outcome
+    let rows = report
         .files
         .iter()
         .filter_map(|file| Some(format!("{}: {}", file.path, file.left_out.as_ref()?)));
@@ -84,69 +84,65 @@ fn left_out(text: &mut String, outcome: &Outcome) {
     list(text, "Not reviewed", rows);
 }
 
-pub fn review_text(outcome: &Outcome, colour: bool) -> String {
+pub fn review_text(report: &Report, colour: bool) -> String {
     let mut text = String::new();
-    for tracked in outcome.open_findings() {
-        let finding = &tracked.finding;
+    for published in report.open_findings() {
+        let finding = &published.finding;
         let _ = writeln!(
             text,
             "{}",
-            annotated(finding, outcome.quoted.get(&finding.id), colour)
+            annotated(finding, report.quoted.get(&finding.id), colour)
         );
     }
-    let unverified = outcome.unverified().map(|each| {
+    let unverified = report.unverified().map(|each| {
         let severity = each.severity.map_or("", label);
         format!("{severity}: {} ({}:{})", each.title, each.path, each.line)
     });
     list(&mut text, "Unverified", unverified);
-    left_out(&mut text, outcome);
-    list(&mut text, BROKEN_SETTINGS, outcome.broken_settings.clone());
-    list(&mut text, "Not done", outcome.missing.clone());
-    let done = if outcome.posted {
+    left_out(&mut text, report);
+    list(&mut text, BROKEN_SETTINGS, report.broken_settings.clone());
+    list(&mut text, "Not done", report.missing.clone());
+    let done = if report.posted {
         "Done in GitLab"
     } else {
         "Dry run. Posting would"
     };
-    list(&mut text, done, outcome.actions.clone());
-    if !outcome.overview.is_empty() {
-        let _ = writeln!(text, "{}\n", one_line(&outcome.overview));
+    list(&mut text, done, report.actions.clone());
+    if !report.overview.is_empty() {
+        let _ = writeln!(text, "{}\n", one_line(&report.overview));
     }
-    let (verdict, sentence) = headline(outcome);
+    let (verdict, sentence) = headline(report);
     let _ = writeln!(text, "{verdict}: {sentence}");
-    if let Some(reason) = &outcome.skipped {
+    if let Some(reason) = &report.skipped {
         let _ = writeln!(text, "Skipped because {}.", one_line(reason));
     }
-    let tier = outcome
+    let tier = report
         .tier
         .as_ref()
         .map_or(String::new(), |(tier, _)| format!("{} tier, ", tier.name()));
     let (agents, cost) = (
-        counted(outcome.agents.len(), "agent"),
-        dollars(outcome.spend.cost_usd()),
+        counted(report.agents.len(), "agent"),
+        dollars(report.spend.cost_usd()),
     );
-    let _ = writeln!(
-        text,
-        "{tier}{agents}, {cost}, {}",
-        seconds(outcome.duration)
-    );
+    let _ = writeln!(text, "{tier}{agents}, {cost}, {}", seconds(report.duration));
     text
 }
 
-pub fn plan_text(outcome: &Outcome, estimate: &Estimate) -> String {
+pub fn plan_text(report: &Report, estimate: &ReviewEstimate) -> String {
     let mut text = String::new();
-    if let Some((tier, reason)) = &outcome.tier {
+    if let Some((tier, reason)) = &report.tier {
         let _ = writeln!(text, "Tier: {} ({})\n", tier.name(), one_line(reason));
     }
-    let reviewed = outcome.files.iter().filter(|file| file.left_out.is_none());
+    let reviewed = report.files.iter().filter(|file| file.left_out.is_none());
     list(
         &mut text,
         "Files",
         reviewed.map(|file| format!("{} +{} -{}", file.path, file.added, file.removed)),
     );
-    left_out(&mut text, outcome);
-    list(&mut text, BROKEN_SETTINGS, outcome.broken_settings.clone());
-    list(&mut text, "Cannot be done", outcome.missing.clone());
-    let seat = |seat: &crate::domain::SeatEstimate| {
+    left_out(&mut text, report);
+    list(&mut text, BROKEN_SETTINGS, report.broken_settings.clone());
+    list(&mut text, "Cannot be done", report.missing.clone());
+    let seat = |seat: &crate::domain::AgentEstimate| {
         let model = seat.model.as_deref().unwrap_or("no model is set up");
         format!(
             "{}: {model}, {}, about {} tokens in",
@@ -171,7 +167,7 @@ pub fn plan_text(outcome: &Outcome, estimate: &Estimate) -> String {
             estimate.shards.iter().enumerate().map(shard),
         );
     }
-    let _ = match &outcome.skipped {
+    let _ = match &report.skipped {
         Some(reason) => writeln!(
             text,
             "A review would be skipped because {}.",

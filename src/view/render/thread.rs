@@ -4,8 +4,8 @@ use super::note;
 use super::words::label;
 use crate::config::DismissCritical;
 use crate::decide::marker;
-use crate::decide::reconcile::{Action, Message};
-use crate::domain::{Finding, Side, Status, Tracked};
+use crate::decide::reconcile::{ReplyMessage, ThreadAction};
+use crate::domain::{Finding, FindingStatus, PublishedFinding, Side};
 use crate::sanitize::Sanitizer;
 
 /// Who raised it, and under which rule.
@@ -24,8 +24,8 @@ pub(super) fn provenance(finding: &Finding, text: &Sanitizer) -> String {
     )
 }
 
-pub fn finding_note(tracked: &Tracked, text: &Sanitizer) -> String {
-    let finding = &tracked.finding;
+pub fn finding_note(published: &PublishedFinding, text: &Sanitizer) -> String {
+    let finding = &published.finding;
     let suggestion = finding
         .suggestion
         .as_ref()
@@ -44,7 +44,7 @@ pub fn finding_note(tracked: &Tracked, text: &Sanitizer) -> String {
             .unwrap_or_default(),
         format!("<sub>Tribunal · {}</sub>", provenance(finding, text)),
     ];
-    note(&paragraphs, &marker::write(tracked))
+    note(&paragraphs, &marker::write(published))
 }
 
 pub(super) fn who_may_dismiss(policy: DismissCritical) -> Option<&'static str> {
@@ -56,41 +56,46 @@ pub(super) fn who_may_dismiss(policy: DismissCritical) -> Option<&'static str> {
     }
 }
 
-fn say(tracked: &Tracked, message: &Message, text: &Sanitizer) -> Vec<String> {
+fn say(published: &PublishedFinding, message: &ReplyMessage, text: &Sanitizer) -> Vec<String> {
     let words = |words: &str| text.prose(words).to_string();
     let other_ways =
         "Fix it, show that it is wrong, or override the review with a `break glass` comment.";
     match message {
-        Message::Answer(answer) => vec![words(answer)],
-        Message::CodeUnchanged => vec![
+        ReplyMessage::Answer(answer) => vec![words(answer)],
+        ReplyMessage::CodeUnchanged => vec![
             "Nothing has been pushed since this was last checked, so it stays open.".to_owned(),
         ],
-        Message::NotDismissed(None) => vec![format!(
+        ReplyMessage::NotDismissed(None) => vec![format!(
             "This breaks an enforced rule, so it cannot be dismissed. {other_ways}"
         )],
-        Message::NotDismissed(Some(policy)) => vec![match who_may_dismiss(*policy) {
+        ReplyMessage::NotDismissed(Some(policy)) => vec![match who_may_dismiss(*policy) {
             Some(who) => format!("This stays open: it takes {who} to dismiss it."),
             None => format!("This project lets nobody dismiss a critical finding. {other_ways}"),
         }],
-        Message::Settled(explanation) => {
-            let status = match &tracked.status {
-                Status::Open => "This counts again.".to_owned(),
-                Status::Fixed { commit, .. } => format!("Fixed in `{}`.", commit.short()),
-                Status::Dismissed { by, .. } => format!("Dismissed by {}.", text.code_span(by)),
-                Status::Withdrawn { .. } => "Withdrawn.".to_owned(),
+        ReplyMessage::Settled(explanation) => {
+            let status = match &published.status {
+                FindingStatus::Open => "This counts again.".to_owned(),
+                FindingStatus::Fixed { commit, .. } => format!("Fixed in `{}`.", commit.short()),
+                FindingStatus::Dismissed { by, .. } => {
+                    format!("Dismissed by {}.", text.code_span(by))
+                }
+                FindingStatus::Withdrawn { .. } => "Withdrawn.".to_owned(),
             };
             vec![status, words(explanation.as_deref().unwrap_or(""))]
         }
     }
 }
 
-pub fn reply_note(messages: &[(Tracked, Message)], text: &Sanitizer) -> String {
+pub fn reply_note(messages: &[(PublishedFinding, ReplyMessage)], text: &Sanitizer) -> String {
     let mut paragraphs = Vec::new();
-    for (tracked, message) in messages {
-        if tracked.thread.is_none() {
-            paragraphs.push(format!("**On:** {}", text.inline(&tracked.finding.title)));
+    for (published, message) in messages {
+        if published.thread.is_none() {
+            paragraphs.push(format!("**On:** {}", text.inline(&published.finding.title)));
         }
-        paragraphs.extend(say(tracked, message, text));
+        paragraphs.extend(say(published, message, text));
     }
-    note(&paragraphs, &marker::write(&Action::settled(messages)))
+    note(
+        &paragraphs,
+        &marker::write(&ThreadAction::settled(messages)),
+    )
 }

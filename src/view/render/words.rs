@@ -1,7 +1,7 @@
 //! Phrases that the summary, the terminal and the commit status share.
 
-use crate::decide::reconcile::{Action, Vote};
-use crate::domain::{Completion, Outcome, Severity, Status, Verdict, counted};
+use crate::decide::reconcile::{ThreadAction, Vote};
+use crate::domain::{Completion, FindingStatus, Report, Severity, Verdict, counted};
 
 pub fn dollars(cost: Option<f64>) -> String {
     match cost {
@@ -43,8 +43,8 @@ pub fn listed(items: &[String]) -> String {
     }
 }
 
-fn tally(outcome: &Outcome) -> String {
-    let open = outcome.open_findings();
+fn tally(report: &Report) -> String {
+    let open = report.open_findings();
     let count = |severity| {
         let found = open
             .iter()
@@ -66,20 +66,20 @@ fn tally(outcome: &Outcome) -> String {
 }
 
 /// The verdict in a word or two, and the rest of its sentence. Neither holds anyone's text.
-pub fn headline(outcome: &Outcome) -> (&'static str, String) {
-    let tally = tally(outcome);
+pub fn headline(report: &Report) -> (&'static str, String) {
+    let tally = tally(report);
     let so_far = if tally.is_empty() {
         String::new()
     } else {
         format!(" Open so far: {tally}.")
     };
-    let advisory = outcome.advisory;
-    let unfinished = if outcome.completion() == Completion::Incomplete {
+    let advisory = report.advisory;
+    let unfinished = if report.completion() == Completion::Incomplete {
         " The review is also incomplete."
     } else {
         ""
     };
-    match outcome.verdict() {
+    match report.verdict() {
         Some(Verdict::BreakGlass) => (
             "Overridden",
             "break glass lets this merge, whatever the review found.".to_owned(),
@@ -109,7 +109,7 @@ pub fn headline(outcome: &Outcome) -> (&'static str, String) {
             if advisory { "No concerns" } else { "Approved" },
             "no open findings.".to_owned(),
         ),
-        None if outcome.completion() == Completion::Skipped => {
+        None if report.completion() == Completion::Skipped => {
             ("Not reviewed", format!("nothing is approved.{so_far}"))
         }
         None => (
@@ -120,35 +120,35 @@ pub fn headline(outcome: &Outcome) -> (&'static str, String) {
 }
 
 /// For a dry run's list and the report. It holds a model's text.
-pub fn describe_action(action: &Action) -> String {
+pub fn describe_action(action: &ThreadAction) -> String {
     match action {
-        Action::OpenThread { tracked, .. } => {
-            let finding = &tracked.finding;
+        ThreadAction::OpenThread { published, .. } => {
+            let finding = &published.finding;
             format!(
                 "open a thread on {}:{}: {}",
                 finding.path, finding.line, finding.title
             )
         }
-        Action::Reply { messages, .. } => {
-            let said = |(tracked, _): &(crate::domain::Tracked, _)| {
-                let status = match tracked.status {
-                    Status::Open => "open",
-                    Status::Fixed { .. } => "fixed",
-                    Status::Dismissed { .. } => "dismissed",
-                    Status::Withdrawn { .. } => "withdrawn",
+        ThreadAction::Reply { messages, .. } => {
+            let said = |(published, _): &(crate::domain::PublishedFinding, _)| {
+                let status = match published.status {
+                    FindingStatus::Open => "open",
+                    FindingStatus::Fixed { .. } => "fixed",
+                    FindingStatus::Dismissed { .. } => "dismissed",
+                    FindingStatus::Withdrawn { .. } => "withdrawn",
                 };
-                format!("{} ({status})", tracked.finding.title)
+                format!("{} ({status})", published.finding.title)
             };
             format!(
                 "reply about: {}",
                 messages.iter().map(said).collect::<Vec<_>>().join("; ")
             )
         }
-        Action::SetResolved {
+        ThreadAction::SetResolved {
             resolved: true,
             thread,
         } => format!("resolve thread {thread}"),
-        Action::SetResolved {
+        ThreadAction::SetResolved {
             resolved: false,
             thread,
         } => format!("reopen thread {thread}"),
@@ -160,6 +160,6 @@ pub fn describe_vote(vote: Vote) -> &'static str {
         Vote::Approve => "approve",
         Vote::Unapprove => "withdraw the approval",
         Vote::RequestChanges => "request changes",
-        Vote::Lift(_) => "withdraw the request for changes",
+        Vote::WithdrawChangeRequest(_) => "withdraw the request for changes",
     }
 }

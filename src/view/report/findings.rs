@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::domain::{Completion, Finding, Outcome, Severity, Side};
+use crate::domain::{Completion, Finding, Report, Severity, Side};
 
 const URI_PATH: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
@@ -17,14 +17,14 @@ fn check(finding: &Finding) -> &str {
     finding.rule_id().unwrap_or(&finding.category)
 }
 
-fn open(outcome: &Outcome) -> impl Iterator<Item = &Finding> {
-    outcome
+fn open(report: &Report) -> impl Iterator<Item = &Finding> {
+    report
         .open_findings()
         .into_iter()
-        .map(|tracked| &tracked.finding)
+        .map(|published| &published.finding)
 }
 
-pub fn code_quality(outcome: &Outcome) -> Value {
+pub fn code_quality(report: &Report) -> Value {
     let issue = |finding: &Finding| {
         json!({
             "description": finding.title,
@@ -38,10 +38,10 @@ pub fn code_quality(outcome: &Outcome) -> Value {
             "location": {"path": finding.path, "lines": {"begin": finding.line}},
         })
     };
-    open(outcome).map(issue).collect()
+    open(report).map(issue).collect()
 }
 
-pub fn sarif(outcome: &Outcome) -> Value {
+pub fn sarif(report: &Report) -> Value {
     let result = |finding: &Finding| {
         let removed = if finding.side == Side::Old {
             " (on lines that the change removes)"
@@ -63,11 +63,11 @@ pub fn sarif(outcome: &Outcome) -> Value {
             "partialFingerprints": {"tribunal/v1": finding.id},
         })
     };
-    let rules: BTreeSet<&str> = open(outcome).map(check).collect();
-    let problems = outcome
+    let rules: BTreeSet<&str> = open(report).map(check).collect();
+    let problems = report
         .missing
         .iter()
-        .chain(outcome.error.iter().map(|error| &error.message));
+        .chain(report.error.iter().map(|error| &error.message));
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -78,10 +78,10 @@ pub fn sarif(outcome: &Outcome) -> Value {
                 "rules": rules.into_iter().map(|id| json!({"id": id})).collect::<Value>(),
             }},
             "invocations": [{
-                "executionSuccessful": outcome.completion() != Completion::Incomplete,
+                "executionSuccessful": report.completion() != Completion::Incomplete,
                 "toolExecutionNotifications": problems.map(|text| json!({"level": "error", "message": {"text": text}})).collect::<Value>(),
             }],
-            "results": open(outcome).map(result).collect::<Value>(),
+            "results": open(report).map(result).collect::<Value>(),
         }],
     })
 }

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::domain::{AgentOutcome, Estimate, Fate, FileOutcome, Outcome, Status, Tracked};
+use crate::domain::{
+    AgentOutcome, CandidateOutcome, FileOutcome, FindingStatus, PublishedFinding, Report,
+    ReviewEstimate,
+};
 
 const SCHEMA: u32 = 1;
 
@@ -13,79 +16,82 @@ fn file(file: &FileOutcome) -> Value {
     })
 }
 
-fn agent(outcome: &Outcome, agent: &AgentOutcome) -> Value {
+fn agent(report: &Report, agent: &AgentOutcome) -> Value {
     json!({
         "name": agent.name, "label": agent.label, "model": agent.model,
         "status": if agent.failure.is_some() { "failed" } else { "done" },
         "failure": agent.failure.as_ref().map(|failure| json!({"kind": failure.kind, "reason": failure.reason})),
         "cost_usd": agent.spend.cost_usd(), "tokens": agent.spend.usage,
-        "assigned": outcome.briefs.get(&agent.label).map(|brief| &brief.paths),
+        "assigned": report.briefs.get(&agent.label).map(|brief| &brief.paths),
         "turns": agent.turns, "seconds": agent.duration.as_secs_f64(),
     })
 }
 
-fn finding(outcome: &Outcome, tracked: &Tracked) -> Value {
-    let finding = &tracked.finding;
-    let (status, by) = match &tracked.status {
-        Status::Open => ("open", None),
-        Status::Fixed { .. } => ("fixed", None),
-        Status::Dismissed { by, .. } => ("dismissed", Some(by)),
-        Status::Withdrawn { .. } => ("withdrawn", None),
+fn finding(report: &Report, published: &PublishedFinding) -> Value {
+    let finding = &published.finding;
+    let (status, by) = match &published.status {
+        FindingStatus::Open => ("open", None),
+        FindingStatus::Fixed { .. } => ("fixed", None),
+        FindingStatus::Dismissed { by, .. } => ("dismissed", Some(by)),
+        FindingStatus::Withdrawn { .. } => ("withdrawn", None),
     };
     json!({
         "id": finding.id, "path": finding.path, "side": finding.side, "line": finding.line, "end_line": finding.lines().end(),
         "severity": finding.severity, "category": finding.category, "reviewer": finding.reviewer,
         "title": finding.title, "body": finding.body, "suggestion": finding.suggestion, "rule": finding.rule_id(),
-        "status": status, "dismissed_by": by, "changed": !outcome.follows_a_review || outcome.changed.contains(&finding.id),
+        "status": status, "dismissed_by": by, "changed": !report.follows_a_review || report.changed.contains(&finding.id),
     })
 }
 
-pub fn report_json(outcome: &Outcome) -> Value {
-    let rejected = outcome.candidates.iter().filter_map(|each| match &each.fate {
-        Fate::Rejected(reason) => Some(json!({"title": each.title, "reason": reason, "reviewer": each.reviewer, "path": each.path})),
+pub fn report_json(report: &Report) -> Value {
+    let rejected = report.candidates.iter().filter_map(|each| match &each.fate {
+        CandidateOutcome::Rejected(reason) => Some(json!({"title": each.title, "reason": reason, "reviewer": each.reviewer, "path": each.path})),
         _ => None,
     });
-    let closed = outcome.findings.iter().filter(|tracked| !tracked.is_open());
+    let closed = report
+        .findings
+        .iter()
+        .filter(|published| !published.is_open());
     json!({
         "schema": SCHEMA,
         "version": env!("CARGO_PKG_VERSION"),
-        "status": outcome.completion(),
-        "verdict": outcome.verdict(),
-        "exit_code": outcome.exit_code(),
-        "merge_request": outcome.merge_request,
-        "head": outcome.head,
-        "tier": outcome.tier.as_ref().map(|(tier, _)| tier),
-        "tier_reason": outcome.tier.as_ref().map(|(_, reason)| reason),
-        "summary": outcome.overview,
-        "skipped": outcome.skipped,
-        "error": outcome.error.as_ref().map(|error| &error.message),
-        "missing": outcome.missing,
-        "broken_settings": outcome.broken_settings,
-        "warnings": outcome.warnings,
-        "break_glass": outcome.break_glass.as_ref().map(|glass| json!({"by": glass.by, "at": glass.at, "reason": glass.reason})),
-        "files": outcome.files.iter().map(file).collect::<Value>(),
-        "agents": outcome.agents.iter().map(|each| agent(outcome, each)).collect::<Value>(),
-        "findings": outcome.open_findings().into_iter().map(|tracked| finding(outcome, tracked)).collect::<Value>(),
-        "closed": closed.map(|tracked| finding(outcome, tracked)).collect::<Value>(),
+        "status": report.completion(),
+        "verdict": report.verdict(),
+        "exit_code": report.exit_code(),
+        "merge_request": report.merge_request,
+        "head": report.head,
+        "tier": report.tier.as_ref().map(|(tier, _)| tier),
+        "tier_reason": report.tier.as_ref().map(|(_, reason)| reason),
+        "summary": report.overview,
+        "skipped": report.skipped,
+        "error": report.error.as_ref().map(|error| &error.message),
+        "missing": report.missing,
+        "broken_settings": report.broken_settings,
+        "warnings": report.warnings,
+        "break_glass": report.break_glass.as_ref().map(|glass| json!({"by": glass.by, "at": glass.at, "reason": glass.reason})),
+        "files": report.files.iter().map(file).collect::<Value>(),
+        "agents": report.agents.iter().map(|each| agent(report, each)).collect::<Value>(),
+        "findings": report.open_findings().into_iter().map(|published| finding(report, published)).collect::<Value>(),
+        "closed": closed.map(|published| finding(report, published)).collect::<Value>(),
         "rejected": rejected.collect::<Value>(),
-        "candidates": outcome.candidates,
-        "posted": outcome.posted,
-        "actions": outcome.actions,
-        "cost_usd": outcome.spend.cost_usd(),
-        "tokens": outcome.spend.usage,
-        "seconds": outcome.duration.as_secs_f64(),
+        "candidates": report.candidates,
+        "posted": report.posted,
+        "actions": report.actions,
+        "cost_usd": report.spend.cost_usd(),
+        "tokens": report.spend.usage,
+        "seconds": report.duration.as_secs_f64(),
     })
 }
 
-pub fn plan_json(outcome: &Outcome, estimate: &Estimate) -> Value {
+pub fn plan_json(report: &Report, estimate: &ReviewEstimate) -> Value {
     json!({
         "schema": SCHEMA,
-        "tier": outcome.tier.as_ref().map(|(tier, _)| tier),
-        "tier_reason": outcome.tier.as_ref().map(|(_, reason)| reason),
-        "skipped": outcome.skipped,
-        "missing": outcome.missing,
-        "warnings": outcome.warnings,
-        "files": outcome.files.iter().map(file).collect::<Value>(),
+        "tier": report.tier.as_ref().map(|(tier, _)| tier),
+        "tier_reason": report.tier.as_ref().map(|(_, reason)| reason),
+        "skipped": report.skipped,
+        "missing": report.missing,
+        "warnings": report.warnings,
+        "files": report.files.iter().map(file).collect::<Value>(),
         "panel": estimate.panel,
         "shards": estimate.shards,
         "estimated_cost_usd": estimate.cost_usd,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::domain::{Outcome, Severity, Spend};
+use crate::domain::{Report, Severity, Spend};
 
 /// Labels are fixed words or reviewers' names, which are slugs.
 fn gauge(text: &mut String, name: &str, samples: impl IntoIterator<Item = (String, f64)>) {
@@ -17,25 +17,25 @@ fn label(name: &str, value: &str) -> String {
     format!("{{{name}=\"{value}\"}}")
 }
 
-pub fn metrics(outcome: &Outcome) -> String {
+pub fn metrics(report: &Report) -> String {
     let mut text = String::new();
     let only = |value: f64| (String::new(), value);
     gauge(
         &mut text,
         "status",
-        [(label("status", outcome.completion().name()), 1.0)],
+        [(label("status", report.completion().name()), 1.0)],
     );
     gauge(
         &mut text,
         "verdict",
-        outcome
+        report
             .verdict()
             .map(|verdict| (label("verdict", verdict.name()), 1.0)),
     );
     gauge(
         &mut text,
         "tier",
-        outcome
+        report
             .tier
             .as_ref()
             .map(|(tier, _)| (label("tier", tier.name()), 1.0)),
@@ -43,11 +43,11 @@ pub fn metrics(outcome: &Outcome) -> String {
     gauge(
         &mut text,
         "duration_seconds",
-        [only(outcome.duration.as_secs_f64())],
+        [only(report.duration.as_secs_f64())],
     );
-    gauge(&mut text, "cost_usd", outcome.spend.cost_usd().map(only));
+    gauge(&mut text, "cost_usd", report.spend.cost_usd().map(only));
 
-    let usage = outcome.spend.usage;
+    let usage = report.spend.usage;
     let kinds = [
         ("input", usage.input),
         ("output", usage.output),
@@ -60,7 +60,7 @@ pub fn metrics(outcome: &Outcome) -> String {
         kinds.map(|(kind, count)| (label("kind", kind), count as f64)),
     );
 
-    let open = outcome.open_findings();
+    let open = report.open_findings();
     let with = |severity| {
         open.iter()
             .filter(|each| each.finding.severity == severity)
@@ -72,15 +72,12 @@ pub fn metrics(outcome: &Outcome) -> String {
         Severity::WORST_FIRST.map(|severity| (label("severity", severity.name()), with(severity))),
     );
 
-    let left_out = outcome
+    let left_out = report
         .files
         .iter()
         .filter(|file| file.left_out.is_some())
         .count();
-    let files = [
-        ("true", outcome.files.len() - left_out),
-        ("false", left_out),
-    ];
+    let files = [("true", report.files.len() - left_out), ("false", left_out)];
     gauge(
         &mut text,
         "files",
@@ -88,7 +85,7 @@ pub fn metrics(outcome: &Outcome) -> String {
     );
 
     let mut by_agent: BTreeMap<&str, Spend> = BTreeMap::new();
-    for agent in &outcome.agents {
+    for agent in &report.agents {
         *by_agent.entry(&agent.name).or_default() += agent.spend;
     }
     let cost = |(name, spend): (&&str, &Spend)| Some((label("agent", name), spend.cost_usd()?));
@@ -101,7 +98,7 @@ pub fn metrics(outcome: &Outcome) -> String {
         &mut text,
         "agents_failed",
         [only(
-            outcome
+            report
                 .agents
                 .iter()
                 .filter(|agent| agent.failure.is_some())

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use crate::agent::gateway::*;
 use crate::config::{Caching, Credential, Model, Price, Protocol, Provider, Routes};
-use crate::domain::{Class, Events};
+use crate::domain::{Events, ModelClass};
 
 pub const KEY: &str = "sk-provider-key";
 pub const PRICE: Price = Price {
@@ -217,10 +217,10 @@ impl Bench {
     }
 
     pub fn agent(&self, shared_key: Option<&str>) -> Client<'_> {
-        let terms = Terms {
+        let spec = AgentSpec {
             name: "security".into(),
             label: "security-2".into(),
-            class: Class::Standard,
+            class: ModelClass::Standard,
             submit_tool: "submit".into(),
             max_turns: 5,
             timeout: self.agent_timeout,
@@ -228,19 +228,19 @@ impl Bench {
             may_use_held_back: false,
             shared_key: shared_key.map(str::to_owned),
         };
-        let (seat, key) = (
-            self.gateway.admit(terms).unwrap(),
+        let (handle, key) = (
+            self.gateway.admit(spec).unwrap(),
             self.gateway.new_api_key(),
         );
-        seat.bind_api_key(&key);
+        handle.bind_api_key(&key);
         let opening = format!(
             "{}{}Your role.",
             "Shared context. ".repeat(500),
-            seat.separator()
+            handle.separator()
         );
         Client {
             bench: self,
-            seat,
+            handle,
             key,
             messages: vec![json!({"role": "user", "content": opening})],
         }
@@ -260,7 +260,7 @@ impl Bench {
 
 pub struct Client<'a> {
     bench: &'a Bench,
-    pub seat: Seat,
+    pub handle: AgentHandle,
     key: String,
     pub messages: Vec<Value>,
 }

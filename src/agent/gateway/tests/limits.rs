@@ -9,12 +9,12 @@ use tokio::time::{Instant, sleep};
 use super::bench::{PRICE, budget};
 use crate::agent::gateway::Budget;
 use crate::agent::gateway::breaker::Breaker;
-use crate::agent::gateway::ledger::{Claim, Ledger};
+use crate::agent::gateway::ledger::{Ledger, MaxUsage};
 use crate::agent::gateway::prefix::Prefixes;
 use crate::domain::{FailureKind, Usage};
 
 /// $0.375 of input and $0.24 of output.
-const CLAIM: Claim = Claim {
+const CLAIM: MaxUsage = MaxUsage {
     price: Some(PRICE),
     input: 100_000,
     output: 16_000,
@@ -96,7 +96,7 @@ async fn a_reservation_waits_then_shrinks_then_is_refused_but_not_to_the_coordin
     );
     assert!(
         ledger
-            .reserve(2, || Claim {
+            .reserve(2, || MaxUsage {
                 may_use_held_back: true,
                 ..CLAIM
             })
@@ -104,7 +104,7 @@ async fn a_reservation_waits_then_shrinks_then_is_refused_but_not_to_the_coordin
             .is_ok()
     );
     let unpriced = ledger
-        .reserve(3, || Claim {
+        .reserve(3, || MaxUsage {
             price: None,
             ..CLAIM
         })
@@ -118,7 +118,7 @@ async fn concurrent_requests_never_pass_the_budget() {
         let ledger = &Ledger::new(budget(2.0));
         let agents = (0..8).map(|account| async move {
             let mut random = fastrand::Rng::with_seed(seed * 8 + account as u64);
-            let claim = Claim {
+            let claim = MaxUsage {
                 input: random.u64(1..200_000),
                 price: random.bool().then_some(PRICE),
                 ..CLAIM

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::bench::*;
-use crate::agent::gateway::conversation::Conversation;
-use crate::agent::gateway::fault::{Cause, Fault};
-use crate::agent::gateway::wire::{Marks, Request};
+use crate::agent::gateway::fault::{Cause, ProviderError};
+use crate::agent::gateway::transcript::Transcript;
+use crate::agent::gateway::wire::{CacheBreakpoints, ModelRequest};
 use crate::agent::gateway::{ask, probe};
 use crate::config::Protocol::{Anthropic, OpenaiChat, OpenaiResponses};
 use crate::config::{Environment, Layers, Overrides};
-use crate::domain::{Class, FailureKind, Usage};
+use crate::domain::{FailureKind, ModelClass, Usage};
 
 #[tokio::test]
 async fn a_reminder_a_ticket_and_the_bill_make_the_round_trip() {
@@ -21,10 +21,10 @@ async fn a_reminder_a_ticket_and_the_bill_make_the_round_trip() {
         let mut agent = bench.agent(None);
         assert_eq!(
             agent.turn().await.unwrap(),
-            json!({"path": "a.rs", "ticket": agent.seat.ticket()})
+            json!({"path": "a.rs", "ticket": agent.handle.ticket()})
         );
         agent.turn().await.unwrap();
-        agent.seat.submitted();
+        agent.handle.submitted();
         assert_eq!(agent.turn().await, None);
 
         let seen = bench.seen();
@@ -35,7 +35,8 @@ async fn a_reminder_a_ticket_and_the_bill_make_the_round_trip() {
             .map(|text| last.find(text).unwrap());
         assert!(places.is_sorted(), "{last}");
         assert!(
-            !last.contains(agent.seat.ticket()) && !last.contains(agent.seat.separator().trim())
+            !last.contains(agent.handle.ticket())
+                && !last.contains(agent.handle.separator().trim())
         );
         assert_eq!(headers["x-api-key"], KEY);
         assert_eq!(
@@ -43,7 +44,7 @@ async fn a_reminder_a_ticket_and_the_bill_make_the_round_trip() {
             r#"{"project":"shop","author":"Zo\u00eb","agent":"security"}"#
         );
         assert!(!headers.contains_key("x-opencode-session-id"));
-        let spend = agent.seat.finish().spend;
+        let spend = agent.handle.finish().spend;
         assert_eq!(
             spend.usage,
             Usage {
@@ -65,7 +66,7 @@ async fn a_half_written_call_is_dropped_and_reminded_twice() {
     let bench = Bench::start(OpenaiChat, move |_, _| Script::Send(200, cut.clone())).await;
     let mut agent = bench.agent(None);
     assert_eq!(agent.turn().await, None);
-    assert_eq!(agent.seat.failed().await.kind, FailureKind::NoSubmission);
+    assert_eq!(agent.handle.failed().await.kind, FailureKind::NoSubmission);
     assert!(!bench.seen()[2].1.to_string().contains("assistant"));
     assert_eq!(
         bench.gateway.spend().usage.output,
@@ -120,10 +121,10 @@ async fn plain_json_answers_a_question_but_fails_the_probe() {
 
 #[test]
 fn default_models_get_their_own_settings_and_cache_marks() {
-    let conversation = Conversation {
+    let conversation = Transcript {
         shared: "S".into(),
         role: "R".into(),
-        ..Conversation::default()
+        ..Transcript::default()
     };
     let marked = json!([{"role": "user", "content": [
         {"type": "text", "text": "S", "cache_control": {"type": "ephemeral"}}, {"type": "text", "text": "R"}]}]);
@@ -158,13 +159,13 @@ fn default_models_get_their_own_settings_and_cache_marks() {
         .unwrap()
         .config()
         .unwrap();
-        for class in [Class::Top, Class::Standard, Class::Light] {
+        for class in [ModelClass::Top, ModelClass::Standard, ModelClass::Light] {
             let model = &config.routes.chain("any", class)[0];
-            let marks = Marks {
+            let marks = CacheBreakpoints {
                 shared: true,
-                ..Marks::default()
+                ..CacheBreakpoints::default()
             };
-            let request = Request {
+            let request = ModelRequest {
                 model,
                 conversation: &conversation,
                 max_output: 9,
@@ -230,7 +231,7 @@ fn errors_are_sorted_by_body_and_then_by_status() {
         (529, "", Cause::Overloaded),
     ] {
         assert_eq!(
-            Fault::of_response(status, &Default::default(), body.as_bytes()).cause,
+            ProviderError::of_response(status, &Default::default(), body.as_bytes()).cause,
             cause,
             "{status} {body}"
         );
@@ -241,7 +242,7 @@ fn errors_are_sorted_by_body_and_then_by_status() {
         (json!({"code": 429}), Cause::RateLimited),
         (json!("it broke"), Cause::ServerError),
     ] {
-        assert_eq!(Fault::of_event(&error).cause, cause, "{error}");
+        assert_eq!(ProviderError::of_event(&error).cause, cause, "{error}");
     }
 }
 

@@ -59,7 +59,7 @@ async fn a_refused_key_costs_one_request_and_is_named_but_not_shown() {
     .await;
     let mut panel = [(); 3].map(|()| bench.agent(Some("diff")));
     join_all(panel.iter_mut().map(Client::turn)).await;
-    let failure = panel[2].seat.failed().await;
+    let failure = panel[2].handle.failed().await;
     assert_eq!((failure.kind, bench.seen().len()), (FailureKind::Setup, 1));
     assert!(failure.reason.contains("A_KEY") && !failure.reason.contains(KEY));
 }
@@ -94,7 +94,7 @@ async fn a_refusal_fails_back_once_with_the_work_so_far() {
     let mut agent = bench.agent(None);
     agent.turn().await.unwrap();
     assert_eq!(agent.turn().await, None);
-    assert_eq!(agent.seat.failed().await.kind, FailureKind::Refusal);
+    assert_eq!(agent.handle.failed().await.kind, FailureKind::Refusal);
     assert_eq!(bench.models_asked(), ["new", "new", "old"]);
     assert_eq!(bench.seen()[1].1["messages"], bench.seen()[2].1["messages"]);
 }
@@ -148,7 +148,7 @@ async fn an_endless_reader_is_told_to_submit_and_writes_no_cache_after_that() {
     let bench = Bench::start(Anthropic, |_, _| reads()).await;
     let mut agent = bench.agent(None);
     while agent.turn().await.is_some() {}
-    assert_eq!(agent.seat.failed().await.kind, FailureKind::Turns);
+    assert_eq!(agent.handle.failed().await.kind, FailureKind::Turns);
     let counts = |text: &str| {
         bench
             .seen()
@@ -164,7 +164,7 @@ async fn an_endless_reader_is_told_to_submit_and_writes_no_cache_after_that() {
 async fn a_key_that_no_seat_has_opens_nothing() {
     let bench = Bench::start(Anthropic, |_, _| reads()).await;
     let agent = bench.agent(None);
-    agent.seat.bind_session("s");
+    agent.handle.bind_session("s");
     let request = bench
         .http
         .post(&bench.url)
@@ -179,16 +179,16 @@ async fn an_agent_times_out_on_its_own_clock_or_the_runs() {
     let (mut working, queued) = (bench.agent(None), bench.agent(None));
     working.turn().await.unwrap();
     tokio::time::pause();
-    let pause = working.seat.pause_clock();
+    let pause = working.handle.pause_clock();
     assert!(
-        tokio::time::timeout(Duration::from_secs(600), working.seat.failed())
+        tokio::time::timeout(Duration::from_secs(600), working.handle.failed())
             .await
             .is_err()
     );
     drop(pause);
     assert!(
         working
-            .seat
+            .handle
             .failed()
             .await
             .reason
@@ -196,7 +196,7 @@ async fn an_agent_times_out_on_its_own_clock_or_the_runs() {
     );
     assert!(
         queued
-            .seat
+            .handle
             .failed()
             .await
             .reason
@@ -207,10 +207,10 @@ async fn an_agent_times_out_on_its_own_clock_or_the_runs() {
 #[tokio::test]
 async fn an_agent_leaves_the_end_of_the_run_to_others_even_if_its_clock_never_started() {
     let mut bench = Bench::start(Anthropic, |_, _| reads()).await;
-    let coordinator = bench.agent(None).seat.clone();
+    let coordinator = bench.agent(None).handle.clone();
     bench.leaves_time = Duration::from_secs(300);
     tokio::time::pause();
-    let failure = bench.agent(None).seat.failed().await;
+    let failure = bench.agent(None).handle.failed().await;
     assert!(failure.reason.contains("limits.total_timeout"));
     let ended = tokio::time::timeout(Duration::from_secs(299), coordinator.failed());
     assert!(ended.await.is_err());

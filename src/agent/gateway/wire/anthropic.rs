@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Ending, Progress, Reader, Request, ToolUse, arguments_text, call_id, count, extend,
-    list, mark, text,
+    ModelAnswer, ModelRequest, StopReason, StreamProgress, StreamReader, ToolUse, arguments_text,
+    call_id, count, extend, list, mark, text,
 };
-use crate::agent::gateway::conversation::Entry;
-use crate::agent::gateway::fault::Fault;
+use crate::agent::gateway::fault::ProviderError;
+use crate::agent::gateway::transcript::TranscriptEntry;
 
-pub fn write(request: &Request, body: &mut Value) {
+pub fn write(request: &ModelRequest, body: &mut Value) {
     let conversation = request.conversation;
     body["max_tokens"] = json!(request.max_output);
     if !conversation.system.is_empty() {
@@ -26,17 +26,17 @@ pub fn write(request: &Request, body: &mut Value) {
     let mut messages = vec![("user", request.opening("text"))];
     for (index, entry) in conversation.entries.iter().enumerate() {
         let mut block = match entry {
-            Entry::Answer { said, .. } => {
+            TranscriptEntry::Answer { said, .. } => {
                 let kept = said
                     .iter()
                     .filter(|block| index >= request.reasoning_from || !is_thinking(block));
                 messages.push(("assistant", kept.cloned().collect()));
                 continue;
             }
-            Entry::ToolResult { id, result } => {
+            TranscriptEntry::ToolResult { id, result } => {
                 json!({"type": "tool_result", "tool_use_id": id, "content": result.text, "is_error": result.failed})
             }
-            Entry::Note(note) => json!({"type": "text", "text": note}),
+            TranscriptEntry::Note(note) => json!({"type": "text", "text": note}),
         };
         if request.marks_entry(index) {
             mark(&mut block);
@@ -80,8 +80,8 @@ impl Blocks {
     }
 }
 
-impl Reader for Blocks {
-    fn event(&mut self, event: &Value, progress: &mut Progress) -> Result<(), Fault> {
+impl StreamReader for Blocks {
+    fn event(&mut self, event: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError> {
         let index = event["index"].as_u64().unwrap_or(0);
         match text(&event["type"]) {
             "message_start" => {
@@ -92,13 +92,13 @@ impl Reader for Blocks {
             "content_block_delta" => self.delta(index, &event["delta"]),
             "message_delta" => end(&event["delta"]["stop_reason"], &event["usage"], progress),
             "message_stop" => progress.closed = true,
-            _ if !event["error"].is_null() => return Err(Fault::of_event(&event["error"])),
+            _ if !event["error"].is_null() => return Err(ProviderError::of_event(&event["error"])),
             _ => {}
         }
         Ok(())
     }
 
-    fn whole(&mut self, body: &Value, progress: &mut Progress) -> Result<(), Fault> {
+    fn whole(&mut self, body: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError> {
         if !body["content"].is_array() {
             return self.event(body, progress);
         }
@@ -110,10 +110,10 @@ impl Reader for Blocks {
         Ok(())
     }
 
-    fn answer(self: Box<Self>, cut: bool) -> Answer {
-        let mut answer = Answer {
+    fn answer(self: Box<Self>, cut: bool) -> ModelAnswer {
+        let mut answer = ModelAnswer {
             cut,
-            ..Answer::default()
+            ..ModelAnswer::default()
         };
         for (mut block, streamed) in self.0.into_values() {
             match text(&block["type"]) {
@@ -147,14 +147,14 @@ impl Reader for Blocks {
     }
 }
 
-fn end(stop_reason: &Value, usage: &Value, progress: &mut Progress) {
+fn end(stop_reason: &Value, usage: &Value, progress: &mut StreamProgress) {
     count_prompt(usage, progress);
     progress.ending = match text(stop_reason) {
         "" => progress.ending,
-        "max_tokens" => Some(Ending::OutputLimit),
-        "refusal" => Some(Ending::Refused),
-        "model_context_window_exceeded" => Some(Ending::ContextFull),
-        _ => Some(Ending::Finished),
+        "max_tokens" => Some(StopReason::OutputLimit),
+        "refusal" => Some(StopReason::Refused),
+        "model_context_window_exceeded" => Some(StopReason::ContextFull),
+        _ => Some(StopReason::Finished),
     };
     if progress.ending.is_some() {
         progress.output = count(&usage["output_tokens"]).or(progress.output);
@@ -162,7 +162,7 @@ fn end(stop_reason: &Value, usage: &Value, progress: &mut Progress) {
 }
 
 /// Later counts are totals, and may repeat, null or leave out the earlier ones.
-fn count_prompt(usage: &Value, progress: &mut Progress) {
+fn count_prompt(usage: &Value, progress: &mut StreamProgress) {
     let mut prompt = progress.prompt.unwrap_or_default();
     for (field, tokens) in [
         ("input_tokens", &mut prompt.input),

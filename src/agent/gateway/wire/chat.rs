@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Ending, Progress, Reader, Request, ToolUse, arguments_text, call_id, count, extend,
-    list, mark, text,
+    ModelAnswer, ModelRequest, StopReason, StreamProgress, StreamReader, ToolUse, arguments_text,
+    call_id, count, extend, list, mark, text,
 };
-use crate::agent::gateway::conversation::Entry;
-use crate::agent::gateway::fault::{Cause, Fault};
+use crate::agent::gateway::fault::{Cause, ProviderError};
+use crate::agent::gateway::transcript::TranscriptEntry;
 
 /// Servers that send reasoning in these fields need it back between tool calls.
 const REASONING_TEXT: &str = "reasoning_content";
 const REASONING_DETAILS: &str = "reasoning_details";
 
-pub fn write(request: &Request, body: &mut Value) {
+pub fn write(request: &ModelRequest, body: &mut Value) {
     let conversation = request.conversation;
     body[request.model.max_tokens_field.as_str()] = json!(request.max_output);
     if body.get("stream_options").is_none() {
@@ -45,16 +45,18 @@ pub fn write(request: &Request, body: &mut Value) {
             json!([part])
         };
         match entry {
-            Entry::Answer { said, .. } if index < request.reasoning_from => {
+            TranscriptEntry::Answer { said, .. } if index < request.reasoning_from => {
                 messages.extend(said.iter().map(without_reasoning))
             }
-            Entry::Answer { said, .. } => messages.extend_from_slice(said),
-            Entry::ToolResult { id, result } => {
+            TranscriptEntry::Answer { said, .. } => messages.extend_from_slice(said),
+            TranscriptEntry::ToolResult { id, result } => {
                 messages.push(
                     json!({"role": "tool", "tool_call_id": id, "content": content(&result.text)}),
                 );
             }
-            Entry::Note(note) => messages.push(json!({"role": "user", "content": content(note)})),
+            TranscriptEntry::Note(note) => {
+                messages.push(json!({"role": "user", "content": content(note)}))
+            }
         }
     }
     body["messages"] = Value::Array(messages);
@@ -69,7 +71,7 @@ fn without_reasoning(message: &Value) -> Value {
 }
 
 #[derive(Default)]
-pub struct Message {
+pub struct ChatMessage {
     text: String,
     reasoning: String,
     details: Vec<Value>,
@@ -87,7 +89,7 @@ struct Call {
     extra_content: Value,
 }
 
-impl Message {
+impl ChatMessage {
     fn add(&mut self, delta: &Value) {
         self.text.push_str(text(&delta["content"]));
         self.text.extend(
@@ -157,29 +159,29 @@ impl Message {
     }
 }
 
-impl Reader for Message {
-    fn event(&mut self, event: &Value, progress: &mut Progress) -> Result<(), Fault> {
+impl StreamReader for ChatMessage {
+    fn event(&mut self, event: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError> {
         let choice = &event["choices"][0];
         if let Some(error) = [&event["error"], &event["errors"][0], &choice["error"]]
             .into_iter()
             .find(|error| !error.is_null())
         {
-            return Err(Fault::of_event(error));
+            return Err(ProviderError::of_event(error));
         }
         progress.begun |= choice.is_object();
         self.add(choice.get("delta").unwrap_or(&choice["message"]));
         progress.ending = match text(&choice["finish_reason"]) {
             "" => progress.ending,
             "error" => {
-                return Err(Fault::new(
+                return Err(ProviderError::new(
                     Cause::ServerError,
                     "the answer ended in an error",
                 ));
             }
-            "content_filter" => Some(Ending::Refused),
-            _ if self.refused => Some(Ending::Refused),
-            "length" => Some(Ending::OutputLimit),
-            _ => Some(Ending::Finished),
+            "content_filter" => Some(StopReason::Refused),
+            _ if self.refused => Some(StopReason::Refused),
+            "length" => Some(StopReason::OutputLimit),
+            _ => Some(StopReason::Finished),
         };
         let usage = event
             .get("usage")
@@ -201,17 +203,17 @@ impl Reader for Message {
         Ok(())
     }
 
-    fn whole(&mut self, body: &Value, progress: &mut Progress) -> Result<(), Fault> {
+    fn whole(&mut self, body: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError> {
         self.event(body, progress)?;
         progress.closed = progress.begun;
         Ok(())
     }
 
-    fn answer(self: Box<Self>, cut: bool) -> Answer {
-        let mut answer = Answer {
+    fn answer(self: Box<Self>, cut: bool) -> ModelAnswer {
+        let mut answer = ModelAnswer {
             text: self.text,
             cut,
-            ..Answer::default()
+            ..ModelAnswer::default()
         };
         let mut calls_said = Vec::new();
         for Call {

@@ -6,17 +6,17 @@ mod responses;
 
 use serde_json::{Map, Value, json};
 
-use super::conversation::Conversation;
-use super::fault::Fault;
+use super::fault::ProviderError;
+use super::transcript::Transcript;
 use crate::config::{Caching, Model, Protocol};
 use crate::domain::Usage;
 
 /// Everything that decides a request's body.
-pub struct Request<'a> {
+pub struct ModelRequest<'a> {
     pub model: &'a Model,
-    pub conversation: &'a Conversation,
+    pub conversation: &'a Transcript,
     pub max_output: u64,
-    pub marks: Marks,
+    pub marks: CacheBreakpoints,
     pub cache_key: Option<&'a str>,
     /// Leaves the reasoning out of this many entries, after the provider has refused it.
     pub reasoning_from: usize,
@@ -24,7 +24,7 @@ pub struct Request<'a> {
 
 /// Where the cache is read and written: three breakpoints at most, of the four allowed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Marks {
+pub struct CacheBreakpoints {
     pub shared: bool,
     /// After this many entries, where an earlier request wrote.
     pub earlier: Option<usize>,
@@ -33,10 +33,10 @@ pub struct Marks {
 
 /// How far an answer has come.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Progress {
+pub struct StreamProgress {
     /// The prompt has been processed, so its prefix is in the cache.
     pub begun: bool,
-    pub ending: Option<Ending>,
+    pub ending: Option<StopReason>,
     /// The protocol's last event has arrived.
     pub closed: bool,
     /// Without output.
@@ -47,7 +47,7 @@ pub struct Progress {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum StopReason {
     Finished,
     OutputLimit,
     Refused,
@@ -55,7 +55,7 @@ pub enum Ending {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Answer {
+pub struct ModelAnswer {
     pub text: String,
     /// Without one that the output limit cut in half.
     pub calls: Vec<ToolUse>,
@@ -71,11 +71,11 @@ pub struct ToolUse {
     pub arguments: String,
 }
 
-pub trait Reader: Send {
-    fn event(&mut self, event: &Value, progress: &mut Progress) -> Result<(), Fault>;
+pub trait StreamReader: Send {
+    fn event(&mut self, event: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError>;
     /// For a server that answers with plain JSON although it was asked to stream.
-    fn whole(&mut self, body: &Value, progress: &mut Progress) -> Result<(), Fault>;
-    fn answer(self: Box<Self>, cut: bool) -> Answer;
+    fn whole(&mut self, body: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError>;
+    fn answer(self: Box<Self>, cut: bool) -> ModelAnswer;
 }
 
 pub fn route(protocol: Protocol) -> &'static str {
@@ -86,15 +86,15 @@ pub fn route(protocol: Protocol) -> &'static str {
     }
 }
 
-pub fn reader(protocol: Protocol) -> Box<dyn Reader> {
+pub fn reader(protocol: Protocol) -> Box<dyn StreamReader> {
     match protocol {
         Protocol::Anthropic => Box::<anthropic::Blocks>::default(),
-        Protocol::OpenaiChat => Box::<chat::Message>::default(),
+        Protocol::OpenaiChat => Box::<chat::ChatMessage>::default(),
         Protocol::OpenaiResponses => Box::<responses::Items>::default(),
     }
 }
 
-impl Request<'_> {
+impl ModelRequest<'_> {
     pub fn body(&self) -> Value {
         let mut body = Value::Object(self.model.request.clone());
         body["model"] = json!(self.model.name);
@@ -121,7 +121,7 @@ impl Request<'_> {
 
     /// The parts of the first message.
     fn opening(&self, text_type: &str) -> Vec<Value> {
-        let Conversation { shared, role, .. } = self.conversation;
+        let Transcript { shared, role, .. } = self.conversation;
         let mut first = json!({"type": text_type, "text": shared});
         match self.model.cache {
             Caching::Anthropic if self.marks.shared => mark(&mut first),
@@ -145,7 +145,7 @@ impl Request<'_> {
     }
 }
 
-impl Progress {
+impl StreamProgress {
     /// What is known, and the worst case for the rest.
     pub fn usage(&self, worst: Usage) -> Usage {
         if self.unbilled {

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Ending, Progress, Reader, Request, ToolUse, arguments_text, call_id, list, text,
+    ModelAnswer, ModelRequest, StopReason, StreamProgress, StreamReader, ToolUse, arguments_text,
+    call_id, list, text,
 };
-use crate::agent::gateway::conversation::Entry;
-use crate::agent::gateway::fault::Fault;
+use crate::agent::gateway::fault::ProviderError;
+use crate::agent::gateway::transcript::TranscriptEntry;
 
-pub fn write(request: &Request, body: &mut Value) {
+pub fn write(request: &ModelRequest, body: &mut Value) {
     let conversation = request.conversation;
     body["max_output_tokens"] = json!(request.max_output);
     if body.get("store").is_none() {
@@ -28,7 +29,7 @@ pub fn write(request: &Request, body: &mut Value) {
     input.push(json!({"role": "user", "content": request.opening("input_text")}));
     for (index, entry) in conversation.entries.iter().enumerate() {
         match entry {
-            Entry::Answer { said, .. }
+            TranscriptEntry::Answer { said, .. }
                 if index < request.reasoning_from || said.iter().any(is_lost_reasoning) =>
             {
                 input.extend(
@@ -37,13 +38,13 @@ pub fn write(request: &Request, body: &mut Value) {
                         .map(without_id),
                 );
             }
-            Entry::Answer { said, .. } => input.extend_from_slice(said),
-            Entry::ToolResult { id, result } => {
+            TranscriptEntry::Answer { said, .. } => input.extend_from_slice(said),
+            TranscriptEntry::ToolResult { id, result } => {
                 input.push(
                     json!({"type": "function_call_output", "call_id": id, "output": result.text}),
                 );
             }
-            Entry::Note(note) => input
+            TranscriptEntry::Note(note) => input
                 .push(json!({"role": "user", "content": [{"type": "input_text", "text": note}]})),
         }
     }
@@ -72,8 +73,8 @@ fn without_id(item: &Value) -> Value {
 #[derive(Default)]
 pub struct Items(Vec<Value>);
 
-impl Reader for Items {
-    fn event(&mut self, event: &Value, progress: &mut Progress) -> Result<(), Fault> {
+impl StreamReader for Items {
+    fn event(&mut self, event: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError> {
         match text(&event["type"]) {
             // `response.created` may come before the prompt has been processed.
             "response.output_item.added" => progress.begun = true,
@@ -81,28 +82,32 @@ impl Reader for Items {
             "response.completed" | "response.incomplete" | "response.failed" => {
                 return self.whole(&event["response"], progress);
             }
-            _ if !event["error"].is_null() => return Err(Fault::of_event(&event["error"])),
-            "error" => return Err(Fault::of_event(event)),
+            _ if !event["error"].is_null() => return Err(ProviderError::of_event(&event["error"])),
+            "error" => return Err(ProviderError::of_event(event)),
             _ => {}
         }
         Ok(())
     }
 
-    fn whole(&mut self, response: &Value, progress: &mut Progress) -> Result<(), Fault> {
+    fn whole(
+        &mut self,
+        response: &Value,
+        progress: &mut StreamProgress,
+    ) -> Result<(), ProviderError> {
         if self.0.is_empty() {
             self.0 = list(&response["output"]).to_vec();
         }
         let mut parts = self.0.iter().flat_map(|item| list(&item["content"]));
         progress.ending = match text(&response["incomplete_details"]["reason"]) {
-            "content_filter" => Some(Ending::Refused),
-            _ if parts.any(|part| part["type"] == "refusal") => Some(Ending::Refused),
+            "content_filter" => Some(StopReason::Refused),
+            _ if parts.any(|part| part["type"] == "refusal") => Some(StopReason::Refused),
             "" if self.0.is_empty()
                 && response.get("status").or(response.get("usage")).is_none() =>
             {
                 None
             }
-            "" => Some(Ending::Finished),
-            _ => Some(Ending::OutputLimit),
+            "" => Some(StopReason::Finished),
+            _ => Some(StopReason::OutputLimit),
         };
         let usage = &response["usage"];
         progress.count_inclusive(
@@ -111,17 +116,17 @@ impl Reader for Items {
             &usage["output_tokens"],
         );
         if !response["error"].is_null() || response["status"] == "failed" {
-            return Err(Fault::of_event(&response["error"]));
+            return Err(ProviderError::of_event(&response["error"]));
         }
         progress.closed = progress.ending.is_some();
         progress.begun |= progress.closed;
         Ok(())
     }
 
-    fn answer(self: Box<Self>, cut: bool) -> Answer {
-        let mut answer = Answer {
+    fn answer(self: Box<Self>, cut: bool) -> ModelAnswer {
+        let mut answer = ModelAnswer {
             cut,
-            ..Answer::default()
+            ..ModelAnswer::default()
         };
         for mut item in self.0 {
             match text(&item["type"]) {

@@ -13,12 +13,12 @@ use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::gateway::{Attribution, Budget, GatewaySettings};
-use crate::agent::runner::{AgentTask, Runner, RunnerSettings, SystemPrompts, Warm};
+use crate::agent::runner::{AgentTask, ReadyRuntime, Runner, RunnerSettings, SystemPrompts};
 use crate::agent::tools::{ToolHandler, ToolReply, Toolset};
 use crate::config::{
     Caching, Credential, Environment, Isolation, Model, Price, Protocol, Provider, Routes,
 };
-use crate::domain::{Class, Events, RunEvent};
+use crate::domain::{Events, ModelClass, RunEvent};
 use crate::rig::{self, model::ModelCall};
 use crate::sanitize::Redactor;
 
@@ -72,7 +72,7 @@ impl Bench {
         };
         let serve = self.isolation == Isolation::Shared;
         let scratch = self.path("scratch");
-        let warm = Warm::start(self.wrapper(), &env, &scratch, prompts, serve);
+        let warm = ReadyRuntime::start(self.wrapper(), &env, &scratch, prompts, serve);
         let settings = RunnerSettings {
             gateway: self.gateway_settings(),
             isolation: self.isolation,
@@ -93,7 +93,7 @@ impl Bench {
         };
         AgentTask {
             name: name.into(),
-            class: Class::Standard,
+            class: ModelClass::Standard,
             toolset,
             shared: self.shared.clone(),
             role: format!("You are {name}."),

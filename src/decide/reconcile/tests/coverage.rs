@@ -7,10 +7,10 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::sha;
-use crate::decide::triage::{Reading, Workload, earlier_revisions};
+use crate::decide::triage::{FilesRead, TriageInput, earlier_revisions};
 use crate::domain::diff;
 use crate::domain::{
-    ChangedFile, Class, Coverage, Globs, Level, Reviewer, Revision, Rule, Tier, digest,
+    ChangedFile, Coverage, Globs, ModelClass, Reviewer, Revision, Rule, RuleLevel, Tier, digest,
 };
 
 /// By path, the numbers of the lines that the change adds.
@@ -31,7 +31,7 @@ struct Project {
 fn rule(text: &str, path: &str) -> Rule {
     Rule {
         id: "style/one".to_owned(),
-        level: Level::Must,
+        level: RuleLevel::Must,
         enforced: true,
         text: text.to_owned(),
         paths: vec![path.to_owned()],
@@ -62,7 +62,7 @@ impl Project {
         let reviewer = |(name, tiers): (&str, &[Tier])| Reviewer {
             name: name.to_owned(),
             description: String::new(),
-            class: Class::Standard,
+            class: ModelClass::Standard,
             tiers: tiers.to_vec(),
             paths: Vec::new(),
             timeout_factor: 1.0,
@@ -132,7 +132,7 @@ impl Project {
         };
         let all = difference(&Lines::new(), self.now());
         let earlier = earlier_revisions(&self.coverage);
-        let workload = Workload {
+        let workload = TriageInput {
             revision: &self.revision(self.pushes.len() - 1),
             target_branch: self.target,
             all: &all,
@@ -144,7 +144,7 @@ impl Project {
             sensitive: &Globs::new::<&str>(&[]).unwrap(),
         };
         let plan = workload.plan(&self.coverage);
-        let (mut readings, mut shown) = (BTreeMap::<String, Reading>::new(), Vec::new());
+        let (mut readings, mut shown) = (BTreeMap::<String, FilesRead>::new(), Vec::new());
         for assignment in &plan.assignments {
             let name = &assignment.reviewer.name;
             let (reading, mut row) = (readings.entry(name.clone()).or_default(), name.clone());

@@ -6,9 +6,9 @@ use fastrand::Rng;
 
 use super::forge::{AUTHOR, BOT, DEVELOPER, Files, Forge, GUEST, bad, tag};
 use super::reviewer::{
-    CLAIM, DECLINE, FAULTS, JOB, Job, QUESTION, REFUTE, Work, conversation, fault_of, severity,
+    CLAIM, DECLINE, FAULTS, JOB, Job, QUESTION, REFUTE, Work, fault_of, history, severity,
 };
-use crate::domain::{Severity, Status};
+use crate::domain::{FindingStatus, Severity};
 
 const HISTORIES: u64 = 40;
 const STEPS: usize = 40;
@@ -173,9 +173,9 @@ impl History {
         self.story.push(format!("{job}, or cut after {writes}"));
         let story = self.story.join("\n");
         self.check(&story);
-        let before = conversation(&self.forge).stored.unwrap().findings;
+        let before = history(&self.forge).stored.unwrap().findings;
         let again = job.run(&mut self.forge);
-        let after = conversation(&self.forge).stored.unwrap().findings;
+        let after = history(&self.forge).stored.unwrap().findings;
         let moved = Vec::from_iter(before.iter().zip(&after).filter(|(a, b)| a != b));
         assert_eq!(
             again,
@@ -192,7 +192,7 @@ impl History {
     }
 
     fn check(&self, story: &str) {
-        let state = conversation(&self.forge).stored.unwrap();
+        let state = history(&self.forge).stored.unwrap();
         let summary = &self.forge.summary().unwrap().notes[0].body;
         for fault in 0..FAULTS {
             let threads = self.forge.threads_about(fault);
@@ -204,13 +204,13 @@ impl History {
             let status = records.first().map(|each| &each.status);
             let place = self.forge.find(&bad(fault));
             let right = match (&place, status) {
-                (None, status) => status != Some(&Status::Open),
-                (Some(_), None | Some(Status::Fixed { .. })) => false,
-                (Some(_), Some(Status::Open)) => true,
+                (None, status) => status != Some(&FindingStatus::Open),
+                (Some(_), None | Some(FindingStatus::Fixed { .. })) => false,
+                (Some(_), Some(FindingStatus::Open)) => true,
                 (Some(_), Some(_)) => self.excused.contains(&fault),
             };
             assert!(right, "fault {fault} at {place:?} is {status:?}:\n{story}");
-            if let (Some((path, at)), Some(Status::Open)) = (place, status) {
+            if let (Some((path, at)), Some(FindingStatus::Open)) = (place, status) {
                 let shown = summary.contains(&tag(fault))
                     && summary.contains(&format!("{path}:{}", at + 1))
                     && threads.iter().all(|thread| thread.resolved.is_none());
@@ -222,7 +222,7 @@ impl History {
 
 /// For each fault: whether it counts, its threads, and how many of them are resolved.
 fn standing(forge: &Forge) -> Vec<(bool, usize, usize)> {
-    let findings = conversation(forge).stored.unwrap().findings;
+    let findings = history(forge).stored.unwrap().findings;
     let stands = |fault| {
         let mut open = findings.iter().filter(|each| each.is_open());
         let threads = forge.threads_about(fault);

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::forge::{AUTHOR, BOT, Forge, user};
 use crate::decide::evidence::fingerprint;
 use crate::decide::marker::{self, Marker, Payload};
-use crate::decide::reconcile::Conversation;
-use crate::domain::{Fingerprint, Settled, State, Tracked, digest};
+use crate::decide::reconcile::ReviewHistory;
+use crate::domain::{Fingerprint, PublishedFinding, ReplyRecord, StoredState, digest};
 
 const SUMMARY: &str = include_str!("markers/v1-summary.md");
 const FINDING: &str = include_str!("markers/v1-finding.md");
@@ -41,9 +41,9 @@ fn assert_reads<T: Payload + PartialEq + std::fmt::Debug>(note: &str, json: &str
 
 #[test]
 fn version_1_is_read_with_every_field() {
-    assert_reads::<State>(SUMMARY, include_str!("markers/v1-summary.json"));
-    assert_reads::<Tracked>(FINDING, include_str!("markers/v1-finding.json"));
-    assert_reads::<Vec<Settled>>(REPLY, include_str!("markers/v1-reply.json"));
+    assert_reads::<StoredState>(SUMMARY, include_str!("markers/v1-summary.json"));
+    assert_reads::<PublishedFinding>(FINDING, include_str!("markers/v1-finding.json"));
+    assert_reads::<Vec<ReplyRecord>>(REPLY, include_str!("markers/v1-reply.json"));
 }
 
 #[test]
@@ -84,7 +84,11 @@ fn any_damage_shows() {
         &versionless,
         "<!-- tribunal:summary v1 -->",
     ] {
-        assert_eq!(marker::read::<State>(note), Some(Marker::Damaged), "{note}");
+        assert_eq!(
+            marker::read::<StoredState>(note),
+            Some(Marker::Damaged),
+            "{note}"
+        );
     }
 }
 
@@ -94,8 +98,8 @@ fn a_newer_marker_of_any_kind_is_noticed_but_only_in_our_own_notes() {
         for (author, noticed) in [(BOT, Some(2)), (AUTHOR, None)] {
             let mut forge = Forge::default();
             forge.start(author, &note.replace(" v1 ", " v2 "), None);
-            let conversation = Conversation::read(forge.threads, &user(BOT), &[]);
-            assert_eq!(conversation.newer_format, noticed, "{note}");
+            let history = ReviewHistory::read(forge.threads, &user(BOT), &[]);
+            assert_eq!(history.newer_format, noticed, "{note}");
         }
     }
 }

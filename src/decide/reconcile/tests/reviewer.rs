@@ -4,12 +4,13 @@ use super::forge::{AUTHOR, BOT, Forge, bad, roles, tag, user};
 use crate::config::DismissCritical;
 use crate::decide::evidence;
 use crate::decide::reconcile::{
-    Action, Conversation, Facts, Matter, Texts, docket, follow, reconcile,
+    EarlierFinding, FileTexts, ReconcileInput, ReviewHistory, ThreadAction, findings_to_recheck,
+    follow, reconcile,
 };
 use crate::domain::diff;
 use crate::domain::{
-    Confirmed, Covered, Finding, Judgement, Outcome, Revision, Severity, Side, State, ThreadRuling,
-    ThreadVerdict, Tracked, digest,
+    ConfirmedFinding, Covered, Finding, PublishedFinding, Report, ReviewRulings, Revision,
+    Severity, Side, StoredState, ThreadRuling, ThreadVerdict, digest,
 };
 use crate::sanitize::{Redactor, Sanitizer};
 use crate::view::render;
@@ -24,8 +25,8 @@ pub fn severity(fault: usize) -> Severity {
     Severity::WORST_FIRST[fault % 3]
 }
 
-pub fn fault_of(tracked: &Tracked) -> usize {
-    let named = |fault: &usize| tracked.finding.title.contains(&tag(*fault));
+pub fn fault_of(published: &PublishedFinding) -> usize {
+    let named = |fault: &usize| published.finding.title.contains(&tag(*fault));
     (0..FAULTS).find(named).unwrap()
 }
 
@@ -54,8 +55,8 @@ pub fn finding(forge: &Forge, fault: usize) -> Option<Finding> {
     Some(finding_at(forge, &path, at, fault))
 }
 
-pub fn conversation(forge: &Forge) -> Conversation {
-    Conversation::read(forge.threads.clone(), &user(BOT), &[])
+pub fn history(forge: &Forge) -> ReviewHistory {
+    ReviewHistory::read(forge.threads.clone(), &user(BOT), &[])
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -101,14 +102,16 @@ pub struct Work {
     pub writes: usize,
 }
 
-fn ruling(forge: &Forge, matter: &Matter) -> ThreadRuling {
-    let fault = fault_of(&matter.tracked);
-    let mut replies = matter.replies.iter().map(|(note, _)| note);
+fn ruling(forge: &Forge, previous: &EarlierFinding) -> ThreadRuling {
+    let fault = fault_of(&previous.published);
+    let mut replies = previous.replies.iter().map(|(note, _)| note);
     let news = replies.rfind(|note| {
-        note.id > matter.tracked.heard && note.author.id != BOT && note.body.contains(&tag(fault))
+        note.id > previous.published.heard
+            && note.author.id != BOT
+            && note.body.contains(&tag(fault))
     });
     let says = |words| news.is_some_and(|note| note.body.contains(words));
-    let gullible = says(CLAIM) && !matter.code_changed && !matter.code_gone;
+    let gullible = says(CLAIM) && !previous.code_changed && !previous.code_gone;
     let verdict = match forge.find(&bad(fault)) {
         None => ThreadVerdict::Fixed,
         _ if gullible => ThreadVerdict::Fixed,
@@ -120,35 +123,40 @@ fn ruling(forge: &Forge, matter: &Matter) -> ThreadRuling {
         verdict,
         reply: Some("I have checked.".to_owned()),
         by: news.map(|note| note.author.username.clone()),
-        heard: matter.replies.last().map_or(0, |(note, _)| note.id),
+        heard: previous.replies.last().map_or(0, |(note, _)| note.id),
     }
 }
 
 /// The coordinator points out a duplicate only where the code has lost both its file and its surroundings.
-fn hear(forge: &Forge, facts: &Facts, terse: bool) -> Judgement {
-    let latest = facts.conversation.state.coverage.latest.as_ref();
-    let unread = latest.is_none_or(|latest| latest.revision.patch != facts.revision.patch);
-    let known = docket(facts, true);
+fn hear(forge: &Forge, input: &ReconcileInput, terse: bool) -> ReviewRulings {
+    let latest = input.history.state.coverage.latest.as_ref();
+    let unread = latest.is_none_or(|latest| latest.revision.patch != input.revision.patch);
+    let known = findings_to_recheck(input, true);
     let confirm = |fault| {
         let finding = finding(forge, fault)?;
-        let earlier = known.iter().find(|each| fault_of(&each.tracked) == fault);
-        let in_place = |each: &Matter| each.tracked.is_open() && !each.code_gone;
-        let strayed = |each: &&Matter| {
-            let (then, now) = (&each.tracked.finding, &finding.code);
+        let earlier = known.iter().find(|each| fault_of(&each.published) == fault);
+        let in_place = |each: &EarlierFinding| each.published.is_open() && !each.code_gone;
+        let strayed = |each: &&EarlierFinding| {
+            let (then, now) = (&each.published.finding, &finding.code);
             let familiar = then.code.before == now.before && then.code.after == now.after;
-            let displaced = each.code_gone || each.tracked.status.is_mended();
+            let displaced = each.code_gone || each.published.status.is_mended();
             displaced && !familiar && (then.path != finding.path || then.code.is_lost())
         };
-        (unread && !(terse && earlier.is_some_and(in_place))).then(|| Confirmed {
-            repeats: (earlier.filter(strayed)).map(|each| each.tracked.finding.id.clone()),
+        (unread && !(terse && earlier.is_some_and(in_place))).then(|| ConfirmedFinding {
+            repeats: (earlier.filter(strayed)).map(|each| each.published.finding.id.clone()),
             finding: finding.clone(),
         })
     };
-    let confirmed: Vec<Confirmed> = (0..FAULTS).filter_map(confirm).collect();
-    let matters = docket(facts, !confirmed.is_empty());
-    let rule = |matter: &Matter| (matter.tracked.finding.id.clone(), ruling(forge, matter));
-    Judgement {
-        threads: matters.iter().map(rule).collect(),
+    let confirmed: Vec<ConfirmedFinding> = (0..FAULTS).filter_map(confirm).collect();
+    let previous_findings = findings_to_recheck(input, !confirmed.is_empty());
+    let rule = |previous: &EarlierFinding| {
+        (
+            previous.published.finding.id.clone(),
+            ruling(forge, previous),
+        )
+    };
+    ReviewRulings {
+        threads: previous_findings.iter().map(rule).collect(),
         confirmed,
         overview: None,
     }
@@ -156,26 +164,26 @@ fn hear(forge: &Forge, facts: &Facts, terse: bool) -> Judgement {
 
 impl Job {
     pub fn run(self, forge: &mut Forge) -> Work {
-        self.run_with(forge, |forge, facts| hear(forge, facts, self.terse))
+        self.run_with(forge, |forge, input| hear(forge, input, self.terse))
     }
 
     pub fn run_with(
         self,
         forge: &mut Forge,
-        hear: impl FnOnce(&Forge, &Facts) -> Judgement,
+        hear: impl FnOnce(&Forge, &ReconcileInput) -> ReviewRulings,
     ) -> Work {
-        let (before, change, refs) = (conversation(forge), forge.change(), forge.refs());
+        let (before, change, refs) = (history(forge), forge.change(), forge.refs());
         let revision = Revision {
             base: change.base.clone(),
             head: change.head.clone(),
             patch: diff::patch_id(&change),
         };
         let files = forge.files().iter();
-        let texts: Texts = files
+        let texts: FileTexts = files
             .map(|(path, lines)| ((Side::New, path.clone()), lines.join("\n")))
             .collect();
-        let facts = Facts {
-            conversation: &before,
+        let input = ReconcileInput {
+            history: &before,
             change: &change,
             revision: &revision,
             since: &Default::default(),
@@ -190,18 +198,18 @@ impl Job {
             dismiss_critical: DismissCritical::AnotherMember,
             max_comments: self.max_comments,
         };
-        let judgement = hear(forge, &facts);
-        let plan = reconcile(&facts, &judgement);
+        let rulings = hear(forge, &input);
+        let plan = reconcile(&input, &rulings);
         let mut work = Work {
-            asked_a_model: judgement != Judgement::default(),
+            asked_a_model: rulings != ReviewRulings::default(),
             writes: 0,
         };
         if self.post(forge, &plan.actions, &mut work).is_none() {
             return work;
         }
 
-        let after = conversation(forge);
-        let mut state = State {
+        let after = history(forge);
+        let mut state = StoredState {
             findings: plan.findings,
             ..after.state.clone()
         };
@@ -221,19 +229,22 @@ impl Job {
     }
 
     /// In the order of `publish`. `None` when the job ends midway.
-    fn post(self, forge: &mut Forge, actions: &[Action], work: &mut Work) -> Option<()> {
+    fn post(self, forge: &mut Forge, actions: &[ThreadAction], work: &mut Work) -> Option<()> {
         let text = Sanitizer::new(Redactor::default(), Vec::new());
-        let is_note = |action: &&Action| !matches!(action, Action::SetResolved { .. });
+        let is_note = |action: &&ThreadAction| !matches!(action, ThreadAction::SetResolved { .. });
         for (nth, action) in actions.iter().filter(is_note).enumerate() {
             if self.one_by_one || nth == 0 {
                 self.write(work)?;
             }
             match action {
-                Action::OpenThread { tracked, position } if !self.refused => {
-                    let note = render::finding_note(tracked, &text);
+                ThreadAction::OpenThread {
+                    published,
+                    position,
+                } if !self.refused => {
+                    let note = render::finding_note(published, &text);
                     forge.start(BOT, &note, Some(position.clone()));
                 }
-                Action::Reply {
+                ThreadAction::Reply {
                     thread,
                     messages,
                     resolve,
@@ -248,7 +259,7 @@ impl Job {
             }
         }
         for action in actions {
-            if let Action::SetResolved { thread, resolved } = action {
+            if let ThreadAction::SetResolved { thread, resolved } = action {
                 self.write(work)?;
                 forge.resolve(thread, resolved.then_some(BOT));
             }
@@ -257,13 +268,13 @@ impl Job {
     }
 }
 
-fn summarise(forge: &mut Forge, state: &State) {
-    let outcome = Outcome {
+fn summarise(forge: &mut Forge, state: &StoredState) {
+    let report = Report {
         findings: state.findings.clone(),
-        ..Outcome::default()
+        ..Report::default()
     };
     let text = Sanitizer::new(Redactor::default(), Vec::new());
-    let body = render::summary(&outcome, state, &render::Links::default(), &text);
+    let body = render::summary(&report, state, &render::Links::default(), &text);
     match forge.summary().map(|thread| thread.id.clone()) {
         Some(thread) => forge.thread(&thread).notes[0].body = body,
         None => forge.start(BOT, &body, None),

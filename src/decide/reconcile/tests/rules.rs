@@ -1,10 +1,11 @@
 //! Single histories that the random ones do not reach, or do not judge strictly enough.
 
 use super::forge::{AUTHOR, DEVELOPER, Files, Forge, bad, tag};
-use super::reviewer::{DECLINE, JOB, Job, Work, conversation, finding, finding_at};
-use crate::decide::reconcile::{Ballot, Vote, ballot};
+use super::reviewer::{DECLINE, JOB, Job, Work, finding, finding_at, history};
+use crate::decide::reconcile::{CurrentVotes, Vote, votes_to_cast};
 use crate::domain::{
-    Confirmed, Finding, Judgement, Outcome, Severity, Status, ThreadRuling, ThreadVerdict, Tracked,
+    ConfirmedFinding, Finding, FindingStatus, PublishedFinding, Report, ReviewRulings, Severity,
+    ThreadRuling, ThreadVerdict,
 };
 
 const CRITICAL: usize = 0;
@@ -23,23 +24,23 @@ fn reviewed(fault: usize) -> (Forge, String) {
     (forge, thread)
 }
 
-fn only(forge: &Forge) -> Tracked {
-    let [tracked] = conversation(forge).state.findings.try_into().unwrap();
-    tracked
+fn only(forge: &Forge) -> PublishedFinding {
+    let [published] = history(forge).state.findings.try_into().unwrap();
+    published
 }
 
-fn judge(forge: &mut Forge, judgement: Judgement) -> Work {
-    JOB.run_with(forge, |_, _| judgement)
+fn judge(forge: &mut Forge, rulings: ReviewRulings) -> Work {
+    JOB.run_with(forge, |_, _| rulings)
 }
 
-fn raising(findings: impl IntoIterator<Item = Finding>) -> Judgement {
-    let confirm = |finding| Confirmed {
+fn raising(findings: impl IntoIterator<Item = Finding>) -> ReviewRulings {
+    let confirm = |finding| ConfirmedFinding {
         finding,
         repeats: None,
     };
-    Judgement {
+    ReviewRulings {
         confirmed: findings.into_iter().map(confirm).collect(),
-        ..Judgement::default()
+        ..ReviewRulings::default()
     }
 }
 
@@ -52,12 +53,12 @@ fn rule(forge: &mut Forge, verdict: ThreadVerdict, by: Option<&str>) {
         by: by.map(str::to_owned),
         heard: notes.map(|note| note.id).max().unwrap(),
     };
-    let id = conversation(forge).state.findings[0].finding.id.clone();
-    let judgement = Judgement {
+    let id = history(forge).state.findings[0].finding.id.clone();
+    let rulings = ReviewRulings {
         threads: [(id, ruling)].into(),
-        ..Judgement::default()
+        ..ReviewRulings::default()
     };
-    judge(forge, judgement);
+    judge(forge, rulings);
 }
 
 #[test]
@@ -68,7 +69,7 @@ fn a_fix_that_the_author_resolved_counts_again_once_it_is_undone() {
     JOB.run(&mut forge);
     assert!(!only(&forge).is_open());
     forge.replace("good", &[&bad(WARNING)]);
-    judge(&mut forge, Judgement::default());
+    judge(&mut forge, ReviewRulings::default());
     assert!(only(&forge).is_open() && forge.thread(&thread).resolved.is_none());
 }
 
@@ -82,7 +83,7 @@ fn fixing_one_of_two_identical_faults_closes_that_one() {
     forge.replace(&bad(CRITICAL), &["good"]);
     rule(&mut forge, ThreadVerdict::Fixed, None);
     assert_eq!(judge(&mut forge, raising([both[1].clone()])).writes, 1);
-    let findings = conversation(&forge).state.findings;
+    let findings = history(&forge).state.findings;
     let standing = findings
         .iter()
         .map(|each| (&*each.finding.path, each.is_open()));
@@ -101,8 +102,8 @@ fn a_dismissed_warning_that_turns_critical_counts_again_and_says_so_once() {
     let killed = Job { writes: 1, ..JOB };
     killed.run_with(&mut forge, |_, _| raising([worse.clone()]));
     judge(&mut forge, raising([worse]));
-    let (tracked, thread) = (only(&forge), forge.thread(&thread));
-    assert!(tracked.is_open() && tracked.finding.severity == Severity::Critical);
+    let (published, thread) = (only(&forge), forge.thread(&thread));
+    assert!(published.is_open() && published.finding.severity == Severity::Critical);
     assert_eq!((thread.notes.len(), &thread.resolved), (2, &None));
 }
 
@@ -143,7 +144,7 @@ fn a_reply_can_show_that_a_fix_was_missed_or_that_it_was_none() {
     rule(&mut forge, ThreadVerdict::Open, None);
     forge.reply(&thread, AUTHOR, "My last push fixed this.");
     rule(&mut forge, ThreadVerdict::Fixed, None);
-    assert!(matches!(only(&forge).status, Status::Fixed { .. }));
+    assert!(matches!(only(&forge).status, FindingStatus::Fixed { .. }));
     forge.reply(&thread, DEVELOPER, "It did not.");
     rule(&mut forge, ThreadVerdict::Worsened, None);
     assert!(only(&forge).is_open() && forge.thread(&thread).resolved.is_none());
@@ -156,35 +157,41 @@ fn a_finding_outlives_both_of_its_markers_and_the_specialists_silence() {
     forge.damage(&thread);
     forge.damage(&summary);
     rule(&mut forge, ThreadVerdict::Fixed, None);
-    let Tracked {
+    let PublishedFinding {
         finding, status, ..
     } = only(&forge);
-    assert_eq!((status, finding.severity), (Status::Open, before.severity));
+    assert_eq!(
+        (status, finding.severity),
+        (FindingStatus::Open, before.severity)
+    );
     assert_eq!((finding.title, finding.body), (before.title, before.body));
     assert_eq!(finding.code, before.code);
 }
 
 #[test]
 fn a_block_is_lifted_by_its_own_vote_and_renewed_when_in_doubt() {
-    let blocked = Outcome {
+    let blocked = Report {
         findings: vec![only(&reviewed(CRITICAL).0)],
-        ..Outcome::default()
+        ..Report::default()
     };
-    let skipped = Outcome {
+    let skipped = Report {
         skipped: Some("it is a draft".to_owned()),
-        ..Outcome::default()
+        ..Report::default()
     };
     let votes = |outcome, approved, block_in_doubt| {
-        let now = Ballot {
+        let now = CurrentVotes {
             approved,
             standing_block: Some(7),
             block_in_doubt,
             may_approve: true,
         };
-        ballot(outcome, now)
+        votes_to_cast(outcome, now)
     };
-    let clean = Outcome::default();
-    assert_eq!(votes(&clean, false, false), [Vote::Lift(7), Vote::Approve]);
+    let clean = Report::default();
+    assert_eq!(
+        votes(&clean, false, false),
+        [Vote::WithdrawChangeRequest(7), Vote::Approve]
+    );
     assert_eq!(votes(&blocked, false, false), []);
     assert_eq!(votes(&blocked, false, true), [Vote::RequestChanges]);
     assert_eq!(votes(&skipped, true, false), [Vote::Unapprove]);
@@ -204,17 +211,17 @@ fn a_summary_too_large_for_a_note_loses_prose_and_no_finding() {
             .collect(),
         ..finding(&forge, fault).unwrap()
     };
-    let judgement = raising((0..150).map(wordy).collect::<Vec<_>>());
+    let rulings = raising((0..150).map(wordy).collect::<Vec<_>>());
     let without_threads = Job {
         refused: true,
         ..JOB
     };
-    without_threads.run_with(&mut forge, |_, _| judgement);
+    without_threads.run_with(&mut forge, |_, _| rulings);
     let summary = &forge.summary().unwrap().notes[0].body;
     assert!(summary.len() < 1_000_000);
     assert!((0..150).all(|fault| summary.contains(&tag(fault))));
-    assert_eq!(conversation(&forge).state.findings.len(), 150);
-    assert_eq!(judge(&mut forge, Judgement::default()), Work::default());
+    assert_eq!(history(&forge).state.findings.len(), 150);
+    assert_eq!(judge(&mut forge, ReviewRulings::default()), Work::default());
 }
 
 #[test]
@@ -229,5 +236,5 @@ fn faults_of_two_categories_on_one_line_are_two_findings_whoever_raised_them() {
     };
     let both = raising(["security", "performance"].map(moved_to));
     judge(&mut forge, both);
-    assert_eq!(conversation(&forge).state.findings.len(), 2);
+    assert_eq!(history(&forge).state.findings.len(), 2);
 }

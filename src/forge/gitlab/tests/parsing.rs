@@ -201,16 +201,16 @@ fn a_job_knows_its_target_project_and_source_commit() {
     }
 }
 
-fn event(payload: Value) -> Option<Event> {
-    Event::parse(format!("\u{feff}{payload}\r\n").as_bytes()).unwrap()
+fn event(payload: Value) -> Option<WebhookEvent> {
+    WebhookEvent::parse(format!("\u{feff}{payload}\r\n").as_bytes()).unwrap()
 }
 
-fn change(attributes: Value, changes: Value) -> Event {
+fn change(attributes: Value, changes: Value) -> WebhookEvent {
     let attributes = with(json!({"iid": 3, "target_project_id": 7}), attributes);
     event(json!({"object_kind": "merge_request", "user": user(2), "project": {"id": 99}, "object_attributes": attributes, "changes": changes})).unwrap()
 }
 
-fn comment(attributes: Value) -> Option<Event> {
+fn comment(attributes: Value) -> Option<WebhookEvent> {
     let attributes = with(json!({"noteable_type": "MergeRequest"}), attributes);
     event(
         json!({"object_kind": "note", "project": {"id": 7}, "merge_request": {"iid": 3}, "object_attributes": attributes}),
@@ -221,7 +221,7 @@ fn comment(attributes: Value) -> Option<Event> {
 fn only_changes_that_bear_on_a_review_need_a_run() {
     assert_eq!(
         change(json!({"action": "update"}), json!({})),
-        Event {
+        WebhookEvent {
             project: 7,
             iid: 3,
             actor: Some(2),
@@ -297,7 +297,7 @@ fn other_events_are_ignored_and_other_files_refused() {
         r#"{"object_kind": "merge_request", "project": {"id": 7}}"#,
     ] {
         assert!(
-            Event::parse(payload.as_bytes())
+            WebhookEvent::parse(payload.as_bytes())
                 .unwrap_err()
                 .0
                 .contains("TRIGGER_PAYLOAD"),

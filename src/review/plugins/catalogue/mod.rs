@@ -6,12 +6,12 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use self::backstage::DESCRIPTOR_NAMES;
-use super::{Contributions, Plugin, Site, nearby};
+use super::{Contributions, Plugin, PluginContext, nearby};
 use crate::domain::Sha;
 use crate::git::Repository;
 
 #[derive(Default)]
-pub struct Catalogue(backstage::Catalogue);
+pub struct CataloguePlugin(backstage::Catalogue);
 
 /// The entities in those descriptor files, and in the files that they name.
 pub async fn read_catalogue(
@@ -36,26 +36,34 @@ pub async fn read_catalogue(
 }
 
 #[async_trait]
-impl Plugin for Catalogue {
-    async fn configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
-        let files = nearby::files_named(site, &DESCRIPTOR_NAMES).await?;
+impl Plugin for CataloguePlugin {
+    async fn configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
+        let files = nearby::files_named(context, &DESCRIPTOR_NAMES).await?;
         self.0 = read_catalogue(
-            site.repository,
-            site.target,
+            context.repository,
+            context.target,
             files.concat(),
             &mut into.warnings,
         )
         .await;
-        into.background.catalogue = self.0.lines();
+        into.shared_context.catalogue = self.0.lines();
         Ok(())
     }
 
-    async fn post_configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
+    async fn post_configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
         let result = self
             .0
-            .complete(&site.config.backstage, site.http, site.env)
+            .complete(&context.config.backstage, context.http, context.env)
             .await;
-        into.background.catalogue = self.0.lines();
+        into.shared_context.catalogue = self.0.lines();
         result
     }
 }

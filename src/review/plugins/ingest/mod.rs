@@ -10,11 +10,11 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Contributions, Plugin, Site};
+use super::{Contributions, Plugin, PluginContext};
 use crate::decide::triage;
-use crate::domain::diff::Trace;
+use crate::domain::diff::LineMap;
 use crate::domain::{
-    ChangedFile, Globs, Lead, LineKind, SetupError, Severity, clean_text, joined_path,
+    ChangedFile, ExternalFinding, Globs, LineKind, SetupError, Severity, clean_text, joined_path,
 };
 use crate::forge::gitlab;
 use crate::io::net;
@@ -26,10 +26,10 @@ const MAX_LEADS: usize = 50;
 
 pub struct Ingest;
 
-async fn read(site: Site<'_>, report: &Path) -> Result<Vec<Lead>, String> {
+async fn read(context: PluginContext<'_>, report: &Path) -> Result<Vec<ExternalFinding>, String> {
     let place = report.to_string_lossy();
     let name = net::without_secrets(&place);
-    let bytes = net::read_place(site.http, &place, REPORT_TIMEOUT, MAX_REPORT_BYTES).await;
+    let bytes = net::read_place(context.http, &place, REPORT_TIMEOUT, MAX_REPORT_BYTES).await;
     let bytes = bytes.map_err(|error| {
         format!("{name}: {error:#}. Check --ingest, and that the job which writes it ran first.")
     })?;
@@ -37,14 +37,17 @@ async fn read(site: Site<'_>, report: &Path) -> Result<Vec<Lead>, String> {
 }
 
 /// The numbers of the added lines, for each file that is reviewed.
-async fn added_lines(site: Site<'_>) -> Result<HashMap<&str, BTreeSet<u32>>> {
-    let ignore = Globs::new(&site.config.review.ignore).map_err(SetupError)?;
-    let generated = site.repository.generated(site.target, site.change).await?;
+async fn added_lines(context: PluginContext<'_>) -> Result<HashMap<&str, BTreeSet<u32>>> {
+    let ignore = Globs::new(&context.config.review.ignore).map_err(SetupError)?;
+    let generated = context
+        .repository
+        .generated(context.target, context.change)
+        .await?;
     let added = |file: &ChangedFile| {
         let lines = file.lines().filter(|line| line.kind == LineKind::Added);
         lines.filter_map(|line| line.at.new).collect()
     };
-    let reviewed = (site.change.files.iter()).filter(|file| {
+    let reviewed = (context.change.files.iter()).filter(|file| {
         triage::exclusion(file, &ignore, generated.get(&file.path).copied()).is_none()
     });
     Ok(reviewed
@@ -76,11 +79,11 @@ fn readings(written: &str, root: Option<&str>) -> Vec<String> {
 
 /// `None` unless it is a changed file.
 async fn changed_path(
-    site: Site<'_>,
+    context: PluginContext<'_>,
     written: &str,
     added: &HashMap<&str, BTreeSet<u32>>,
 ) -> Result<Option<String>> {
-    let mut readings = readings(written, site.env.get("CI_PROJECT_DIR"));
+    let mut readings = readings(written, context.env.get("CI_PROJECT_DIR"));
     let Some(changed) = readings
         .iter()
         .position(|path| added.contains_key(path.as_str()))
@@ -88,9 +91,9 @@ async fn changed_path(
         return Ok(None);
     };
     for likelier in &readings[..changed] {
-        if site
+        if context
             .repository
-            .read(&site.change.head, likelier)
+            .read(&context.change.head, likelier)
             .await?
             .is_some()
         {
@@ -101,20 +104,27 @@ async fn changed_path(
 }
 
 /// In a merged-results pipeline the tools ran on a merge commit, whose lines are not the head's.
-async fn trace_to_head(site: Site<'_>, path: &str) -> Option<Trace> {
-    let merge = gitlab::merged_result(site.env)?;
-    let linted = site.repository.text(&merge, path).await.ok()??;
-    let reviewed = site.repository.text(&site.change.head, path).await.ok()??;
-    Some(Trace::new(&linted, &reviewed))
+async fn trace_to_head(context: PluginContext<'_>, path: &str) -> Option<LineMap> {
+    let merge = gitlab::merged_result(context.env)?;
+    let linted = context.repository.text(&merge, path).await.ok()??;
+    let reviewed = context
+        .repository
+        .text(&context.change.head, path)
+        .await
+        .ok()??;
+    Some(LineMap::new(&linted, &reviewed))
 }
 
-async fn on_added_lines(site: Site<'_>, leads: Vec<Lead>) -> Result<Vec<Lead>> {
-    let added = added_lines(site).await?;
+async fn on_added_lines(
+    context: PluginContext<'_>,
+    leads: Vec<ExternalFinding>,
+) -> Result<Vec<ExternalFinding>> {
+    let added = added_lines(context).await?;
     let (mut paths, mut seen, mut kept) = (HashMap::new(), HashSet::new(), Vec::new());
     for lead in leads {
         if !paths.contains_key(&lead.path) {
-            let file = match changed_path(site, &lead.path, &added).await? {
-                Some(path) => Some((trace_to_head(site, &path).await, path)),
+            let file = match changed_path(context, &lead.path, &added).await? {
+                Some(path) => Some((trace_to_head(context, &path).await, path)),
                 None => None,
             };
             paths.insert(lead.path.clone(), file);
@@ -133,7 +143,7 @@ async fn on_added_lines(site: Site<'_>, leads: Vec<Lead>) -> Result<Vec<Lead>> {
             && seen.insert((path.clone(), lines.clone(), lead.title.clone()))
         {
             let path = path.clone();
-            kept.push(Lead {
+            kept.push(ExternalFinding {
                 path,
                 lines,
                 ..lead
@@ -145,10 +155,14 @@ async fn on_added_lines(site: Site<'_>, leads: Vec<Lead>) -> Result<Vec<Lead>> {
 
 #[async_trait]
 impl Plugin for Ingest {
-    async fn configure(&mut self, site: Site<'_>, into: &mut Contributions) -> Result<()> {
+    async fn configure(
+        &mut self,
+        context: PluginContext<'_>,
+        into: &mut Contributions,
+    ) -> Result<()> {
         let mut leads = Vec::new();
-        for report in site.reports {
-            match read(site, report).await {
+        for report in context.reports {
+            match read(context, report).await {
                 Ok(found) => leads.extend(found),
                 Err(problem) => into
                     .warnings
@@ -158,7 +172,7 @@ impl Plugin for Ingest {
         if leads.is_empty() {
             return Ok(());
         }
-        let mut leads = on_added_lines(site, leads).await?;
+        let mut leads = on_added_lines(context, leads).await?;
         leads.sort_by_key(|lead| {
             (
                 lead.severity != Severity::Critical,

@@ -6,18 +6,18 @@ use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
-use self::sources::{Library, REPOSITORY_STANDARDS};
-use super::{Contributions, Plugin, Site};
-use crate::config::{Source, is_settings_file};
+use self::sources::{REPOSITORY_STANDARDS, StandardSet};
+use super::{Contributions, Plugin, PluginContext};
+use crate::config::{SettingsFile, is_settings_file};
 
 #[derive(Default)]
 pub struct Standards {
-    library: Library,
+    library: StandardSet,
     unread: Vec<String>,
 }
 
 impl Standards {
-    fn add(&mut self, layer: Vec<Result<Vec<Source>>>) {
+    fn add(&mut self, layer: Vec<Result<Vec<SettingsFile>>>) {
         let mut files = Vec::new();
         for source in layer {
             match source {
@@ -29,11 +29,15 @@ impl Standards {
     }
 }
 
-async fn on_target(site: Site<'_>) -> Vec<Result<Vec<Source>>> {
+async fn on_target(context: PluginContext<'_>) -> Vec<Result<Vec<SettingsFile>>> {
     let unread = |place: &str| format!("The standards at {place} cannot be read");
     let (paths, detours) = match tokio::try_join!(
-        site.repository.list(site.target, REPOSITORY_STANDARDS),
-        site.repository.detours(site.target, REPOSITORY_STANDARDS)
+        context
+            .repository
+            .list(context.target, REPOSITORY_STANDARDS),
+        context
+            .repository
+            .detours(context.target, REPOSITORY_STANDARDS)
     ) {
         Ok(found) => found,
         Err(error) => return vec![Err(error.context(unread(REPOSITORY_STANDARDS)))],
@@ -42,12 +46,12 @@ async fn on_target(site: Site<'_>) -> Vec<Result<Vec<Source>>> {
         let why = "it is a submodule or a link to a directory. Commit the files, or have the operator name them in standards.sources";
         Err(anyhow!(why).context(unread(path)))
     };
-    let mut files: Vec<Result<Vec<Source>>> = detours.iter().map(behind).collect();
+    let mut files: Vec<Result<Vec<SettingsFile>>> = detours.iter().map(behind).collect();
     for path in paths.iter().filter(|path| is_settings_file(path)) {
-        let text = site.repository.settings_file(site.target, path).await;
+        let text = context.repository.settings_file(context.target, path).await;
         let text = text.and_then(|text| text.context("it leads to no file in the repository"));
         files.push(
-            text.map(|text| vec![Source::new(path, text)])
+            text.map(|text| vec![SettingsFile::new(path, text)])
                 .with_context(|| unread(path)),
         );
     }
@@ -56,11 +60,11 @@ async fn on_target(site: Site<'_>) -> Vec<Result<Vec<Source>>> {
 
 #[async_trait]
 impl Plugin for Standards {
-    async fn bootstrap(&mut self, site: Site<'_>) -> Result<()> {
-        let places = site.config.standards_sources.iter();
+    async fn bootstrap(&mut self, context: PluginContext<'_>) -> Result<()> {
+        let places = context.config.standards_sources.iter();
         let (operator, repository) = tokio::join!(
-            join_all(places.map(|place| sources::read(place, site.http, site.env))),
-            on_target(site)
+            join_all(places.map(|place| sources::read(place, context.http, context.env))),
+            on_target(context)
         );
         // In this order, so that a repository cannot replace an operator's rule.
         self.add(operator);
@@ -68,7 +72,7 @@ impl Plugin for Standards {
         Ok(())
     }
 
-    async fn configure(&mut self, _: Site<'_>, into: &mut Contributions) -> Result<()> {
+    async fn configure(&mut self, _: PluginContext<'_>, into: &mut Contributions) -> Result<()> {
         let Self { library, unread } = std::mem::take(self);
         into.missing.extend(unread);
         let broken = library.broken.iter();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::config::{Environment, FileError, Source, is_standard_name, parse_standard};
+use crate::config::{Environment, FileError, SettingsFile, is_standard_name, parse_standard};
 use crate::domain::{Rule, clean_text};
 use crate::forge::gitlab::{GitLab, Instance, ProjectRef};
 use crate::io::net;
@@ -19,7 +19,11 @@ const URL_TIMEOUT: Duration = Duration::from_secs(10);
 const PROJECT_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// The files of a directory, a file, a URL or `gitlab:group/project[@ref][:dir]`. The error names the place.
-pub async fn read(place: &str, http: &reqwest::Client, env: &Environment) -> Result<Vec<Source>> {
+pub async fn read(
+    place: &str,
+    http: &reqwest::Client,
+    env: &Environment,
+) -> Result<Vec<SettingsFile>> {
     let name = net::without_secrets(place);
     let files = async {
         let files = match place.strip_prefix("gitlab:") {
@@ -38,17 +42,20 @@ pub async fn read(place: &str, http: &reqwest::Client, env: &Environment) -> Res
         .with_context(|| format!("The standards at {name} cannot be read"))
 }
 
-async fn document(place: &str, http: &reqwest::Client) -> Result<Source> {
+async fn document(place: &str, http: &reqwest::Client) -> Result<SettingsFile> {
     let read = || net::read_place(http, place, URL_TIMEOUT, MAX_FILE_BYTES);
     let bytes = match read().await {
         // One dropped connection should not cost a whole review.
         Err(_) if net::is_url(place) => read().await?,
         result => result?,
     };
-    Ok(Source::new(net::without_secrets(place), clean_text(&bytes)))
+    Ok(SettingsFile::new(
+        net::without_secrets(place),
+        clean_text(&bytes),
+    ))
 }
 
-async fn in_directory(directory: &str, http: &reqwest::Client) -> Result<Vec<Source>> {
+async fn in_directory(directory: &str, http: &reqwest::Client) -> Result<Vec<SettingsFile>> {
     let mut walk = ignore::WalkBuilder::new(directory);
     walk.standard_filters(false)
         .hidden(true)
@@ -85,7 +92,7 @@ async fn in_project(
     address: &str,
     http: &reqwest::Client,
     env: &Environment,
-) -> Result<Vec<Source>> {
+) -> Result<Vec<SettingsFile>> {
     let (path, reference, directory) = project_address(address);
     ensure!(
         path.contains('/'),
@@ -101,29 +108,29 @@ async fn in_project(
         .into_iter()
         .filter(|(file, _)| is_standard_name(file.strip_prefix(&inside).unwrap_or(file)));
     Ok(standards
-        .map(|(file, bytes)| Source::new(format!("gitlab:{path}:{file}"), clean_text(&bytes)))
+        .map(|(file, bytes)| SettingsFile::new(format!("gitlab:{path}:{file}"), clean_text(&bytes)))
         .collect())
 }
 
 /// Two files that give one id to different rules.
-pub struct Clash {
+pub struct DuplicateRule {
     pub id: String,
     pub kept: String,
     pub ignored: String,
 }
 
 #[derive(Default)]
-pub struct Library {
+pub struct StandardSet {
     pub rules: Vec<Rule>,
     pub broken: Vec<FileError>,
-    pub clashes: Vec<Clash>,
+    pub clashes: Vec<DuplicateRule>,
     /// By id in lower case, the rule's place in `rules` and its file.
     known: BTreeMap<String, (usize, String)>,
 }
 
-impl Library {
+impl StandardSet {
     /// A rule of an earlier call always stands. Between rules of one call, one that blocks does, or else the first.
-    pub fn add(&mut self, files: &[Source]) {
+    pub fn add(&mut self, files: &[SettingsFile]) {
         let settled = self.rules.len();
         for file in files {
             match parse_standard(file) {
@@ -151,7 +158,7 @@ impl Library {
             *earlier = rule;
             std::mem::swap(kept, &mut ignored);
         }
-        self.clashes.push(Clash {
+        self.clashes.push(DuplicateRule {
             id: earlier.id.clone(),
             kept: kept.clone(),
             ignored,
@@ -159,7 +166,7 @@ impl Library {
     }
 }
 
-impl std::fmt::Display for Clash {
+impl std::fmt::Display for DuplicateRule {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { id, kept, ignored } = self;
         write!(
@@ -173,16 +180,16 @@ impl std::fmt::Display for Clash {
 mod tests {
     use super::*;
 
-    fn rfc(file: &str, name: &str, stage: &str) -> Source {
+    fn rfc(file: &str, name: &str, stage: &str) -> SettingsFile {
         let statement = serde_json::json!({"slug": "utc", "level": "must", "text": "Store UTC."});
         let rfc = serde_json::json!({"rfc": name, "stage": stage, "statements": [statement]});
-        Source::new(file, rfc.to_string())
+        SettingsFile::new(file, rfc.to_string())
     }
 
     #[test]
     fn an_earlier_layer_stands_whatever_a_later_one_says() {
         for (first, second) in [("enforced", "approved"), ("approved", "enforced")] {
-            let mut library = Library::default();
+            let mut library = StandardSet::default();
             library.add(&[rfc("operator.json", "time", first)]);
             library.add(&[
                 rfc("team.json", "Time", second),
@@ -197,10 +204,10 @@ mod tests {
 
     #[test]
     fn within_a_layer_the_rule_that_blocks_stands() {
-        let mut library = Library::default();
+        let mut library = StandardSet::default();
         library.add(&[
             rfc("a.json", "time", "approved"),
-            Source::new("b.json", "\n{"),
+            SettingsFile::new("b.json", "\n{"),
             rfc("c.json", "time", "enforced"),
         ]);
         assert!(library.rules[0].blocks());

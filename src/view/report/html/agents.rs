@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use super::{Text, first};
-use crate::domain::{AgentOutcome, Outcome, Recorded, RunEvent, counted};
-use crate::view::page::{self, Lane, Mark, Shape, Tone};
+use crate::domain::{AgentOutcome, RecordedEvent, Report, RunEvent, counted};
+use crate::view::page::{self, Lane, Mark, MarkShape, Tone};
 use crate::view::render;
 
 const MOST_AGENTS: usize = 60;
@@ -16,10 +16,10 @@ const MOST_ACTS: usize = 1200;
 const MOST_PATHS: usize = 900;
 
 /// A model call, a tool call or a failback.
-struct Act {
+struct AgentStep {
     from: SystemTime,
     to: SystemTime,
-    shape: Shape,
+    shape: MarkShape,
     tone: Tone,
     name: String,
     detail: String,
@@ -28,15 +28,15 @@ struct Act {
 
 /// One agent's events. One that was cut off has no outcome.
 #[derive(Default)]
-struct Trace<'a> {
+struct AgentTrace<'a> {
     label: &'a str,
     model: &'a str,
     started: Option<SystemTime>,
     finished: Option<(SystemTime, &'a AgentOutcome)>,
-    acts: Vec<Act>,
+    acts: Vec<AgentStep>,
 }
 
-fn act(Recorded { at, event }: &Recorded) -> Option<Act> {
+fn act(RecordedEvent { at, event }: &RecordedEvent) -> Option<AgentStep> {
     Some(match event {
         RunEvent::ModelCall(call) => {
             let usage = call.spend.usage;
@@ -47,10 +47,10 @@ fn act(Recorded { at, event }: &Recorded) -> Option<Act> {
                 render::tokens(usage.output),
                 render::dollars(call.spend.cost_usd())
             );
-            Act {
+            AgentStep {
                 from: call.started,
                 to: call.started + call.duration,
-                shape: Shape::Block,
+                shape: MarkShape::Block,
                 tone: call.error.map_or(Tone::Accent, |_| Tone::Bad),
                 name: call.model.clone(),
                 detail: if usage.total() > 0 {
@@ -61,10 +61,10 @@ fn act(Recorded { at, event }: &Recorded) -> Option<Act> {
                 error: call.error.map(str::to_owned),
             }
         }
-        RunEvent::ToolCall(call) => Act {
+        RunEvent::ToolCall(call) => AgentStep {
             from: call.started,
             to: call.started + call.duration,
-            shape: Shape::Dot,
+            shape: MarkShape::Dot,
             tone: call.error.as_ref().map_or(Tone::Good, |_| Tone::Bad),
             name: call.tool.clone(),
             detail: call.arguments.clone(),
@@ -72,10 +72,10 @@ fn act(Recorded { at, event }: &Recorded) -> Option<Act> {
         },
         RunEvent::FailedBack {
             from, to, reason, ..
-        } => Act {
+        } => AgentStep {
             from: *at,
             to: *at,
-            shape: Shape::Line,
+            shape: MarkShape::Line,
             tone: Tone::Warn,
             name: "failback".to_owned(),
             detail: format!("from {from} to {to}: {reason}"),
@@ -86,8 +86,8 @@ fn act(Recorded { at, event }: &Recorded) -> Option<Act> {
 }
 
 /// In the order of each agent's first event.
-fn traces<'a>(history: &'a [Recorded], outcome: &'a Outcome) -> Vec<Trace<'a>> {
-    let mut traces: Vec<Trace> = Vec::new();
+fn traces<'a>(history: &'a [RecordedEvent], report: &'a Report) -> Vec<AgentTrace<'a>> {
+    let mut traces: Vec<AgentTrace> = Vec::new();
     let mut places = HashMap::new();
     for recorded in history {
         let label = match &recorded.event {
@@ -98,9 +98,9 @@ fn traces<'a>(history: &'a [Recorded], outcome: &'a Outcome) -> Vec<Trace<'a>> {
             _ => continue,
         };
         let place = *places.entry(label).or_insert_with(|| {
-            traces.push(Trace {
+            traces.push(AgentTrace {
                 label,
-                ..Trace::default()
+                ..AgentTrace::default()
             });
             traces.len() - 1
         });
@@ -111,7 +111,7 @@ fn traces<'a>(history: &'a [Recorded], outcome: &'a Outcome) -> Vec<Trace<'a>> {
             }
             RunEvent::AgentFinished(agent) => {
                 // The panel may still fail an agent whose submission turns out to be useless.
-                let judged = outcome.agents.iter().find(|each| each.label == *label);
+                let judged = report.agents.iter().find(|each| each.label == *label);
                 (trace.finished, trace.model) =
                     (Some((recorded.at, judged.unwrap_or(agent))), &agent.model);
             }
@@ -122,12 +122,16 @@ fn traces<'a>(history: &'a [Recorded], outcome: &'a Outcome) -> Vec<Trace<'a>> {
 }
 
 /// Keeps the order, and of too many items those that matter most. Returns how many went.
-fn keep<T>(items: &mut Vec<T>, most: usize, matters: impl Fn(&T) -> bool) -> usize {
+fn keep<T>(items: &mut Vec<T>, most: usize, previous_findings: impl Fn(&T) -> bool) -> usize {
     let before = items.len();
-    let mut weighty = items.iter().filter(|item| matters(item)).count().min(most);
+    let mut weighty = items
+        .iter()
+        .filter(|item| previous_findings(item))
+        .count()
+        .min(most);
     let mut others = most - weighty;
     items.retain(|item| {
-        let room = if matters(item) {
+        let room = if previous_findings(item) {
             &mut weighty
         } else {
             &mut others
@@ -138,34 +142,34 @@ fn keep<T>(items: &mut Vec<T>, most: usize, matters: impl Fn(&T) -> bool) -> usi
 }
 
 struct View<'a> {
-    outcome: &'a Outcome,
+    report: &'a Report,
     text: &'a Text<'a>,
     origin: SystemTime,
     end: SystemTime,
 }
 
-pub fn work(outcome: &Outcome, history: &[Recorded], text: &Text) -> Value {
+pub fn work(report: &Report, history: &[RecordedEvent], text: &Text) -> Value {
     let origin = history
         .first()
         .map_or(SystemTime::UNIX_EPOCH, |each| each.at);
     let last = history.last().map_or(origin, |each| each.at);
-    let end = last.max(origin + outcome.duration);
+    let end = last.max(origin + report.duration);
     let view = View {
-        outcome,
+        report,
         text,
         origin,
         end,
     };
-    let mut traces = traces(history, outcome);
+    let mut traces = traces(history, report);
     let more = keep(&mut traces, MOST_AGENTS, |trace| {
-        trace.failure().is_some() || !outcome.briefs.contains_key(trace.label)
+        trace.failure().is_some() || !report.briefs.contains_key(trace.label)
     });
     let among = traces.len().max(1);
     let mut lanes = vec![view.steps(history)];
     let mut shown = Vec::new();
     for mut trace in traces {
         trace.acts.sort_by_key(|act| act.from);
-        let went_wrong = |act: &Act| matches!(act.tone, Tone::Bad | Tone::Warn);
+        let went_wrong = |act: &AgentStep| matches!(act.tone, Tone::Bad | Tone::Warn);
         let more_acts = keep(&mut trace.acts, MOST_ACTS / among, went_wrong);
         lanes.push(view.lane(&trace));
         shown.push(view.agent(&trace, more_acts, MOST_PATHS / among));
@@ -173,7 +177,7 @@ pub fn work(outcome: &Outcome, history: &[Recorded], text: &Text) -> Value {
     json!({"timeline": page::timeline(lanes), "shown": shown, "more": more})
 }
 
-impl Trace<'_> {
+impl AgentTrace<'_> {
     fn failure(&self) -> Option<&str> {
         match self.finished {
             Some((_, agent)) => agent
@@ -193,7 +197,7 @@ impl View<'_> {
     fn mark(
         &self,
         (from, to): (SystemTime, SystemTime),
-        shape: Shape,
+        shape: MarkShape,
         tone: Tone,
         name: &str,
     ) -> Mark {
@@ -209,29 +213,29 @@ impl View<'_> {
         }
     }
 
-    fn steps(&self, history: &[Recorded]) -> Lane {
+    fn steps(&self, history: &[RecordedEvent]) -> Lane {
         let steps = history.iter().filter_map(|each| match each.event {
             RunEvent::Step(name) => Some((each.at, name)),
             _ => None,
         });
         let ends = steps.clone().skip(1).map(|(at, _)| at).chain([self.end]);
-        let mark = |((from, name), to)| self.mark((from, to), Shape::Block, Tone::Muted, name);
+        let mark = |((from, name), to)| self.mark((from, to), MarkShape::Block, Tone::Muted, name);
         Lane {
             label: "steps".to_owned(),
             marks: steps.zip(ends).map(mark).collect(),
         }
     }
 
-    fn lane(&self, trace: &Trace) -> Lane {
+    fn lane(&self, trace: &AgentTrace) -> Lane {
         let to = trace.finished.map_or(self.end, |(at, _)| at);
         let tone = trace.failure().map_or(Tone::Muted, |_| Tone::Bad);
         let whole = self.mark(
             (trace.started.unwrap_or(to), to),
-            Shape::Span,
+            MarkShape::Span,
             tone,
             trace.label,
         );
-        let mark = |act: &Act| self.mark((act.from, act.to), act.shape, act.tone, &act.name);
+        let mark = |act: &AgentStep| self.mark((act.from, act.to), act.shape, act.tone, &act.name);
         Lane {
             label: self.text.line(trace.label),
             marks: std::iter::once(whole)
@@ -240,7 +244,7 @@ impl View<'_> {
         }
     }
 
-    fn agent(&self, trace: &Trace, more_acts: usize, most_paths: usize) -> Value {
+    fn agent(&self, trace: &AgentTrace, more_acts: usize, most_paths: usize) -> Value {
         let text = self.text;
         let receipt = trace.finished.map(|(_, agent)| {
             format!(
@@ -250,16 +254,16 @@ impl View<'_> {
                 render::seconds(agent.duration)
             )
         });
-        let brief = self.outcome.briefs.get(trace.label).map(|brief| {
+        let brief = self.report.briefs.get(trace.label).map(|brief| {
             json!({
                 "count": counted(brief.paths.len(), "file"),
                 "since_review": brief.since_review,
                 "paths": first(&brief.paths, most_paths, |path| text.line(path).into()),
             })
         });
-        let act = |act: &Act| {
+        let act = |act: &AgentStep| {
             json!({
-                "at": render::seconds(self.offset(act.from)), "tone": act.tone, "tool": act.shape == Shape::Dot,
+                "at": render::seconds(self.offset(act.from)), "tone": act.tone, "tool": act.shape == MarkShape::Dot,
                 "name": text.line(&act.name), "detail": text.line(&act.detail),
                 "error": act.error.as_ref().map(|error| text.line(error)),
             })

@@ -12,8 +12,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::domain::{
-    Candidate, Fate, FileOutcome, Outcome, Recorded, RunEvent, Severity, Side, Status, Tracked,
-    Verdict, counted,
+    Candidate, CandidateOutcome, FileOutcome, FindingStatus, PublishedFinding, RecordedEvent,
+    Report, RunEvent, Severity, Side, Verdict, counted,
 };
 use crate::sanitize::{Redactor, clip, terminal};
 use crate::view::page::{self, Tone};
@@ -55,91 +55,89 @@ fn first<T>(items: impl IntoIterator<Item = T>, most: usize, show: impl Fn(T) ->
     json!({"shown": shown, "more": items.count()})
 }
 
-pub fn html(outcome: &Outcome, history: &[Recorded], redactor: &Redactor) -> Result<String> {
+pub fn html(report: &Report, history: &[RecordedEvent], redactor: &Redactor) -> Result<String> {
     let text = Text(redactor);
-    let title = match &outcome.merge_request {
+    let title = match &report.merge_request {
         Some(each) => format!("Review of {}!{}", text.line(&each.project), each.iid),
         None => "Review".to_owned(),
     };
     let notes = |notes: Vec<&String>| first(notes, MOST_NOTES, |note| text.prose(note).into());
-    let error = outcome.error.iter().map(|error| &error.message);
-    let problems = error
-        .chain(&outcome.missing)
-        .chain(&outcome.broken_settings);
+    let error = report.error.iter().map(|error| &error.message);
+    let problems = error.chain(&report.missing).chain(&report.broken_settings);
     let logged = history.iter().filter_map(|each| match &each.event {
         RunEvent::Warning(warning) => Some(warning),
         _ => None,
     });
     let mut seen = BTreeSet::new();
-    let warnings = outcome
+    let warnings = report
         .warnings
         .iter()
         .chain(logged)
         .filter(|each| seen.insert(*each));
-    let closed = outcome.findings.iter().filter(|each| !each.is_open());
-    let findings = outcome.open_findings().into_iter().chain(closed);
-    let mut candidates: Vec<&Candidate> = outcome.candidates.iter().collect();
+    let closed = report.findings.iter().filter(|each| !each.is_open());
+    let findings = report.open_findings().into_iter().chain(closed);
+    let mut candidates: Vec<&Candidate> = report.candidates.iter().collect();
     candidates.sort_by_key(|each| std::cmp::Reverse(each.severity));
     let data = json!({
-        "merge_request": outcome.merge_request.as_ref().map(|each| {
+        "merge_request": report.merge_request.as_ref().map(|each| {
             json!({"url": text.prose(&each.url), "author": text.line(&each.author)})
         }),
-        "head": outcome.head.as_ref().map(|head| head.short()),
-        "verdict": verdict(outcome, &text),
-        "figures": figures(outcome, &text),
+        "head": report.head.as_ref().map(|head| head.short()),
+        "verdict": verdict(report, &text),
+        "figures": figures(report, &text),
         "problems": notes(problems.collect()),
         "warnings": notes(warnings.collect()),
-        "actions": notes(outcome.actions.iter().collect()),
-        "posted": outcome.posted,
-        "findings": first(findings, MOST_FINDINGS, |each| finding(each, outcome, &text)),
+        "actions": notes(report.actions.iter().collect()),
+        "posted": report.posted,
+        "findings": first(findings, MOST_FINDINGS, |each| finding(each, report, &text)),
         "candidates": first(candidates, MOST_FINDINGS, |each| candidate(each, &text)),
-        "work": agents::work(outcome, history, &text),
-        "files": files(outcome, &text),
+        "work": agents::work(report, history, &text),
+        "files": files(report, &text),
     });
     page::render(&title, include_str!("page.html"), &data)
 }
 
-fn verdict(outcome: &Outcome, text: &Text) -> Value {
-    let (word, sentence) = render::headline(outcome);
-    let tone = match outcome.verdict() {
+fn verdict(report: &Report, text: &Text) -> Value {
+    let (word, sentence) = render::headline(report);
+    let tone = match report.verdict() {
         Some(Verdict::Approved | Verdict::ApprovedWithComments) => Tone::Good,
         Some(Verdict::SignificantConcerns) => Tone::Bad,
-        None if outcome.exit_code() == 0 => Tone::Muted,
+        None if report.exit_code() == 0 => Tone::Muted,
         Some(Verdict::MinorIssues | Verdict::BreakGlass) | None => Tone::Warn,
     };
-    let skipped = outcome
+    let skipped = report
         .skipped
         .iter()
         .map(|why| format!("Skipped because {why}."));
-    let glass = outcome.break_glass.iter().map(|glass| {
+    let glass = report.break_glass.iter().map(|glass| {
         let at = glass.at.format("%Y-%m-%d %H:%M UTC");
         format!("Break glass by {}, {at}. {}", glass.by, glass.reason)
     });
-    let advisory = outcome
+    let advisory = report
         .advisory
         .then(|| "Advisory mode: no vote is cast.".to_owned());
     let remarks = skipped
         .chain(glass)
         .chain(advisory)
-        .chain([outcome.overview.clone()]);
+        .chain([report.overview.clone()]);
     let remarks = remarks.filter(|each| !each.is_empty());
     let remarks: Vec<String> = remarks.map(|each| text.prose(&each)).collect();
     json!({"word": word, "sentence": sentence, "tone": tone, "remarks": remarks})
 }
 
 /// A label, a value and a note for each.
-fn figures(outcome: &Outcome, text: &Text) -> Value {
-    let (tier, why) = match &outcome.tier {
+fn figures(report: &Report, text: &Text) -> Value {
+    let (tier, why) = match &report.tier {
         Some((tier, why)) => (tier.name(), text.line(why)),
         None => ("none", String::new()),
     };
-    let left_out = outcome.files.iter().filter(|file| file.left_out.is_some());
-    let kept = outcome
+    let left_out = report.files.iter().filter(|file| file.left_out.is_some());
+    let kept = report
         .candidates
         .iter()
-        .filter(|each| each.fate == Fate::Kept);
-    let failed = outcome.agents.iter().filter(|each| each.failure.is_some());
-    let usage = outcome.spend.usage;
+        .filter(|each| each.fate == CandidateOutcome::Kept);
+    let failed = report.agents.iter().filter(|each| each.failure.is_some());
+    let usage = report.spend.usage;
     let tokens = format!(
         "{} tokens, {} from cache",
         render::tokens(usage.total()),
@@ -149,33 +147,33 @@ fn figures(outcome: &Outcome, text: &Text) -> Value {
         ["Tier", tier, why],
         [
             "Files",
-            outcome.files.len(),
+            report.files.len(),
             format!("{} left out", left_out.count())
         ],
         [
             "Agents",
-            outcome.agents.len(),
+            report.agents.len(),
             format!("{} failed", failed.count())
         ],
         [
             "Candidates",
-            outcome.candidates.len(),
+            report.candidates.len(),
             format!("{} kept", kept.count())
         ],
-        ["Cost", render::dollars(outcome.spend.cost_usd()), tokens],
+        ["Cost", render::dollars(report.spend.cost_usd()), tokens],
         [
             "Time",
-            render::seconds(outcome.duration),
-            format!("exit code {}", outcome.exit_code())
+            render::seconds(report.duration),
+            format!("exit code {}", report.exit_code())
         ],
     ])
 }
 
-fn finding(tracked: &Tracked, outcome: &Outcome, text: &Text) -> Value {
-    let finding = &tracked.finding;
-    let earlier = outcome.follows_a_review && !outcome.changed.contains(&finding.id);
-    let (tag, tone, why) = match &tracked.status {
-        Status::Open => {
+fn finding(published: &PublishedFinding, report: &Report, text: &Text) -> Value {
+    let finding = &published.finding;
+    let earlier = report.follows_a_review && !report.changed.contains(&finding.id);
+    let (tag, tone, why) = match &published.status {
+        FindingStatus::Open => {
             let tone = match finding.severity {
                 Severity::Critical => Tone::Bad,
                 Severity::Warning => Tone::Warn,
@@ -188,17 +186,19 @@ fn finding(tracked: &Tracked, outcome: &Outcome, text: &Text) -> Value {
             };
             (finding.severity.name(), tone, why.to_owned())
         }
-        Status::Fixed { commit, .. } => ("fixed", Tone::Good, format!("Fixed as of {commit}.")),
-        Status::Dismissed { by, reason, .. } => (
+        FindingStatus::Fixed { commit, .. } => {
+            ("fixed", Tone::Good, format!("Fixed as of {commit}."))
+        }
+        FindingStatus::Dismissed { by, reason, .. } => (
             "dismissed",
             Tone::Muted,
             format!("Dismissed by {by}. {reason}"),
         ),
-        Status::Withdrawn { reason } => ("withdrawn", Tone::Muted, reason.clone()),
+        FindingStatus::Withdrawn { reason } => ("withdrawn", Tone::Muted, reason.clone()),
     };
     let rule = finding.rule_id().map(|rule| format!(", under {rule}"));
     json!({
-        "tag": tag, "tone": tone, "why": text.prose(&why), "unfolded": tracked.is_open(),
+        "tag": tag, "tone": tone, "why": text.prose(&why), "unfolded": published.is_open(),
         "title": text.line(&finding.title), "body": text.prose(&finding.body),
         "place": text.place(&finding.path, finding.side, finding.line),
         "source": text.line(&format!("from {}{}", finding.reviewer, rule.unwrap_or_default())),
@@ -207,29 +207,29 @@ fn finding(tracked: &Tracked, outcome: &Outcome, text: &Text) -> Value {
 
 fn candidate(candidate: &Candidate, text: &Text) -> Value {
     let (tag, tone, why) = match &candidate.fate {
-        Fate::Kept => (
+        CandidateOutcome::Kept => (
             "kept",
             Tone::Good,
             "The coordinator confirmed it.".to_owned(),
         ),
-        Fate::Dropped(why) => (
+        CandidateOutcome::Dropped(why) => (
             "dropped",
             Tone::Muted,
             format!("The coordinator dropped it. {why}"),
         ),
-        Fate::Duplicate(of) => ("duplicate", Tone::Accent, format!("It repeats: {of}")),
-        Fate::Rejected(why) => (
+        CandidateOutcome::Duplicate(of) => ("duplicate", Tone::Accent, format!("It repeats: {of}")),
+        CandidateOutcome::Rejected(why) => (
             "rejected",
             Tone::Bad,
             format!("It failed the evidence check: {why}"),
         ),
-        Fate::Stale => (
+        CandidateOutcome::Stale => (
             "stale",
             Tone::Muted,
             "It is less than critical, on code that was reviewed before and has not changed."
                 .to_owned(),
         ),
-        Fate::Unverified => (
+        CandidateOutcome::Unverified => (
             "unverified",
             Tone::Warn,
             "The coordinator did not rule on it.".to_owned(),
@@ -244,10 +244,10 @@ fn candidate(candidate: &Candidate, text: &Text) -> Value {
     })
 }
 
-fn files(outcome: &Outcome, text: &Text) -> Value {
+fn files(report: &Report, text: &Text) -> Value {
     let mut readers: HashMap<&str, BTreeSet<&str>> = HashMap::new();
-    for agent in outcome.agents.iter().filter(|each| each.failure.is_none()) {
-        for path in outcome
+    for agent in report.agents.iter().filter(|each| each.failure.is_none()) {
+        for path in report
             .briefs
             .get(&agent.label)
             .iter()
@@ -268,7 +268,7 @@ fn files(outcome: &Outcome, text: &Text) -> Value {
             format!("+{} −{}", file.added, file.removed)
         ])
     };
-    let (mut left_out, reviewed): (Vec<&FileOutcome>, Vec<_>) = outcome
+    let (mut left_out, reviewed): (Vec<&FileOutcome>, Vec<_>) = report
         .files
         .iter()
         .partition(|file| file.left_out.is_some());

@@ -1,14 +1,16 @@
 use std::time::{Duration, SystemTime};
 
 use super::*;
-use crate::domain::{AgentOutcome, Brief, Failure, FailureKind, Reference, Spend, ToolCall};
+use crate::domain::{
+    AgentFailure, AgentOutcome, AssignedFiles, FailureKind, MergeRequestRef, Spend, ToolCall,
+};
 
 const SECRET: &str = "p<a>ss&word-0123456789";
 
 /// A run of so many agents, each with so many files, candidates and tool calls. The last agent fails.
 fn page_of(agents: usize, each: usize, said: &str) -> String {
-    let mut outcome = Outcome {
-        merge_request: Some(Reference {
+    let mut report = Report {
+        merge_request: Some(MergeRequestRef {
             project: said.to_owned(),
             iid: 1,
             url: "javascript:alert(1)".to_owned(),
@@ -17,7 +19,7 @@ fn page_of(agents: usize, each: usize, said: &str) -> String {
         overview: said.to_owned(),
         missing: vec![said.to_owned()],
         actions: vec![said.to_owned()],
-        ..Outcome::default()
+        ..Report::default()
     };
     let mut events = vec![
         RunEvent::Step("Reviewing"),
@@ -27,13 +29,13 @@ fn page_of(agents: usize, each: usize, said: &str) -> String {
         let label = format!("security-{number}");
         let paths: Vec<String> = (0..each).map(|n| format!("{number}/{n}/{said}")).collect();
         for (n, path) in paths.iter().enumerate() {
-            outcome.files.push(FileOutcome {
+            report.files.push(FileOutcome {
                 path: path.clone(),
                 added: 1,
                 removed: 0,
                 left_out: (n % 2 == 0).then(|| "vendored".to_owned()),
             });
-            outcome.candidates.push(Candidate {
+            report.candidates.push(Candidate {
                 reviewer: "security".to_owned(),
                 path: path.clone(),
                 side: Side::New,
@@ -42,7 +44,7 @@ fn page_of(agents: usize, each: usize, said: &str) -> String {
                 severity: None,
                 title: said.to_owned(),
                 body: said.to_owned(),
-                fate: Fate::Dropped(said.to_owned()),
+                fate: CandidateOutcome::Dropped(said.to_owned()),
             });
             events.push(RunEvent::ToolCall(ToolCall {
                 agent: label.clone(),
@@ -58,33 +60,33 @@ fn page_of(agents: usize, each: usize, said: &str) -> String {
             label: label.clone(),
             model: said.to_owned(),
             failure: (number == agents)
-                .then(|| Failure::new(FailureKind::Turns, format!("It gave up. {said}"))),
+                .then(|| AgentFailure::new(FailureKind::Turns, format!("It gave up. {said}"))),
             spend: Spend::default(),
             turns: 1,
             duration: Duration::ZERO,
         };
         events.push(RunEvent::AgentFinished(agent.clone()));
-        outcome.agents.push(agent);
-        outcome.briefs.insert(
+        report.agents.push(agent);
+        report.briefs.insert(
             label,
-            Brief {
+            AssignedFiles {
                 paths,
                 since_review: false,
             },
         );
     }
-    outcome.files.push(FileOutcome {
+    report.files.push(FileOutcome {
         path: "huge.sql".to_owned(),
         added: 1,
         removed: 0,
         left_out: Some("too large".to_owned()),
     });
-    let record = |event| Recorded {
+    let record = |event| RecordedEvent {
         at: SystemTime::UNIX_EPOCH,
         event,
     };
-    let history: Vec<Recorded> = events.into_iter().map(record).collect();
-    html(&outcome, &history, &Redactor::new([SECRET.to_owned()])).unwrap()
+    let history: Vec<RecordedEvent> = events.into_iter().map(record).collect();
+    html(&report, &history, &Redactor::new([SECRET.to_owned()])).unwrap()
 }
 
 #[test]
@@ -123,14 +125,14 @@ fn a_huge_run_gives_a_small_page_that_keeps_what_went_wrong() {
 
 #[test]
 fn a_run_that_was_cut_off_names_the_agents_at_work() {
-    let started = Recorded {
+    let started = RecordedEvent {
         at: SystemTime::UNIX_EPOCH,
         event: RunEvent::AgentStarted {
             agent: "general".to_owned(),
             model: "acme/top".to_owned(),
         },
     };
-    let page = |history| html(&Outcome::default(), history, &Redactor::default()).unwrap();
+    let page = |history| html(&Report::default(), history, &Redactor::default()).unwrap();
     assert!(page(&[]).contains("No model was asked"));
     assert!(page(std::slice::from_ref(&started)).contains("the run ended before it did"));
 }

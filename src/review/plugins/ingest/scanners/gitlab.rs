@@ -3,21 +3,21 @@
 use serde_json::Value;
 
 use super::{decoded, file_url_path, lines, list, text, word, wording};
-use crate::domain::{Lead, Severity};
+use crate::domain::{ExternalFinding, Severity};
 
 fn path(value: &Value) -> Option<String> {
     let written = text(value)?;
     Some(file_url_path(written).map_or(written.to_owned(), decoded))
 }
 
-pub fn code_quality(issue: &Value) -> Option<Lead> {
+pub fn code_quality(issue: &Value) -> Option<ExternalFinding> {
     let location = &issue["location"];
     let (whole, exact) = (&location["lines"], &location["positions"]);
     let tool = text(&issue["engine_name"]).unwrap_or("Code Quality");
     let check = text(&issue["check_name"]);
     let message = text(&issue["description"]).or(check)?;
     let (title, body) = wording(tool, check, message, &[text(&issue["content"]["body"])]);
-    Some(Lead {
+    Some(ExternalFinding {
         tool: tool.to_owned(),
         path: path(&location["path"])?,
         lines: lines(&whole["begin"], &whole["end"])
@@ -32,7 +32,7 @@ pub fn code_quality(issue: &Value) -> Option<Lead> {
     })
 }
 
-pub fn sast(report: &Value) -> Vec<Lead> {
+pub fn sast(report: &Value) -> Vec<ExternalFinding> {
     let lead = |found: &Value| {
         if list(&found["flags"])
             .iter()
@@ -49,7 +49,7 @@ pub fn sast(report: &Value) -> Vec<Lead> {
             .find_map(|key| text(&found[key]))?;
         let more = [text(&found["description"]), text(&found["solution"])];
         let (title, body) = wording(tool, text(&found["identifiers"][0]["name"]), message, &more);
-        Some(Lead {
+        Some(ExternalFinding {
             tool: tool.to_owned(),
             path: path(&location["file"])?,
             lines: lines(&location["start_line"], &location["end_line"])?,

@@ -10,10 +10,10 @@ use std::ops::RangeInclusive;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use crate::domain::Lead;
+use crate::domain::ExternalFinding;
 
 /// SARIF, GitLab Code Quality or GitLab SAST, told apart by their shape. The error names the report.
-pub fn parse(name: &str, text: &str) -> Result<Vec<Lead>, String> {
+pub fn parse(name: &str, text: &str) -> Result<Vec<ExternalFinding>, String> {
     if text.trim().is_empty() {
         return Ok(Vec::new());
     }

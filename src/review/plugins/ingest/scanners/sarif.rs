@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{decoded, file_url_path, lines, list, text, word, wording};
-use crate::domain::{Lead, Severity};
+use crate::domain::{ExternalFinding, Severity};
 
 /// Bases may name each other in a circle.
 const MAX_BASES: usize = 8;
@@ -13,7 +13,7 @@ const MAX_BASES: usize = 8;
 const CRITICAL_SCORE: f64 = 9.0;
 const HIGH_SCORE: f64 = 7.0;
 
-pub fn leads(run: &Value) -> Vec<Lead> {
+pub fn leads(run: &Value) -> Vec<ExternalFinding> {
     let driver = &run["tool"]["driver"];
     let tool = text(&driver["name"]).unwrap_or("SARIF");
     let components = list(&run["tool"]["extensions"]).iter().chain([driver]);
@@ -37,7 +37,7 @@ pub fn leads(run: &Value) -> Vec<Lead> {
             let lines = lines(&place["region"]["startLine"], &place["region"]["endLine"])?;
             Some((path(run, &place["artifactLocation"])?, lines))
         })?;
-        Some(Lead {
+        Some(ExternalFinding {
             tool: tool.to_owned(),
             path,
             lines,

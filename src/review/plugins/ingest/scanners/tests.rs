@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
 
 use super::parse;
-use crate::domain::{Lead, Severity};
+use crate::domain::{ExternalFinding, Severity};
 
-fn leads(report: &Value) -> Vec<Lead> {
+fn leads(report: &Value) -> Vec<ExternalFinding> {
     parse("report.json", &report.to_string()).unwrap()
 }
 
@@ -19,7 +19,7 @@ fn result(artifact: Value, more: Value) -> Value {
     result
 }
 
-fn sarif(results: Vec<Value>) -> Vec<Lead> {
+fn sarif(results: Vec<Value>) -> Vec<ExternalFinding> {
     leads(&json!({"version": "2.1.0", "runs": [{
         "tool": {"driver": {"name": "lint", "rules": [
             {"id": "R1", "defaultConfiguration": {"level": "error"}},

@@ -12,14 +12,14 @@ use super::clock::{Clock, PauseGuard};
 use super::dialogue::Dialogue;
 use super::session::{Prompt, Reply};
 use super::{Shared, failback, lock, random_token};
-use crate::domain::{Class, Failure, FailureKind, Spend};
+use crate::domain::{AgentFailure, FailureKind, ModelClass, Spend};
 
 #[derive(Debug, Clone)]
-pub struct Terms {
+pub struct AgentSpec {
     /// Sent as `x-tribunal-agent`, and the key for routing.
     pub name: String,
     pub label: String,
-    pub class: Class,
+    pub class: ModelClass,
     /// As the model sees it, with its prefix.
     pub submit_tool: String,
     pub max_turns: u32,
@@ -32,7 +32,7 @@ pub struct Terms {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct SeatTotals {
+pub struct AgentTotals {
     /// The model that answered last, or else the one that was routed.
     pub model: String,
     pub spend: Spend,
@@ -40,11 +40,11 @@ pub struct SeatTotals {
 }
 
 #[derive(Clone)]
-pub struct Seat(Arc<Agent>);
+pub struct AgentHandle(Arc<AgentState>);
 
-pub(super) struct Agent {
+pub(super) struct AgentState {
     pub shared: Arc<Shared>,
-    pub terms: Terms,
+    pub spec: AgentSpec,
     /// Its account in the ledger.
     pub number: usize,
     pub clock: Clock,
@@ -52,7 +52,7 @@ pub(super) struct Agent {
     pub separator: String,
     /// The model that it was given at first.
     pub routed: String,
-    failure: watch::Sender<Option<Failure>>,
+    failure: watch::Sender<Option<AgentFailure>>,
     status: Mutex<Status>,
 }
 
@@ -79,31 +79,31 @@ struct Session {
 
 /// Every seat of the run, in the order of admission.
 #[derive(Default)]
-pub(super) struct Roster(Mutex<Vec<Weak<Agent>>>);
+pub(super) struct AgentRegistry(Mutex<Vec<Weak<AgentState>>>);
 
-impl Roster {
-    fn agents(&self) -> Vec<Arc<Agent>> {
+impl AgentRegistry {
+    fn agents(&self) -> Vec<Arc<AgentState>> {
         lock(&self.0).iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub fn find(&self, is_caller: impl Fn(&Caller) -> bool) -> Option<Seat> {
+    pub fn find(&self, is_caller: impl Fn(&Caller) -> bool) -> Option<AgentHandle> {
         let mut agents = self.agents().into_iter();
         agents
             .find(|agent| lock(&agent.status).callers.iter().any(&is_caller))
-            .map(Seat)
+            .map(AgentHandle)
     }
 }
 
-impl Seat {
-    pub(super) fn admit(shared: Arc<Shared>, terms: Terms) -> Result<Self, Failure> {
+impl AgentHandle {
+    pub(super) fn admit(shared: Arc<Shared>, spec: AgentSpec) -> Result<Self, AgentFailure> {
         if let Some(failure) = shared.halt.borrow().clone() {
             return Err(failure);
         }
-        let routed = failback::first_choice(&shared.settings.routes.borrow(), &terms)?;
-        let mut seats = lock(&shared.roster.0);
-        let agent = Arc::new(Agent {
+        let routed = failback::first_choice(&shared.settings.routes.borrow(), &spec)?;
+        let mut seats = lock(&shared.registry.0);
+        let agent = Arc::new(AgentState {
             shared: shared.clone(),
-            terms,
+            spec,
             number: seats.len(),
             clock: Clock::default(),
             ticket: random_token(),
@@ -156,23 +156,23 @@ impl Seat {
     }
 
     /// Returns when the agent has failed or run out of time, and never once it has submitted. Cancel-safe.
-    pub async fn failed(&self) -> Failure {
-        let Agent {
+    pub async fn failed(&self) -> AgentFailure {
+        let AgentState {
             shared,
-            terms,
+            spec,
             clock,
             failure,
             ..
         } = &*self.0;
-        let timed_out = |reason: String| Failure::new(FailureKind::Timeout, reason);
+        let timed_out = |reason: String| AgentFailure::new(FailureKind::Timeout, reason);
         let failure = tokio::select! {
             biased;
             failure = recorded(failure) => failure,
             failure = recorded(&shared.halt) => failure,
-            () = shared.closed.cancelled() => Failure::new(FailureKind::Cancelled, "the run was stopped"),
+            () = shared.closed.cancelled() => AgentFailure::new(FailureKind::Cancelled, "the run was stopped"),
             () = sleep_until(self.0.deadline()) => timed_out("the run's time ran out (limits.total_timeout)".to_owned()),
-            () = clock.reaches(terms.timeout) => {
-                timed_out(format!("it did not finish in {} (limits.agent_timeout)", format_duration(terms.timeout)))
+            () = clock.reaches(spec.timeout) => {
+                timed_out(format!("it did not finish in {} (limits.agent_timeout)", format_duration(spec.timeout)))
             }
         };
         if lock(&self.0.status).done {
@@ -190,11 +190,11 @@ impl Seat {
     }
 
     /// Ends its request in flight, which counts as reserved. Idempotent.
-    pub fn finish(&self) -> SeatTotals {
+    pub fn finish(&self) -> AgentTotals {
         let mut status = lock(&self.0.status);
         status.done = true;
         std::mem::take(&mut status.session).ended.cancel();
-        SeatTotals {
+        AgentTotals {
             model: status
                 .answered_by
                 .as_ref()
@@ -206,7 +206,7 @@ impl Seat {
     }
 
     /// The first failure stands, and is returned.
-    pub(super) fn fail(&self, failure: Failure) -> Failure {
+    pub(super) fn fail(&self, failure: AgentFailure) -> AgentFailure {
         record(&self.0.failure, failure)
     }
 
@@ -243,7 +243,7 @@ impl Seat {
     }
 }
 
-impl Agent {
+impl AgentState {
     /// Returns the number of this turn, which no restart repeats.
     pub fn count_turn(&self, model: &str) -> u32 {
         let mut status = lock(&self.status);
@@ -254,7 +254,7 @@ impl Agent {
 
     /// Unlike its time-out, this does not wait for a start, a queue or a back-off.
     pub fn deadline(&self) -> Instant {
-        self.shared.settings.deadline - self.terms.leaves_time
+        self.shared.settings.deadline - self.spec.leaves_time
     }
 
     pub fn run_time_left(&self) -> Duration {
@@ -265,19 +265,19 @@ impl Agent {
     }
 
     /// Ends every agent of the run.
-    pub fn halt(&self, failure: Failure) -> Failure {
+    pub fn halt(&self, failure: AgentFailure) -> AgentFailure {
         record(&self.shared.halt, failure)
     }
 
     /// Whether another agent will send the same prefix to this model. Those that were routed alike
     /// fail back alike.
     pub fn has_fellow_reader(&self, model: &str) -> bool {
-        let Some(key) = &self.terms.shared_key else {
+        let Some(key) = &self.spec.shared_key else {
             return false;
         };
-        let mut others = self.shared.roster.agents();
+        let mut others = self.shared.registry.agents();
         others.retain(|other| {
-            other.number != self.number && other.terms.shared_key.as_ref() == Some(key)
+            other.number != self.number && other.spec.shared_key.as_ref() == Some(key)
         });
         // With a key and no other seat yet, its fellows are still to be admitted.
         others.is_empty()
@@ -288,7 +288,7 @@ impl Agent {
     }
 }
 
-fn record(slot: &watch::Sender<Option<Failure>>, mut failure: Failure) -> Failure {
+fn record(slot: &watch::Sender<Option<AgentFailure>>, mut failure: AgentFailure) -> AgentFailure {
     slot.send_if_modified(|slot| {
         let is_first = slot.is_none();
         failure = slot.get_or_insert_with(|| failure.clone()).clone();
@@ -297,7 +297,7 @@ fn record(slot: &watch::Sender<Option<Failure>>, mut failure: Failure) -> Failur
     failure
 }
 
-async fn recorded(slot: &watch::Sender<Option<Failure>>) -> Failure {
+async fn recorded(slot: &watch::Sender<Option<AgentFailure>>) -> AgentFailure {
     let mut changes = slot.subscribe();
     loop {
         if let Some(failure) = changes.borrow_and_update().clone() {

@@ -8,11 +8,11 @@ use crate::decide::triage;
 use crate::decide::triage::Assignment;
 use crate::domain::diff;
 use crate::domain::{
-    COORDINATOR, Change, ChangedFile, Class, Estimate, FileOutcome, Globs, Reviewer, Rule,
-    SeatEstimate, Usage,
+    AgentEstimate, COORDINATOR, Change, ChangedFile, FileOutcome, Globs, ModelClass,
+    ReviewEstimate, Reviewer, Rule, Usage,
 };
 use crate::git::Repository;
-use crate::view::prompt::{self, Background, Scope};
+use crate::view::prompt::{self, ShardScope, SharedContext};
 
 /// Code is dense, so sizing assumes fewer bytes a token than an estimate does.
 const SIZING_BYTES_PER_TOKEN: u64 = 3;
@@ -37,12 +37,12 @@ type Files = Vec<Arc<ChangedFile>>;
 
 /// The bytes that a first request may hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Room {
+struct PromptBudget {
     usual: usize,
     most: usize,
 }
 
-impl Room {
+impl PromptBudget {
     /// Where it can, a shard holds as much code as context, or repeating the context would be most of the bill.
     fn for_code(self, context: usize) -> usize {
         let as_much = context.min(self.most.saturating_sub(context));
@@ -54,7 +54,7 @@ impl Room {
 }
 
 /// One run of one specialist.
-pub struct Session {
+pub struct SpecialistTask {
     pub reviewer: Reviewer,
     pub shared: Arc<str>,
     pub role: String,
@@ -67,10 +67,10 @@ pub struct Session {
     pub too_long: bool,
 }
 
-pub struct Layout {
+pub struct ShardPlanner {
     pub repository: Repository,
     pub change: Arc<Change>,
-    pub background: Background,
+    pub shared_context: SharedContext,
     pub files: Vec<FileOutcome>,
     pub rules: Arc<[Rule]>,
     pub routes: Arc<Routes>,
@@ -79,7 +79,7 @@ pub struct Layout {
 }
 
 /// An assignment's shards, and the list of all files that goes with each.
-struct Cut {
+struct Shards {
     shards: Vec<Files>,
     file_list: String,
     partial: bool,
@@ -90,8 +90,8 @@ fn code_bytes(files: &[Arc<ChangedFile>]) -> usize {
     files.iter().map(|file| diff::numbered_len(file)).sum()
 }
 
-impl Layout {
-    fn model(&self, name: &str, class: Class) -> Option<Arc<Model>> {
+impl ShardPlanner {
+    fn model(&self, name: &str, class: ModelClass) -> Option<Arc<Model>> {
         self.routes
             .chain(name, class)
             .into_iter()
@@ -99,7 +99,7 @@ impl Layout {
     }
 
     /// The bytes that an agent's first request may hold, on any model that it may fail back to.
-    pub fn room(&self, name: &str, class: Class) -> usize {
+    pub fn room(&self, name: &str, class: ModelClass) -> usize {
         let chain = self.routes.chain(name, class);
         let input = |model: &Arc<Model>| model.context - model.max_output.min(model.context / 2);
         let tokens = chain.iter().map(input).min().unwrap_or(USUAL_CONTEXT);
@@ -107,7 +107,7 @@ impl Layout {
     }
 
     /// A shard that no run can afford would never be read, however often the job is retried.
-    fn affordable_room(&self, Reviewer { name, class, .. }: &Reviewer) -> Room {
+    fn affordable_room(&self, Reviewer { name, class, .. }: &Reviewer) -> PromptBudget {
         let limits = &self.limits;
         let tokens = match self.model(name, *class).and_then(|model| model.price) {
             Some(price) => {
@@ -120,7 +120,7 @@ impl Layout {
             let bytes = (tokens * share) as usize;
             self.room(name, *class).min(bytes.max(LEAST_BUDGETED_BYTES))
         };
-        Room {
+        PromptBudget {
             usual: at(FIRST_REQUEST_BUDGET_SHARE),
             most: at(CROWDED_REQUEST_BUDGET_SHARE),
         }
@@ -133,7 +133,7 @@ impl Layout {
             .collect()
     }
 
-    fn cut(&self, files: &[Arc<ChangedFile>], room: Room) -> Cut {
+    fn cut(&self, files: &[Arc<ChangedFile>], room: PromptBudget) -> Shards {
         let file_list = prompt::file_list(&self.files, room.usual / 6);
         let partial = files.iter().any(|file| file.since_review)
             || files.len()
@@ -142,7 +142,7 @@ impl Layout {
                     .iter()
                     .filter(|file| file.left_out.is_none())
                     .count();
-        let scope = Scope {
+        let scope = ShardScope {
             shard: 1,
             shards: 2,
             partial,
@@ -152,14 +152,15 @@ impl Layout {
             .iter()
             .map(|rule| rule.id.len() + rule.text.len())
             .sum();
-        let beside_code = prompt::shared_context(&self.background, &file_list, scope, &[]).len()
+        let beside_code = prompt::shared_context(&self.shared_context, &file_list, scope, &[])
+            .len()
             + rule_bytes
             + FIXED_BYTES;
         let room = room.for_code(beside_code);
         let mut shards = triage::shards(files, room, &self.sensitive);
         // An overlong line goes last, since a shard that exhausts the budget stops those after it.
         shards.sort_by_cached_key(|shard| code_bytes(shard) > room);
-        Cut {
+        Shards {
             shards,
             file_list,
             partial,
@@ -168,8 +169,8 @@ impl Layout {
     }
 
     /// Reviewers with the same files and the same room get the very same cut.
-    fn cuts(&self, assignments: &[Assignment]) -> (Vec<Cut>, Vec<usize>) {
-        let mut keys: Vec<(&Files, Room)> = Vec::new();
+    fn cuts(&self, assignments: &[Assignment]) -> (Vec<Shards>, Vec<usize>) {
+        let mut keys: Vec<(&Files, PromptBudget)> = Vec::new();
         let mut indexes = Vec::new();
         for Assignment {
             reviewer, files, ..
@@ -223,14 +224,14 @@ impl Layout {
         files
     }
 
-    async fn block(&self, cut: &Cut, shard: usize) -> Arc<str> {
-        let scope = Scope {
+    async fn block(&self, cut: &Shards, shard: usize) -> Arc<str> {
+        let scope = ShardScope {
             shard: shard + 1,
             shards: cut.shards.len(),
             partial: cut.partial,
         };
         let files = self.widened(&cut.shards[shard], cut.room).await;
-        prompt::shared_context(&self.background, &cut.file_list, scope, &files).into()
+        prompt::shared_context(&self.shared_context, &cut.file_list, scope, &files).into()
     }
 
     fn session(
@@ -239,17 +240,17 @@ impl Layout {
         files: &Files,
         shared: Arc<str>,
         question: Option<&str>,
-    ) -> Session {
+    ) -> SpecialistTask {
         let rules = if assignment.holds_rules {
             self.rules_for(files)
         } else {
             Vec::new()
         };
         let room = self.room(&assignment.reviewer.name, assignment.reviewer.class);
-        Session {
+        SpecialistTask {
             // Twice the room is about the whole context.
             too_long: code_bytes(files) > 2 * room.max(MIN_SHARD_BYTES),
-            role: prompt::role(&self.background, &assignment.reviewer, &rules, question),
+            role: prompt::role(&self.shared_context, &assignment.reviewer, &rules, question),
             reviewer: assignment.reviewer.clone(),
             paths: files.iter().map(|file| file.path.clone()).collect(),
             shared,
@@ -259,7 +260,7 @@ impl Layout {
     }
 
     /// Every reviewer's riskiest shard comes first.
-    pub async fn sessions(&self, assignments: &[Assignment]) -> Vec<Session> {
+    pub async fn sessions(&self, assignments: &[Assignment]) -> Vec<SpecialistTask> {
         let (cuts, indexes) = self.cuts(assignments);
         let mut sessions = Vec::new();
         for shard in 0..cuts.iter().map(|cut| cut.shards.len()).max().unwrap_or(0) {
@@ -285,7 +286,7 @@ impl Layout {
                     None,
                 );
                 let shared_with_others = seats.iter().filter(|other| *other == seat).count() > 1;
-                sessions.push(Session {
+                sessions.push(SpecialistTask {
                     shared_with_others,
                     shard,
                     ..session
@@ -301,7 +302,7 @@ impl Layout {
         assignment: &Assignment,
         paths: &[String],
         question: Option<&str>,
-    ) -> Option<Session> {
+    ) -> Option<SpecialistTask> {
         let cut = self.cut(
             &assignment.files,
             self.affordable_room(&assignment.reviewer),
@@ -322,11 +323,11 @@ impl Layout {
     }
 
     /// Supposes three turns an agent and one candidate, with a block cached once for each model that reads it.
-    pub fn estimate(&self, assignments: &[Assignment], coordinator: Class) -> Estimate {
+    pub fn estimate(&self, assignments: &[Assignment], coordinator: ModelClass) -> ReviewEstimate {
         const TOOL_TOKENS: u64 = 3000;
         const OUTPUT_TOKENS: u64 = 1500;
         let (cuts, indexes) = self.cuts(assignments);
-        let shard_tokens = |cut: &Cut| -> u64 {
+        let shard_tokens = |cut: &Shards| -> u64 {
             let code: usize = cut
                 .shards
                 .iter()
@@ -334,19 +335,20 @@ impl Layout {
                 .flat_map(|file| file.lines())
                 .map(|line| line.text.len() + 8)
                 .sum();
-            let scope = Scope {
+            let scope = ShardScope {
                 shard: 1,
                 shards: cut.shards.len(),
                 partial: cut.partial,
             };
-            let beside = prompt::shared_context(&self.background, &cut.file_list, scope, &[]).len()
+            let beside = prompt::shared_context(&self.shared_context, &cut.file_list, scope, &[])
+                .len()
                 + FIXED_BYTES;
             (code + beside * cut.shards.len()) as u64 / USUAL_BYTES_PER_TOKEN
         };
         let tokens: Vec<u64> = cuts.iter().map(shard_tokens).collect();
-        let mut estimate = Estimate {
+        let mut estimate = ReviewEstimate {
             cost_usd: Some(0.0),
-            ..Estimate::default()
+            ..ReviewEstimate::default()
         };
         let mut cached = Vec::new();
         let specialists = assignments.iter().zip(&indexes).map(|(each, index)| {
@@ -390,7 +392,7 @@ impl Layout {
                 .cost_usd
                 .zip(cost)
                 .map(|(so_far, cost)| so_far + cost);
-            estimate.panel.push(SeatEstimate {
+            estimate.panel.push(AgentEstimate {
                 name: name.to_owned(),
                 model: key.1.clone(),
                 shards,

@@ -1,10 +1,10 @@
 //! A configuration under test.
 
 use crate::config::{Config, Layers, builtin_reviewers};
-use crate::domain::{BASELINE, Class, GENERAL, Reviewer, SetupError, Tier, digest};
+use crate::domain::{BASELINE, GENERAL, ModelClass, Reviewer, SetupError, Tier, digest};
 use crate::view::prompt;
 
-pub struct Contender {
+pub struct EvalConfig {
     pub name: String,
     pub layers: Layers,
     pub config: Config,
@@ -17,9 +17,9 @@ pub struct Contender {
 /// Journals store a digest of this text, so its form must not change.
 fn key_text(reviewer: &Reviewer) -> String {
     let class = match reviewer.class {
-        Class::Top => "Top",
-        Class::Standard => "Standard",
-        Class::Light => "Light",
+        ModelClass::Top => "Top",
+        ModelClass::Standard => "Standard",
+        ModelClass::Light => "Light",
     };
     let tiers: Vec<&str> = (reviewer.tiers.iter())
         .map(|tier| match tier {
@@ -39,21 +39,21 @@ fn key_text(reviewer: &Reviewer) -> String {
     )
 }
 
-impl Contender {
+impl EvalConfig {
     /// Fails on a missing key now, before anything is paid for.
     pub fn new(name: String, layers: Layers, naive: bool) -> Result<Self, SetupError> {
         let config = layers.config()?;
         let routes = &config.routes;
         if naive {
-            routes.check(BASELINE, Class::Standard)?;
+            routes.check(BASELINE, ModelClass::Standard)?;
         } else {
-            for class in [Class::Top, Class::Standard, Class::Light] {
+            for class in [ModelClass::Top, ModelClass::Standard, ModelClass::Light] {
                 routes.check(GENERAL, class)?;
             }
             routes
                 .reviewers
                 .keys()
-                .try_for_each(|reviewer| routes.check(reviewer, Class::Standard))?;
+                .try_for_each(|reviewer| routes.check(reviewer, ModelClass::Standard))?;
         }
         let settings: Vec<_> = layers
             .origins()
@@ -92,7 +92,7 @@ mod tests {
         let reviewer = Reviewer {
             name: "sql".to_owned(),
             description: "Queries".to_owned(),
-            class: Class::Light,
+            class: ModelClass::Light,
             tiers: vec![Tier::Lite, Tier::Full],
             paths: vec!["db/**".to_owned()],
             timeout_factor: 1.0,

@@ -11,8 +11,8 @@ use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
 use super::lock;
-use crate::agent::gateway::{Seat, TICKET_ARGUMENT};
-use crate::agent::opencode::Event;
+use crate::agent::gateway::{AgentHandle, TICKET_ARGUMENT};
+use crate::agent::opencode::OpenCodeEvent;
 use crate::agent::tools::{SPAWN_REVIEWERS, ToolHandler, ToolReply, Toolset};
 use crate::domain::{Events, RunEvent, ToolCall};
 use crate::sanitize::{Redactor, clip};
@@ -22,22 +22,22 @@ const NO_LINE: &str =
     "This call was not accepted. Send it again, with one JSON object as its arguments.";
 
 #[derive(Default)]
-pub(super) struct Switchboard(Mutex<HashMap<String, Arc<Line>>>);
+pub(super) struct ToolRouter(Mutex<HashMap<String, Arc<ToolRoute>>>);
 
 /// One agent's end of the switchboard.
-pub(super) struct Line {
+pub(super) struct ToolRoute {
     pub label: String,
     pub toolset: Toolset,
-    pub seat: Seat,
+    pub handle: AgentHandle,
     pub handler: Arc<dyn ToolHandler>,
     pub events: Events,
     pub redactor: Redactor,
-    pub state: LineState,
+    pub state: RouteState,
 }
 
 #[derive(Default)]
-pub(super) struct LineState {
-    submission: SetOnce<Event>,
+pub(super) struct RouteState {
+    submission: SetOnce<OpenCodeEvent>,
     hung_up: CancellationToken,
     /// Of two submissions in one turn, the second must see that the first was accepted.
     submitting: tokio::sync::Mutex<()>,
@@ -48,17 +48,17 @@ pub(super) struct LineState {
 
 /// Dropping it disconnects the line, and drops its calls in progress.
 pub(super) struct Connection<'a> {
-    switchboard: &'a Switchboard,
+    tool_router: &'a ToolRouter,
     ticket: String,
-    line: Arc<Line>,
+    line: Arc<ToolRoute>,
 }
 
-impl Switchboard {
-    pub fn connect(&self, line: Line) -> Connection<'_> {
-        let (ticket, line) = (line.seat.ticket().to_owned(), Arc::new(line));
+impl ToolRouter {
+    pub fn connect(&self, line: ToolRoute) -> Connection<'_> {
+        let (ticket, line) = (line.handle.ticket().to_owned(), Arc::new(line));
         lock(&self.0).insert(ticket.clone(), line.clone());
         Connection {
-            switchboard: self,
+            tool_router: self,
             ticket,
             line,
         }
@@ -66,12 +66,12 @@ impl Switchboard {
 }
 
 impl Connection<'_> {
-    pub async fn submitted(&self) -> Event {
+    pub async fn submitted(&self) -> OpenCodeEvent {
         self.line.state.submission.wait().await.clone()
     }
 
     /// The call that was accepted, if one was.
-    pub fn submission(&self) -> Option<Event> {
+    pub fn submission(&self) -> Option<OpenCodeEvent> {
         self.line.state.submission.get().cloned()
     }
 
@@ -84,13 +84,13 @@ impl Connection<'_> {
 
 impl Drop for Connection<'_> {
     fn drop(&mut self) {
-        lock(&self.switchboard.0).remove(&self.ticket);
+        lock(&self.tool_router.0).remove(&self.ticket);
         self.line.state.hung_up.cancel();
     }
 }
 
 #[async_trait]
-impl ToolHandler for Switchboard {
+impl ToolHandler for ToolRouter {
     async fn call(&self, tool: &str, mut arguments: Value) -> ToolReply {
         let fields = arguments.as_object_mut();
         let ticket = fields.and_then(|fields| fields.shift_remove(TICKET_ARGUMENT));
@@ -109,7 +109,7 @@ impl ToolHandler for Switchboard {
     }
 }
 
-impl Line {
+impl ToolRoute {
     async fn answer(&self, tool: &str, arguments: Value) -> ToolReply {
         let _alone = match tool == self.toolset.submit_name() {
             true => Some(self.state.submitting.lock().await),
@@ -123,7 +123,7 @@ impl Line {
         }
         let shown = self.shown(&arguments.to_string());
         let (started, clock) = (SystemTime::now(), Instant::now());
-        let paused = (tool == SPAWN_REVIEWERS).then(|| self.seat.pause_clock());
+        let paused = (tool == SPAWN_REVIEWERS).then(|| self.handle.pause_clock());
         let reply = self.handler.call(tool, arguments.clone()).await;
         drop(paused);
         self.events.emit(RunEvent::ToolCall(ToolCall {
@@ -136,8 +136,8 @@ impl Line {
         }));
         if reply.finishes {
             // Before OpenCode has the reply, or its next request would reach the provider.
-            self.seat.submitted();
-            let call = Event::tool_used(self.toolset.submit_tool(), arguments, &reply.text);
+            self.handle.submitted();
+            let call = OpenCodeEvent::tool_used(self.toolset.submit_tool(), arguments, &reply.text);
             // It is set already only if another tool has finished the agent too.
             let _ = self.state.submission.set(call);
         }

@@ -2,18 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::salvage::salvage;
+use super::recover::recover;
 use crate::decide::marker::{self, Marker};
-use crate::domain::{Note, NoteKind, Settled, Severity, State, Status, Thread, Tracked, User};
+use crate::domain::{
+    FindingStatus, Note, NoteKind, PublishedFinding, ReplyRecord, Severity, StoredState, Thread,
+    User,
+};
 
 /// The notes of a merge request, and what our markers among them say.
 #[derive(Debug, Clone, Default)]
-pub struct Conversation {
+pub struct ReviewHistory {
     pub threads: Vec<Thread>,
     /// The state as the newest summary has it.
-    pub stored: Option<State>,
+    pub stored: Option<StoredState>,
     /// That state, and whatever a run that ended early left only in its threads.
-    pub state: State,
+    pub state: StoredState,
     /// The newest summary's marker could not be read.
     pub damaged: bool,
     /// A marker is in this later version of the format.
@@ -22,10 +25,10 @@ pub struct Conversation {
     trusted: BTreeSet<u64>,
     summary: Option<usize>,
     /// By finding id, our last reply about each finding that was lost with a summary.
-    unclaimed: BTreeMap<String, (u64, Settled)>,
+    unclaimed: BTreeMap<String, (u64, ReplyRecord)>,
 }
 
-impl Conversation {
+impl ReviewHistory {
     /// A marker counts only in a note by `me` or by one of `bot_users`.
     pub fn read(threads: Vec<Thread>, me: &User, bot_users: &[String]) -> Self {
         let listed = |user: &User| {
@@ -39,7 +42,7 @@ impl Conversation {
             .iter()
             .flat_map(|thread| &thread.notes)
             .map(|note| &note.author);
-        let mut conversation = Self {
+        let mut history = Self {
             trusted: authors
                 .filter(|user| listed(user))
                 .map(|user| user.id)
@@ -48,10 +51,10 @@ impl Conversation {
             me: Some(me.id),
             ..Self::default()
         };
-        conversation.read_summary();
-        conversation.adopt_threads();
-        conversation.adopt_replies();
-        conversation
+        history.read_summary();
+        history.adopt_threads();
+        history.adopt_replies();
+        history
     }
 
     fn marker<T: marker::Payload>(&self, note: &Note) -> Option<Marker<T>> {
@@ -63,8 +66,9 @@ impl Conversation {
     /// Each token's user keeps a summary of its own, and the one with the latest run is the newest.
     fn read_summary(&mut self) {
         let firsts = self.threads.iter().enumerate();
-        let summaries = firsts
-            .filter_map(|(at, thread)| Some((at, self.marker::<State>(thread.notes.first()?)?)));
+        let summaries = firsts.filter_map(|(at, thread)| {
+            Some((at, self.marker::<StoredState>(thread.notes.first()?)?))
+        });
         let newest = summaries.max_by_key(|(at, marker)| match marker {
             Marker::Newer(_) => (2, None, *at),
             Marker::Whole(state) => (1, state.runs.last().map(|run| run.at), *at),
@@ -85,40 +89,40 @@ impl Conversation {
     fn adopt_threads(&mut self) {
         let mut findings = std::mem::take(&mut self.state.findings);
         for thread in &self.threads {
-            let claimed = |known: &Tracked| known.thread.as_ref() == Some(&thread.id);
-            let tracked = match thread.notes.first().and_then(|note| self.marker(note)) {
+            let claimed = |known: &PublishedFinding| known.thread.as_ref() == Some(&thread.id);
+            let published = match thread.notes.first().and_then(|note| self.marker(note)) {
                 Some(Marker::Newer(version)) => {
                     self.newer_format = Some(version);
                     None
                 }
                 _ if findings.iter().any(claimed) => None,
-                Some(Marker::Whole(tracked)) => Some(Tracked {
+                Some(Marker::Whole(published)) => Some(PublishedFinding {
                     thread: Some(thread.id.clone()),
-                    ..tracked
+                    ..published
                 }),
-                Some(Marker::Damaged) => salvage(thread).map(|salvaged| {
-                    let shown = |known: &&Tracked| {
+                Some(Marker::Damaged) => recover(thread).map(|recovered| {
+                    let shown = |known: &&PublishedFinding| {
                         self.thread_of(known).is_none()
-                            && known.finding.title == salvaged.finding.title
+                            && known.finding.title == recovered.finding.title
                     };
                     findings
                         .iter()
                         .find(shown)
-                        .map_or(salvaged.clone(), |known| Tracked {
+                        .map_or(recovered.clone(), |known| PublishedFinding {
                             thread: Some(thread.id.clone()),
-                            status: Status::Open,
+                            status: FindingStatus::Open,
                             ..known.clone()
                         })
                 }),
                 None => None,
             };
-            let Some(tracked) = tracked else { continue };
-            let same = |known: &&mut Tracked| known.finding.id == tracked.finding.id;
+            let Some(published) = published else { continue };
+            let same = |known: &&mut PublishedFinding| known.finding.id == published.finding.id;
             match findings.iter_mut().find(same) {
                 Some(known) if self.thread_of(known).is_some() => {}
                 // The thread was opened after the summary was written, so it knows better.
-                Some(known) => *known = tracked,
-                None => findings.push(tracked),
+                Some(known) => *known = published,
+                None => findings.push(published),
             }
         }
         self.state.findings = findings;
@@ -128,7 +132,7 @@ impl Conversation {
         let mut replies = Vec::new();
         for thread in &self.threads {
             for note in &thread.notes {
-                match self.marker::<Vec<Settled>>(note) {
+                match self.marker::<Vec<ReplyRecord>>(note) {
                     Some(Marker::Whole(settled)) => {
                         replies.extend(settled.into_iter().map(|each| (note.id, &thread.id, each)));
                     }
@@ -140,7 +144,7 @@ impl Conversation {
         replies.sort_by_key(|(note, ..)| *note);
         for (note, thread, settled) in replies {
             // A salvaged finding has a new id, and only its thread ties it to its replies.
-            let meant = |known: &&mut Tracked| match &known.thread {
+            let meant = |known: &&mut PublishedFinding| match &known.thread {
                 Some(own) => own == thread,
                 None => known.finding.id == settled.id,
             };
@@ -157,33 +161,33 @@ impl Conversation {
     }
 
     /// Gives a finding that is raised anew what a reply once settled about it. A critical one is decided afresh.
-    pub(super) fn remind(&self, tracked: &mut Tracked) {
-        let Some((note, settled)) = self.unclaimed.get(&tracked.finding.id) else {
+    pub(super) fn remind(&self, published: &mut PublishedFinding) {
+        let Some((note, settled)) = self.unclaimed.get(&published.finding.id) else {
             return;
         };
-        tracked.replied = *note;
-        if !settled.status.is_mended() && tracked.finding.severity < Severity::Critical {
-            tracked.status = settled.status.clone();
+        published.replied = *note;
+        if !settled.status.is_mended() && published.finding.severity < Severity::Critical {
+            published.status = settled.status.clone();
         }
     }
 
     /// The record that the summary has of a finding, before any later note is taken into account.
-    pub fn as_summarised(&self, tracked: &Tracked) -> Option<&Tracked> {
+    pub fn as_summarised(&self, published: &PublishedFinding) -> Option<&PublishedFinding> {
         let mut stored = self.stored.iter().flat_map(|state| &state.findings);
-        stored.find(|then| then.finding.id == tracked.finding.id)
+        stored.find(|then| then.finding.id == published.finding.id)
     }
 
     /// Takes in the notes that publishing has just added, so that the summary records where each finding stands.
-    pub fn note_publication(&self, findings: &mut [Tracked]) {
-        for tracked in findings {
+    pub fn note_publication(&self, findings: &mut [PublishedFinding]) {
+        for published in findings {
             let seen = self
                 .state
                 .findings
                 .iter()
-                .find(|seen| seen.finding.id == tracked.finding.id);
-            tracked.replied = tracked.replied.max(seen.map_or(0, |seen| seen.replied));
-            if self.thread_of(tracked).is_none() {
-                tracked.thread = seen
+                .find(|seen| seen.finding.id == published.finding.id);
+            published.replied = published.replied.max(seen.map_or(0, |seen| seen.replied));
+            if self.thread_of(published).is_none() {
+                published.thread = seen
                     .and_then(|seen| self.thread_of(seen))
                     .map(|thread| thread.id.clone());
             }
@@ -205,17 +209,17 @@ impl Conversation {
     }
 
     pub fn is_our_reply(&self, note: &Note) -> bool {
-        self.is_ours(note) && marker::has::<Vec<Settled>>(&note.body)
+        self.is_ours(note) && marker::has::<Vec<ReplyRecord>>(&note.body)
     }
 
     /// A thread whose first note was deleted lives on through its replies, but no longer shows the finding.
-    pub fn thread_of(&self, tracked: &Tracked) -> Option<&Thread> {
-        let id = tracked.thread.as_ref()?;
+    pub fn thread_of(&self, published: &PublishedFinding) -> Option<&Thread> {
+        let id = published.thread.as_ref()?;
         let thread = self.threads.iter().find(|thread| &thread.id == id)?;
         let first = thread.notes.first()?;
         let lost_its_marker =
             || self.trusted.contains(&first.author.id) && !marker::is_marked(&first.body);
-        (marker::has::<Tracked>(&first.body) || lost_its_marker()).then_some(thread)
+        (marker::has::<PublishedFinding>(&first.body) || lost_its_marker()).then_some(thread)
     }
 
     /// What was said under the summary before a finding stood there is no answer to it.
@@ -229,9 +233,9 @@ impl Conversation {
     }
 
     /// Where people answer a finding: in its thread or, when it has none, under the summary.
-    pub fn venue_of(&self, tracked: &Tracked) -> Option<&Thread> {
-        match tracked.thread {
-            Some(_) => self.thread_of(tracked),
+    pub fn reply_thread_of(&self, published: &PublishedFinding) -> Option<&Thread> {
+        match published.thread {
+            Some(_) => self.thread_of(published),
             None => self.summary_thread(),
         }
     }
@@ -244,7 +248,7 @@ impl Conversation {
             .filter_map(|thread| thread.notes.first());
         firsts
             .filter(|note| Some(note.author.id) == self.me)
-            .rfind(|note| marker::has::<State>(&note.body))
+            .rfind(|note| marker::has::<StoredState>(&note.body))
     }
 
     /// People's comments outside our threads, oldest first.
@@ -263,13 +267,13 @@ impl Conversation {
 
     /// Those who answered or resolved one of our threads: their roles decide what that means.
     pub fn participants(&self) -> BTreeSet<u64> {
-        let venues = self
+        let threads = self
             .state
             .findings
             .iter()
-            .filter_map(|tracked| self.venue_of(tracked));
+            .filter_map(|published| self.reply_thread_of(published));
         let mut users = BTreeSet::new();
-        for thread in venues {
+        for thread in threads {
             let replies = thread
                 .notes
                 .iter()
@@ -298,7 +302,8 @@ impl Conversation {
 
     /// The forge keeps no record of a withdrawn request, so a lost summary or an interrupted run can hide one.
     pub fn block_may_be_lifted(&self) -> bool {
-        let blocks = |each: &Tracked| each.is_open() && each.finding.severity == Severity::Critical;
+        let blocks =
+            |each: &PublishedFinding| each.is_open() && each.finding.severity == Severity::Critical;
         self.stored.is_none() || !self.state.findings.iter().any(blocks)
     }
 }

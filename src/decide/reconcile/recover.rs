@@ -2,11 +2,11 @@
 
 use crate::decide::marker::without_marker;
 use crate::domain::{
-    Finding, Fingerprint, GENERAL, Severity, Side, Status, Thread, Tracked, digest,
+    Finding, FindingStatus, Fingerprint, GENERAL, PublishedFinding, Severity, Side, Thread, digest,
 };
 
 /// The first line of a finding's note is `**Severity:** title`. A grade that cannot be read is taken as a warning.
-pub fn salvage(thread: &Thread) -> Option<Tracked> {
+pub fn recover(thread: &Thread) -> Option<PublishedFinding> {
     let position = thread.position.as_ref()?;
     let (side, line) = match position.at.new {
         Some(line) => (Side::New, line),
@@ -30,9 +30,9 @@ pub fn salvage(thread: &Thread) -> Option<Tracked> {
         rule: None,
         suggestion: None,
     };
-    Some(Tracked {
+    Some(PublishedFinding {
         finding,
-        status: Status::Open,
+        status: FindingStatus::Open,
         thread: Some(thread.id.clone()),
         judged: String::new(),
         heard: 0,
@@ -41,6 +41,6 @@ pub fn salvage(thread: &Thread) -> Option<Tracked> {
 }
 
 /// Its category and rule are unknown, so a finding on the same code takes its place.
-pub fn is_salvaged(finding: &Finding) -> bool {
+pub fn is_recovered(finding: &Finding) -> bool {
     finding.reviewer.is_empty()
 }

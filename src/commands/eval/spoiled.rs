@@ -5,9 +5,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::domain::{FailureKind, ModelCall, Outcome, RunEvent};
+use crate::domain::{FailureKind, ModelCall, Report, RunEvent};
 
-pub enum Setback {
+pub enum SpoiledReview {
     /// What was left of the evaluation's budget was less than the review wanted.
     OutOfMoney,
     Setup(String),
@@ -51,7 +51,7 @@ impl Watch {
     }
 
     /// `lowered` says that the review got less than its own limits allow.
-    pub fn setback(&self, outcome: &Outcome, lowered: bool) -> Option<Setback> {
+    pub fn spoiled(&self, outcome: &Report, lowered: bool) -> Option<SpoiledReview> {
         let seen = self
             .0
             .lock()
@@ -67,14 +67,14 @@ impl Watch {
                 .map(|each| each.reason.clone())
         };
         if let Some(reason) = failure(FailureKind::Setup) {
-            Some(Setback::Setup(reason))
+            Some(SpoiledReview::Setup(reason))
         } else if lowered && (seen.pinched || failure(FailureKind::Budget).is_some()) {
-            Some(Setback::OutOfMoney)
+            Some(SpoiledReview::OutOfMoney)
         } else if let Some(reason) = failure(FailureKind::Unavailable).or(seen.stand_in) {
-            Some(Setback::Outage(reason))
+            Some(SpoiledReview::Outage(reason))
         } else {
             let broke = outcome.error.is_some() || failure(FailureKind::Runtime).is_some();
-            broke.then_some(Setback::Accident)
+            broke.then_some(SpoiledReview::Accident)
         }
     }
 }

@@ -11,14 +11,14 @@ const FRAME_TOKENS: u64 = 32;
 const PREAMBLE_TOKENS: u64 = 1024;
 
 #[derive(Debug, Clone, Default)]
-pub struct Conversation {
+pub struct Transcript {
     pub system: String,
     pub tools: Vec<Tool>,
     /// The first block of the first message, which a panel has in common. May be empty.
     pub shared: String,
     pub role: String,
     /// Only ever appended to: a model's reasoning is signed against everything before it.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TranscriptEntry>,
 }
 
 #[derive(Debug, Clone)]
@@ -29,7 +29,7 @@ pub struct Tool {
 }
 
 #[derive(Debug, Clone)]
-pub enum Entry {
+pub enum TranscriptEntry {
     /// Content blocks, messages or items, in the provider's own protocol.
     Answer {
         said: Vec<Value>,
@@ -103,7 +103,7 @@ impl Sum for Size {
     }
 }
 
-impl Conversation {
+impl Transcript {
     /// Tools, system prompt and shared block.
     pub fn prefix_size(&self) -> Size {
         let tools = self.tools.iter().map(|tool| {
@@ -122,11 +122,14 @@ impl Conversation {
     }
 
     pub fn size_from(&self, first_entry: usize) -> Size {
-        self.entries[first_entry..].iter().map(Entry::size).sum()
+        self.entries[first_entry..]
+            .iter()
+            .map(TranscriptEntry::size)
+            .sum()
     }
 }
 
-impl Entry {
+impl TranscriptEntry {
     fn size(&self) -> Size {
         match self {
             // Reasoning comes back summarised or encrypted, and is billed again at its full length.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, RawString, Table, value};
 
 use super::Lesson;
-use crate::config::{MEMORY_FILE, MEMORY_VERSION, Source, parse_memory};
+use crate::config::{MEMORY_FILE, MEMORY_VERSION, SettingsFile, parse_memory};
 use crate::domain::{Globs, MemoryEntry, MemoryOutcome, SetupError, clean_text};
 
 const NO_REASON: &str = "No reason was given.";
@@ -17,7 +17,7 @@ const MAX_LINKS: usize = 10;
 /// A model words the same finding differently each time.
 const ALIKE: f64 = 0.8;
 
-pub struct Notebook {
+pub struct MemoryFile {
     document: DocumentMut,
     /// Each entry as a review reads it, with its table.
     entries: Vec<(MemoryEntry, Table)>,
@@ -34,10 +34,10 @@ pub struct Revised {
     pub dropped: Vec<String>,
 }
 
-impl Notebook {
+impl MemoryFile {
     pub fn open(bytes: &[u8]) -> Result<Self, SetupError> {
         let text = clean_text(bytes);
-        let entries = parse_memory(&Source::new(MEMORY_FILE, &text))?;
+        let entries = parse_memory(&SettingsFile::new(MEMORY_FILE, &text))?;
         let mut document: DocumentMut = text
             .parse()
             .map_err(|error| SetupError(format!("{MEMORY_FILE}: {error}")))?;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 
-use super::{Conversation, Place};
+use super::{FindingLocation, ReviewHistory};
 use crate::config::DismissCritical;
-use crate::decide::triage::Since;
+use crate::decide::triage::ChangesSinceReview;
 use crate::domain::{
     Change, DiffRefs, Finding, Note, NoteKind, Resolution, Revision, Role, Rule, Severity, Thread,
     User, Version,
@@ -17,13 +17,13 @@ const RESOLVED_BEFORE_NOTE: TimeDelta = TimeDelta::seconds(10);
 const RESOLVED_AFTER_NOTE: TimeDelta = TimeDelta::seconds(1);
 
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
-    pub conversation: &'a Conversation,
+pub struct ReconcileInput<'a> {
+    pub history: &'a ReviewHistory,
     pub change: &'a Change,
     pub revision: &'a Revision,
-    pub since: &'a Since,
+    pub since: &'a ChangesSinceReview,
     /// By finding id. A finding without a place has lost its code.
-    pub places: &'a BTreeMap<String, Place>,
+    pub places: &'a BTreeMap<String, FindingLocation>,
     /// `None` when the standards could not all be read.
     pub rules: Option<&'a [Rule]>,
     /// `None` for a change that is on no forge.
@@ -38,7 +38,7 @@ pub struct Facts<'a> {
     pub max_comments: usize,
 }
 
-impl Facts<'_> {
+impl ReconcileInput<'_> {
     fn role(&self, user: &User) -> Role {
         self.roles.get(&user.id).copied().unwrap_or(Role::Outsider)
     }
@@ -63,7 +63,7 @@ impl Facts<'_> {
     /// How the coordinator is told who wrote a reply.
     pub(super) fn part_of(&self, note: &Note) -> &'static str {
         match self.role(&note.author) {
-            _ if self.conversation.is_ours(note) => "you",
+            _ if self.history.is_ours(note) => "you",
             _ if self.is_author(&note.author) => "author",
             Role::Maintainer => "maintainer",
             Role::Developer => "developer",
@@ -88,8 +88,7 @@ impl Facts<'_> {
     }
 
     pub(super) fn is_us(&self, user: &User, thread: &Thread) -> bool {
-        let wrote_as_us =
-            |note: &Note| note.author.id == user.id && self.conversation.is_ours(note);
+        let wrote_as_us = |note: &Note| note.author.id == user.id && self.history.is_ours(note);
         self.bot.is_some_and(|bot| bot.id == user.id) || thread.notes.iter().any(wrote_as_us)
     }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentOutcome, BreakGlass, Brief, Candidate, Fate, Finding, SetupError, Severity, Sha, Spend,
-    Tier, Tracked,
+    AgentOutcome, AssignedFiles, BreakGlass, Candidate, CandidateOutcome, Finding,
+    PublishedFinding, SetupError, Severity, Sha, Spend, Tier,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,7 +87,7 @@ pub struct FileOutcome {
 
 /// The merge request that a run is about.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Reference {
+pub struct MergeRequestRef {
     pub project: String,
     pub iid: u64,
     pub url: String,
@@ -96,19 +96,19 @@ pub struct Reference {
 
 /// Filled in as the run goes, so that one which fails midway still reports what it knew.
 #[derive(Debug, Clone, Default)]
-pub struct Outcome {
-    pub merge_request: Option<Reference>,
+pub struct Report {
+    pub merge_request: Option<MergeRequestRef>,
     pub head: Option<Sha>,
     /// The tier of what this run had to read, or else of the whole change; and why.
     pub tier: Option<(Tier, String)>,
     pub files: Vec<FileOutcome>,
     pub agents: Vec<AgentOutcome>,
     /// By the agent's label.
-    pub briefs: BTreeMap<String, Brief>,
+    pub briefs: BTreeMap<String, AssignedFiles>,
     pub spend: Spend,
     pub candidates: Vec<Candidate>,
     /// Open and closed, this run's and earlier ones.
-    pub findings: Vec<Tracked>,
+    pub findings: Vec<PublishedFinding>,
     /// The ids of the findings whose status this run set or changed.
     pub changed: BTreeSet<String>,
     /// By finding id, the lines that it quotes. Only the terminal shows them.
@@ -137,7 +137,7 @@ pub struct RunError {
     pub setup: bool,
 }
 
-impl Outcome {
+impl Report {
     /// Makes an error part of the outcome, so that what is known so far can still be posted and reported.
     pub fn fail(&mut self, error: &anyhow::Error) {
         let (message, setup) = (format!("{error:#}"), SetupError::caused(error));
@@ -148,8 +148,9 @@ impl Outcome {
     }
 
     /// Worst first, then by place.
-    pub fn open_findings(&self) -> Vec<&Tracked> {
-        let mut open: Vec<&Tracked> = self.findings.iter().filter(|each| each.is_open()).collect();
+    pub fn open_findings(&self) -> Vec<&PublishedFinding> {
+        let mut open: Vec<&PublishedFinding> =
+            self.findings.iter().filter(|each| each.is_open()).collect();
         open.sort_by_key(|each| {
             let finding = &each.finding;
             (
@@ -164,7 +165,7 @@ impl Outcome {
     pub fn unverified(&self) -> impl Iterator<Item = &Candidate> {
         self.candidates
             .iter()
-            .filter(|each| each.fate == Fate::Unverified)
+            .filter(|each| each.fate == CandidateOutcome::Unverified)
     }
 
     pub fn completion(&self) -> Completion {
@@ -211,8 +212,8 @@ impl Outcome {
 
 /// What a review would take, as `tribunal plan` shows it.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Estimate {
-    pub panel: Vec<SeatEstimate>,
+pub struct ReviewEstimate {
+    pub panel: Vec<AgentEstimate>,
     /// The paths in each shard of the reviewer that needs the most.
     pub shards: Vec<Vec<String>>,
     /// `None` when a model is not set up or has no price.
@@ -220,7 +221,7 @@ pub struct Estimate {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct SeatEstimate {
+pub struct AgentEstimate {
     pub name: String,
     pub model: Option<String>,
     pub shards: usize,

@@ -4,21 +4,21 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::opencode::{Event, EventKind, Journal, RunChild, Session};
+use crate::agent::opencode::{EventKind, EventLog, OpenCodeEvent, RunChild, ServerSession};
 use crate::domain::Events;
 
 /// The events of a submission follow it within some tens of milliseconds.
 const EPILOGUE_WAIT: Duration = Duration::from_millis(500);
 
 /// Dropping it ends it.
-pub(super) enum Conversation {
-    Session(Session),
+pub(super) enum OpenCodeRun {
+    Session(ServerSession),
     Process(Box<RunChild>),
 }
 
-impl Conversation {
+impl OpenCodeRun {
     /// `None` when OpenCode has no more to say. Cancel-safe.
-    pub async fn next(&mut self) -> Option<Event> {
+    pub async fn next(&mut self) -> Option<OpenCodeEvent> {
         let event = match self {
             Self::Session(session) => session.next().await,
             Self::Process(child) => child.next().await,
@@ -32,7 +32,7 @@ impl Conversation {
     pub async fn epilogue(
         mut self,
         mut record: Record,
-        submission: Event,
+        submission: OpenCodeEvent,
         stopping: CancellationToken,
     ) {
         let is_session = matches!(self, Self::Session(_));
@@ -60,13 +60,13 @@ impl Conversation {
 
 /// An agent's journal, if one is kept. Failing to write it costs one warning.
 pub(super) struct Record {
-    journal: Option<Journal>,
+    journal: Option<EventLog>,
     label: String,
     events: Events,
 }
 
 impl Record {
-    pub fn new(journal: Option<std::io::Result<Journal>>, label: &str, events: &Events) -> Self {
+    pub fn new(journal: Option<std::io::Result<EventLog>>, label: &str, events: &Events) -> Self {
         let mut record = Self {
             journal: None,
             label: label.to_owned(),
@@ -83,7 +83,7 @@ impl Record {
         self.journal.is_some()
     }
 
-    pub fn add(&mut self, event: &Event) {
+    pub fn add(&mut self, event: &OpenCodeEvent) {
         if let Some(Err(error)) = self.journal.as_mut().map(|journal| journal.record(event)) {
             self.give_up(&error);
         }
