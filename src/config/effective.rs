@@ -125,6 +125,7 @@ fn review(store: &SettingStore) -> ReviewSettings {
         approve: defaulted(store, "review", "approve"),
         max_comments: defaulted(store, "review", "max_comments"),
         dismiss_critical: defaulted(store, "review", "dismiss_critical"),
+        break_glass: defaulted(store, "review", "break_glass"),
         language: store.get(&["review", "language"]),
     }
 }

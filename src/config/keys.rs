@@ -100,6 +100,7 @@ const REVIEW: &[Key] = &[
     key("approve", Flag, "Whether the bot approves."),
     key("max_comments", Count(0, 1000), "New threads a run. A critical finding always gets one."),
     key("dismiss_critical", Choice(&["author", "another-member", "maintainer", "nobody"]), "Who may dismiss a critical finding."),
+    key("break_glass", Choice(&["developer", "another-member", "maintainer", "nobody"]), "Who may override a review with a `break glass` comment."),
     key("language", Words, "The language of findings and replies."),
 ];
 
@@ -151,6 +152,7 @@ pub fn defaults() -> Value {
             "approve": review.approve,
             "max_comments": review.max_comments,
             "dismiss_critical": review.dismiss_critical,
+            "break_glass": review.break_glass,
         },
         "limits": {
             "run_usd": limits.run_usd,

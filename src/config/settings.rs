@@ -98,6 +98,31 @@ impl DismissCritical {
     }
 }
 
+/// Who may override a review with a `break glass` comment.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum BreakGlassPolicy {
+    /// A Developer or more, the author included.
+    #[default]
+    Developer,
+    /// A Developer or more who is not the author.
+    AnotherMember,
+    /// A Maintainer or more.
+    Maintainer,
+    Nobody,
+}
+
+impl BreakGlassPolicy {
+    pub fn allows(self, role: Role, is_author: bool) -> bool {
+        match self {
+            Self::Developer => role >= Role::Developer,
+            Self::AnotherMember => role >= Role::Developer && !is_author,
+            Self::Maintainer => role >= Role::Maintainer,
+            Self::Nobody => false,
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct ReviewSettings {
     pub ignore: Vec<String>,
@@ -109,6 +134,7 @@ pub struct ReviewSettings {
     pub approve: bool,
     pub max_comments: usize,
     pub dismiss_critical: DismissCritical,
+    pub break_glass: BreakGlassPolicy,
     /// The language of findings and replies.
     pub language: Option<String>,
 }
@@ -125,6 +151,7 @@ impl Default for ReviewSettings {
             approve: true,
             max_comments: 10,
             dismiss_critical: DismissCritical::default(),
+            break_glass: BreakGlassPolicy::default(),
             language: None,
         }
     }

@@ -6,15 +6,20 @@ use anyhow::Result;
 
 use super::Run;
 use super::opening::Opened;
+use crate::config::BreakGlassPolicy;
 use crate::domain::diff;
-use crate::domain::{BreakGlass, DiffRefs, Note, Role, Version};
+use crate::domain::{BreakGlass, DiffRefs, Note, Version};
 use crate::sanitize::{break_glass_reason, clip};
 
 const REASON_CHARS: usize = 500;
 
 impl Opened {
     /// The newest, so that the summary gives the latest reason.
-    pub async fn break_glass(&self, run: &Run) -> Result<Option<BreakGlass>> {
+    pub async fn break_glass(
+        &self,
+        run: &Run,
+        policy: BreakGlassPolicy,
+    ) -> Result<Option<BreakGlass>> {
         let history = &self.history;
         // Outside CI the token may be that of the very person who wrote it, and no vote is cast.
         let someone_else = |note: &Note| !run.env.in_ci() || note.author.id != self.account.user.id;
@@ -38,8 +43,12 @@ impl Opened {
                 .versions
                 .iter()
                 .rfind(|version| version.created_at <= note.created_at);
-            let Some(seen) = seen.filter(|_| roles.get(&note.author.id) >= Some(&Role::Developer))
-            else {
+            let Some(seen) = seen.filter(|_| {
+                policy.allows(
+                    roles[&note.author.id],
+                    note.author == self.merge_request.author,
+                )
+            }) else {
                 continue;
             };
             if self.is_same_patch(run, seen).await {

@@ -30,8 +30,8 @@ pub async fn review(run: &Run, request: ReviewRequest, report: &mut Report) -> R
     report.advisory = settings.mode == Mode::Advisory;
     recall(run, &opened.history, report);
 
+    report.break_glass = opened.break_glass(run, settings.break_glass).await?;
     let mut posting = Posting::new(run, &opened, settings);
-    report.break_glass = opened.break_glass(run).await?;
     if report.break_glass.is_none() {
         if let Some(version) = opened.history.newer_format {
             bail!(SetupError(format!(
