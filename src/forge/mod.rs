@@ -1,3 +1,5 @@
 //! The service that hosts merge requests.
 
 pub mod gitlab;
+pub mod merge_request;
+pub mod project;

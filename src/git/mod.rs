@@ -32,6 +32,7 @@ pub use snapshots::Snapshot;
 pub use transport::Remote;
 
 use crate::domain::Sha;
+use crate::io::lock;
 
 /// Cheap to clone. Its processes end, and its scratch files go, with the last clone.
 #[derive(Clone)]
@@ -60,11 +61,4 @@ impl Repository {
     fn git(&self) -> &process::Git {
         self.0.store.git()
     }
-}
-
-/// Our locks guard caches, which a panic elsewhere cannot leave half written.
-fn lock<Value>(mutex: &Mutex<Value>) -> std::sync::MutexGuard<'_, Value> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

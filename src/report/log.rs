@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
@@ -12,6 +12,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::Environment;
 use crate::domain::{Events, RecordedEvent, RunEvent, counted};
+use crate::io::lock;
 use crate::sanitize::{Redactor, one_line, terminal};
 use crate::view::render;
 
@@ -52,7 +53,7 @@ impl Log {
     }
 
     fn display(&self) -> MutexGuard<'_, Display> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn conceal(&self, redactor: &Redactor) {

@@ -24,7 +24,7 @@ mod tests;
 mod transcript;
 mod wire;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -40,6 +40,7 @@ pub use session::TICKET_ARGUMENT;
 
 use crate::config::Routes;
 use crate::domain::{AgentFailure, Events, Spend};
+use crate::io::lock;
 
 pub struct GatewaySettings {
     /// The control plane replaces it while agents run.
@@ -124,9 +125,4 @@ pub fn random_token() -> String {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).expect("the operating system supplies random bytes");
     format!("{:032x}", u128::from_be_bytes(bytes))
-}
-
-/// No update here leaves its data half-written, so a poisoned lock is still sound.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

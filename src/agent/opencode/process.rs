@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -11,6 +11,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+
+use crate::io::lock;
 
 const STDERR_TAIL_BYTES: usize = 2048;
 const QUOTED_LINES: usize = 4;
@@ -30,7 +32,7 @@ struct GroupsState {
 
 impl Groups {
     fn lock(&self) -> MutexGuard<'_, GroupsState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Starts the command with its output piped. Its standard input is the caller's to set.

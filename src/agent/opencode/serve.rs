@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::TryStreamExt;
@@ -19,6 +19,7 @@ use super::config::AGENT;
 use super::launcher::Launched;
 use super::lines::Lines;
 use super::{Launcher, OpenCodeEvent, Profile};
+use crate::io::lock;
 use crate::io::net;
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -158,7 +159,7 @@ impl Drop for ServerSession {
 
 impl Api {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -11,7 +11,7 @@ mod tool_router;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -25,6 +25,7 @@ use crate::agent::gateway::{Endpoint, Gateway, GatewaySettings};
 use crate::agent::tools::{ToolHandler, Toolset};
 use crate::config::{Environment, Isolation, Routes};
 use crate::domain::{AgentFailure, AgentOutcome, Events, FailureKind, ModelClass, Spend};
+use crate::io::lock;
 use crate::sanitize::Redactor;
 
 /// How long OpenCode may do nothing at all: the stall time-out, within bounds that allow for a
@@ -216,9 +217,4 @@ impl Shared {
 
 fn cancelled() -> AgentFailure {
     AgentFailure::new(FailureKind::Cancelled, "the run was cancelled")
-}
-
-/// Nothing here is left half changed by a panic, and clean-up must go on after one.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::matching::Pairs;
 use super::review::{CaseReview, Cost};
 use crate::domain::SetupError;
+use crate::io::lock;
 use crate::report;
 
 const NAME: &str = "journal.jsonl";
@@ -95,7 +96,7 @@ impl Journal {
     }
 
     fn book(&self) -> MutexGuard<'_, JournalState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// A failure is kept for `check`, since a listener for events cannot report one.

@@ -3,9 +3,10 @@
 //! A spoiled one stays out of the journal, to be tried again. Other failures stand: trying until they pass would
 //! flatter a model that often fails.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::domain::{FailureKind, ModelCall, Report, RunEvent};
+use crate::io::lock;
 
 pub enum SpoiledReview {
     /// What was left of the evaluation's budget was less than the review wanted.
@@ -30,7 +31,7 @@ struct Seen {
 
 impl Watch {
     pub fn note(&self, event: &RunEvent) {
-        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = lock(&self.0);
         match event {
             RunEvent::ModelCall(call) => {
                 seen.pinched |= call.pinched;
@@ -52,11 +53,7 @@ impl Watch {
 
     /// `lowered` says that the review got less than its own limits allow.
     pub fn spoiled(&self, outcome: &Report, lowered: bool) -> Option<SpoiledReview> {
-        let seen = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
+        let seen = lock(&self.0).clone();
         let failure = |kind| {
             let mut failures = outcome
                 .agents

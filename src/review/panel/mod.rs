@@ -10,7 +10,7 @@ mod specialists;
 mod submission;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -27,6 +27,7 @@ use crate::domain::{
     AgentOutcome, AssignedFiles, COORDINATOR, Candidate, CandidateOutcome, ConfirmedFinding,
     ExternalFinding, Finding, MemoryEntry, ModelClass, ReviewRulings, Reviewer, digest,
 };
+use crate::io::lock;
 
 /// The agents' surroundings for one run.
 pub struct Panel {
@@ -91,7 +92,7 @@ pub fn lead_key(finding: &Finding) -> String {
 
 impl Panel {
     fn record<T>(&self, write: impl FnOnce(&mut PanelResult) -> T) -> T {
-        write(&mut self.record.lock().unwrap_or_else(PoisonError::into_inner))
+        write(&mut lock(&self.record))
     }
 
     fn note_fate(&self, finding: &Finding, fate: CandidateOutcome) {

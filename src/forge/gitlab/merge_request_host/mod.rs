@@ -1,0 +1,1 @@
+//! GitLab as the host of one merge request.

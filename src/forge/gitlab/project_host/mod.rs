@@ -1,0 +1,1 @@
+//! GitLab as the host of projects and groups.

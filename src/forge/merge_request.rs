@@ -1,0 +1,1 @@
+//! What a review needs from the service that hosts one merge request.

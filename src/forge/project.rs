@@ -1,0 +1,1 @@
+//! What the other commands need from the service that hosts a project or a group.
