@@ -8,18 +8,43 @@ workflow:
 
 stages: [test, build, release]
 
-test:
+.rust:
   stage: test
   image: rust:1.95-trixie
   interruptible: true
   variables:
     CARGO_HOME: $CI_PROJECT_DIR/.cargo-home
+    CARGO_INCREMENTAL: "0"
   cache:
     key:
       files: [Cargo.lock]
+      prefix: $PART
     paths: [.cargo-home/registry/, target/]
   script:
-    - .ci/run
+    - .ci/run "$PART"
+
+test:
+  extends: .rust
+  parallel:
+    matrix:
+      - PART: [quick, suite, components, corpus]
+
+worker:
+  stage: test
+  image: node:22-trixie
+  interruptible: true
+  script:
+    - .ci/run worker
+
+# Needs a daily pipeline schedule on the default branch (Build > Pipeline schedules).
+nightly:
+  extends: .rust
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  interruptible: false
+  timeout: 3h
+  variables:
+    PART: nightly
 
 dependencies:
   stage: test
