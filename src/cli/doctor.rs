@@ -31,6 +31,6 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     );
     checks.extend(more);
     context.log.finish();
-    print(&checks.text(&redactor));
+    print(&doctor::text(&checks, &redactor));
     Ok(if checks.has_problem() { 2 } else { 0 })
 }

@@ -8,7 +8,7 @@ use super::since;
 use crate::commands::learn::{Learner, MemoryProposal, Revised};
 use crate::config::MEMORY_FILE;
 use crate::domain::{SetupError, Time};
-use crate::forge::gitlab::ProjectRef;
+use crate::forge::project::{self, ProjectRef};
 use crate::sanitize::one_line;
 
 #[derive(Args)]
@@ -29,8 +29,8 @@ pub struct Arguments {
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let run = context.run().await?;
-    let gitlab = context.gitlab(&run.http)?;
-    let path = gitlab.instance().path_url(&arguments.url)?;
+    let host = project::connect(&run.env, &run.http)?;
+    let path = host.path_in(&arguments.url)?;
     let outside = || {
         SetupError::new(
             "This is not a git repository. Run it in a checkout of the project, or add --propose.",
@@ -41,8 +41,8 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         .transpose()?;
     let learner = Learner {
         run: &run,
-        gitlab: &gitlab,
-        project: &gitlab.project(&ProjectRef::Path(path)).await?,
+        host: &*host,
+        project: &host.project(&ProjectRef::Path(path)).await?,
         since: arguments.since,
         bot_users: &arguments.bot_user,
     };

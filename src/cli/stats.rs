@@ -8,6 +8,7 @@ use super::context::{Context, print};
 use crate::commands::scan::Scan;
 use crate::commands::stats::{self, Tally};
 use crate::domain::Time;
+use crate::forge::project::{self, MergeRequestQuery};
 
 /// A merge request's time of update can lag behind its notes, and GitLab's clock is not the runner's.
 const CLOCK_SLACK: TimeDelta = TimeDelta::hours(1);
@@ -42,26 +43,28 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let run = context.run().await?;
     let mut bot_users = run.operator.clone()?.config()?.bot_users;
     bot_users.extend(arguments.bot_user.iter().map(|name| name.trim().to_owned()));
-    let gitlab = context.gitlab(&run.http)?;
-    let scope = gitlab.instance().path_url(&arguments.url)?;
+    let host = project::connect(&run.env, &run.http)?;
+    let scope = host.path_in(&arguments.url)?;
     let scan = Scan {
-        gitlab: &gitlab,
-        scope: &scope,
-        state: None,
-        updated_after: arguments.since.map(|since| since - CLOCK_SLACK),
-        limit: None,
+        host: &*host,
+        query: MergeRequestQuery {
+            scope: &scope,
+            updated_after: arguments.since.map(|since| since - CLOCK_SLACK),
+            ..MergeRequestQuery::default()
+        },
         bot_users: &bot_users,
         events: &run.events,
         in_ci: context.env.in_ci(),
     };
     let mut tally = Tally::new(arguments.since, run.redactor.clone());
     let scanned = scan
-        .run(|merge_request, conversation| {
-            let project = gitlab.instance().project_of(&merge_request.web_url);
+        .run(|merge_request, history| {
+            let project = host.project_path_of(&merge_request);
             tally.add(
                 project.as_ref().unwrap_or(&scope),
                 &merge_request,
-                &conversation,
+                &history,
+                |note| host.note_url(&merge_request, note),
             );
         })
         .await?;

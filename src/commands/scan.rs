@@ -9,8 +9,8 @@ use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::decide::reconcile::ReviewHistory;
-use crate::domain::{Events, MergeRequest, MergeRequestState, Time, counted};
-use crate::forge::gitlab::GitLab;
+use crate::domain::{Events, MergeRequest, counted};
+use crate::forge::project::{MergeRequestQuery, ProjectHost};
 
 const READS_AT_ONCE: usize = 8;
 /// So many unreadable merge requests in a row mean that GitLab is down or the token has ended.
@@ -19,13 +19,8 @@ const BETWEEN_LINES: Duration = Duration::from_secs(10);
 const NAMED_IN_A_WARNING: usize = 3;
 
 pub struct Scan<'a> {
-    pub gitlab: &'a GitLab,
-    /// The path of a project or group, from `Instance::path_url`.
-    pub scope: &'a str,
-    pub state: Option<MergeRequestState>,
-    pub updated_after: Option<Time>,
-    /// Only so many, last created first.
-    pub limit: Option<usize>,
+    pub host: &'a dyn ProjectHost,
+    pub query: MergeRequestQuery<'a>,
     pub bot_users: &'a [String],
     pub events: &'a Events,
     /// Progress is then shown as plain lines, even on a terminal.
@@ -50,20 +45,18 @@ impl Scan<'_> {
     /// Shows `visit` each merge request that could be read, reviewed or not, last created first, so that
     /// no more than a few are in memory. Logs the warnings of the result.
     pub async fn run(&self, mut visit: impl FnMut(MergeRequest, ReviewHistory)) -> Result<Scanned> {
-        let Self { gitlab, scope, .. } = *self;
-        let me = gitlab.me().await?;
+        let Self { host, query, .. } = *self;
+        let me = host.me().await?;
         self.events
-            .info(format!("Listing the merge requests of {scope}…"));
-        let listed = gitlab
-            .merge_requests(scope, self.state, self.updated_after, self.limit)
-            .await?;
+            .info(format!("Listing the merge requests of {}…", query.scope));
+        let listed = host.merge_requests(query).await?;
         let mut scanned = Scanned {
             listed: listed.len(),
             ..Scanned::default()
         };
         let mut progress = Progress::start(self, listed.len());
         let read = |each: MergeRequest| async move {
-            let threads = gitlab.on(each.project_id, each.iid).threads().await;
+            let threads = host.threads(&each).await;
             (each, threads)
         };
         let mut reads = stream::iter(listed).map(read).buffered(READS_AT_ONCE);

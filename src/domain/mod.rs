@@ -2,6 +2,7 @@
 
 mod agent;
 mod change;
+mod checks;
 pub mod diff;
 mod digest;
 mod error;
@@ -20,6 +21,7 @@ mod text;
 
 pub use agent::*;
 pub use change::*;
+pub use checks::*;
 pub use digest::digest;
 pub use error::SetupError;
 pub use event::*;

@@ -1,65 +1,23 @@
 //! Tries what a review needs, the way a review would, and goes on after a failure. It writes nothing to GitLab.
 
-mod access;
-mod checks;
-mod merging;
 mod models;
 mod programs;
 mod repository;
+mod view;
 
 use anyhow::Result;
 
-pub use checks::Checks;
 pub use programs::programs;
+pub use view::text;
 
-use crate::config::{Config, Environment};
-use crate::domain::SetupError;
-use crate::forge::gitlab::{GitLab, Instance, Job, ProjectRef};
+use crate::config::Config;
+use crate::domain::{Checks, Role, User};
+use crate::forge::project::{self, Project, ProjectHost, SetupScope};
 use crate::review::{Run, check_allowed};
 
 pub struct DoctorRequest {
     pub url: Option<String>,
     pub central: bool,
-}
-
-/// The projects that a question is about.
-#[derive(Default)]
-struct Scope {
-    reviewed: Option<ProjectRef>,
-    iid: Option<u64>,
-    central: bool,
-    trusted: Option<ProjectRef>,
-}
-
-impl DoctorRequest {
-    fn scope(&self, env: &Environment, config: Option<&Config>) -> Result<Scope, SetupError> {
-        let (job, own) = (Job::from_env(env)?, Job::own_project(env)?);
-        let has_list = config.is_some_and(|config| !config.allowed_projects.is_empty());
-        let central = self.central
-            || (own.is_some() && job.is_none() && (has_list || Job::is_triggered(env)));
-        let (named, iid) = match (&self.url, job) {
-            (Some(url), _) => {
-                let instance = Instance::from_env(env)?;
-                match instance.merge_request_url(url) {
-                    Ok((project, iid)) => (Some(project), Some(iid)),
-                    Err(_) => (Some(ProjectRef::Path(instance.path_url(url)?)), None),
-                }
-            }
-            (None, Some(job)) => (Some(job.project), Some(job.iid)),
-            (None, None) => (None, None),
-        };
-        let (reviewed, trusted) = match (central, own) {
-            (false, own) => (named.or(own), None),
-            (true, None) if iid.is_none() => (None, named),
-            (true, own) => (named, own),
-        };
-        Ok(Scope {
-            reviewed,
-            iid,
-            central,
-            trusted,
-        })
-    }
 }
 
 /// The configuration, GitLab, the control plane and the models.
@@ -78,7 +36,15 @@ pub async fn services(run: Result<Run>, question: DoctorRequest) -> Checks {
         }
     }
     let operator = operator.map(|policy| policy.config);
-    let scope = question.scope(&run.env, operator.as_ref());
+    let has_list = operator
+        .as_ref()
+        .is_some_and(|config| !config.allowed_projects.is_empty());
+    let scope = project::setup_scope(
+        &run.env,
+        question.url.as_deref(),
+        question.central,
+        has_list,
+    );
     let scope = checks.require("project", scope).unwrap_or_default();
     let in_project = forge(&run, &scope, operator.as_ref(), &mut checks).await;
     match in_project.or(operator) {
@@ -91,52 +57,58 @@ pub async fn services(run: Result<Run>, question: DoctorRequest) -> Checks {
 /// Returns the settings that hold in the reviewed project, if they could be read.
 async fn forge(
     run: &Run,
-    scope: &Scope,
+    scope: &SetupScope,
     operator: Option<&Config>,
     checks: &mut Checks,
 ) -> Option<Config> {
-    let instance = checks.require("GitLab", Instance::from_env(&run.env))?;
-    let gitlab = GitLab::new(instance, &run.env, run.http.clone());
-    let needed = scope.central || scope.reviewed.is_some() || GitLab::has_token(&run.env);
-    if !needed {
+    let has_token = checks.require("GitLab", project::has_token(&run.env))?;
+    if !has_token && !scope.central && scope.reviewed.is_none() {
         let why = "GITLAB_TOKEN is not set. Only a review of the work tree can do without it.";
         checks.unchecked("token", "GitLab", why);
         return None;
     }
-    let signed_in = match checks.require("token", gitlab) {
-        Some(gitlab) => access::token(&gitlab, checks).await.zip(Some(gitlab)),
+    let signed_in = match checks.require("token", project::connect(&run.env, &run.http)) {
+        Some(host) => host.check_access(checks).await.zip(Some(host)),
         None => None,
     };
-    let Some((account, gitlab)) = signed_in else {
+    let Some((access, host)) = signed_in else {
         checks.unchecked("project", "the project", "GitLab cannot be asked.");
         return None;
     };
-    let enterprise = access::release(&gitlab, checks).await;
     if scope.central {
-        access::trusted_project(&gitlab, scope.trusted.as_ref(), operator, checks).await;
+        if operator.is_some_and(|config| config.allowed_projects.is_empty()) {
+            checks.warning("central mode", "central.allow is empty, so whoever holds the trigger token can have any project reviewed that the bot can see. List your groups there.");
+        }
+        host.check_trusted_project(scope.trusted.as_ref(), checks)
+            .await;
     }
     let Some(reviewed) = &scope.reviewed else {
         let why = "give its URL, or that of a merge request.";
         checks.unchecked("project", "a project to review", why);
         return None;
     };
-    let project = checks.require("project", gitlab.project(reviewed).await)?;
+    let project = checks.require("project", host.project(reviewed).await)?;
     if scope.central && operator.is_some() {
         checks.require("central mode", check_allowed(run, &project));
     }
-    access::role(&gitlab, &project, &account.user, checks).await;
-    let config = repository::check(run, &gitlab, &project, scope, checks).await;
+    role(&*host, &project, &access.user, checks).await;
+    let config = repository::check(run, &*host, &project, scope, checks).await;
     let review = config.as_ref().or(operator).map(|config| &config.review);
     let review = review.cloned().unwrap_or_default();
-    merging::blocks(&project, &review, enterprise, checks);
-    merging::approvals(
-        &gitlab,
-        &project,
-        &account.user,
-        &review,
-        enterprise,
-        checks,
-    )
-    .await;
+    host.check_merging(&project, &access, &review, checks).await;
     config
+}
+
+async fn role(host: &dyn ProjectHost, project: &Project, user: &User, checks: &mut Checks) {
+    let (name, path) = (&user.username, &project.path);
+    match host.role(project.id, user.id).await {
+        Ok(Role::Developer) => checks.fine("role", format!("{name} is a Developer in {path}.")),
+        Ok(Role::Maintainer) => checks.warning("role", format!(
+            "{name} is a Maintainer or Owner in {path}, and so is whoever reads the token in a job. Developer is enough."
+        )),
+        Ok(Role::Guest | Role::Outsider) => checks.problem("role", format!(
+            "{name} cannot approve or resolve threads in {path}. Give that user the Developer role."
+        )),
+        Err(error) => checks.unchecked("role", "the token's role", error),
+    }
 }

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{Checks, Scope};
+use super::Checks;
 use crate::config::{Config, check_file};
 use crate::domain::{Events, Sha};
-use crate::forge::gitlab::ci_file;
-use crate::forge::gitlab::{GitLab, Project, ProjectRef};
+use crate::forge::project::{Project, ProjectHost, SetupScope};
 use crate::git::{Remote, Repository};
 use crate::review::{self, REPOSITORY_CONFIG, ReviewInput, Run};
 use crate::view::prompt::ChangeDescription;
@@ -18,12 +17,12 @@ const SUBJECT: &str = "configuration";
 /// Returns the settings that hold on that branch, if they load.
 pub async fn check(
     run: &Run,
-    gitlab: &GitLab,
+    host: &dyn ProjectHost,
     project: &Project,
-    scope: &Scope,
+    scope: &SetupScope,
     checks: &mut Checks,
 ) -> Option<Config> {
-    let fetched = fetch(run, gitlab, project, scope.iid).await;
+    let fetched = fetch(run, host, project, scope.iid).await;
     let Some(input) = checks.require("repository", fetched) else {
         let why = "the target branch was not fetched.";
         checks.unchecked(SUBJECT, "the repository's settings", why);
@@ -35,7 +34,7 @@ pub async fn check(
         format!("git fetches {branch} of {}.", project.path),
     );
     if !scope.central {
-        pipeline_file(&input, project, checks).await;
+        host.check_pipeline(project, &input.target, checks).await;
     }
     let config = settings(run, input, checks).await;
     checks.require(SUBJECT, config)?
@@ -44,24 +43,21 @@ pub async fn check(
 /// An empty change at the tip of the merge request's target, or else of the default branch.
 async fn fetch(
     run: &Run,
-    gitlab: &GitLab,
+    host: &dyn ProjectHost,
     project: &Project,
     iid: Option<u64>,
 ) -> Result<ReviewInput> {
     let branch = match iid {
-        Some(iid) => {
-            let id = ProjectRef::Id(project.id);
-            gitlab.merge_request(&id, iid).await?.target_branch
-        }
+        Some(iid) => host.merge_request(project.id, iid).await?.target_branch,
         None => project.default_branch.clone().unwrap_or("main".to_owned()),
     };
-    let tip = gitlab.branch_tip(project.id, &branch).await?;
+    let tip = host.branch_tip(project.id, &branch).await?;
     let tip: Sha = tip.with_context(|| {
         format!("The branch {branch} was not found. Push it, and check that the token may read the code.")
     })?;
     let remote = Remote {
         url: project.clone_url.clone(),
-        token: Some(gitlab.token()),
+        token: Some(host.git_token()),
     };
     // With no checkout and no cache, git has to reach the server.
     let repository = Repository::for_remote(remote, None, None, &run.scratch, &run.env).await?;
@@ -76,28 +72,6 @@ async fn fetch(
             ..ChangeDescription::default()
         },
     })
-}
-
-async fn pipeline_file(input: &ReviewInput, project: &Project, checks: &mut Checks) {
-    const WHAT: &str = "that the tests run in merge request pipelines";
-    let Some(path) = &project.ci_file else {
-        return checks.unchecked("pipeline", WHAT, "the CI file is kept elsewhere.");
-    };
-    match input.repository.text(&input.target, path).await {
-        Ok(Some(text)) => match ci_file::warning(&text) {
-            Ok(Some(warning)) => checks.warning("pipeline", format!(
-                "{warning} `tribunal init` prints the workflow rules that mend it."
-            )),
-            Ok(None) => checks.fine("pipeline", format!(
-                "No job in {path} is left out of merge request pipelines. Included files were not read."
-            )),
-            Err(why) => checks.unchecked("pipeline", WHAT, format!("{path} {why}")),
-        },
-        Ok(None) => checks.warning("pipeline", format!(
-            "There is no {path}, so only central mode reviews this project. `tribunal init` prints the job to add."
-        )),
-        Err(error) => checks.unchecked("pipeline", WHAT, error),
-    }
 }
 
 async fn settings(run: &Run, input: ReviewInput, checks: &mut Checks) -> Result<Option<Config>> {

@@ -12,7 +12,7 @@ use crate::domain::{
     Change, DiffContent, DiffRefs, MergeRequest, MergeRequestState, Note, NoteKind, Position,
     RunEvent, SetupError, Side, Thread, counted,
 };
-use crate::forge::gitlab::{self, GitLab, ProjectRef};
+use crate::forge::project::{MergeRequestQuery, ProjectHost, ProjectRef};
 use crate::git::{Remote, Repository};
 use crate::review::Run;
 use crate::view::prompt::ChangeDescription;
@@ -28,25 +28,32 @@ struct Omissions {
 }
 
 struct Replay<'a> {
+    host: &'a dyn ProjectHost,
     repository: Repository,
     bot_users: &'a [String],
     omitted: Omissions,
 }
 
-pub async fn replay(gitlab: &GitLab, url: &str, last: usize, run: &Run) -> Result<Suite> {
+pub async fn replay(host: &dyn ProjectHost, url: &str, last: usize, run: &Run) -> Result<Suite> {
     run.events
         .emit(RunEvent::Step("Reading the project's history"));
-    let path = gitlab.instance().path_url(url)?;
-    let project = gitlab.project(&ProjectRef::Path(path)).await?;
+    let path = host.path_in(url)?;
+    let project = host.project(&ProjectRef::Path(path)).await?;
     let month_ago = Utc::now() - TimeDelta::days(30);
+    let all = MergeRequestQuery {
+        scope: &project.path,
+        ..MergeRequestQuery::default()
+    };
     let (merged, recent) = tokio::try_join!(
-        gitlab.merge_requests(
-            &project.path,
-            Some(MergeRequestState::Merged),
-            None,
-            Some(last)
-        ),
-        gitlab.merge_requests(&project.path, None, Some(month_ago), None),
+        host.merge_requests(MergeRequestQuery {
+            state: Some(MergeRequestState::Merged),
+            limit: Some(last),
+            ..all
+        }),
+        host.merge_requests(MergeRequestQuery {
+            updated_after: Some(month_ago),
+            ..all
+        }),
     )?;
     if merged.is_empty() {
         bail!(SetupError(format!(
@@ -56,10 +63,11 @@ pub async fn replay(gitlab: &GitLab, url: &str, last: usize, run: &Run) -> Resul
     }
     let remote = Remote {
         url: project.clone_url.clone(),
-        token: Some(gitlab.token()),
+        token: Some(host.git_token()),
     };
     let cache = run.env.cache_dir();
     let mut replay = Replay {
+        host,
         repository: Repository::for_remote(remote, None, cache.as_deref(), &run.scratch, &run.env)
             .await?,
         bot_users: &run.operator.clone()?.config()?.bot_users,
@@ -68,8 +76,8 @@ pub async fn replay(gitlab: &GitLab, url: &str, last: usize, run: &Run) -> Resul
 
     let (mut cases, mut pushes) = (Vec::new(), 0);
     for merge_request in &merged {
-        let api = gitlab.on(project.id, merge_request.iid);
-        let (versions, threads) = tokio::try_join!(api.versions(), api.threads())?;
+        let (versions, threads) =
+            tokio::try_join!(host.versions(merge_request), host.threads(merge_request))?;
         pushes += versions.len().max(1);
         // One that was opened before its first commit starts with an empty version.
         let first = versions
@@ -122,7 +130,7 @@ impl Replay<'_> {
             .filter_map(|thread| self.heeded(thread, merge_request))
             .collect();
         let hints = vec![
-            gitlab::head_ref(merge_request.iid),
+            self.host.head_ref(merge_request),
             format!("refs/heads/{}", merge_request.target_branch),
         ];
         let (labels, code) = match first {

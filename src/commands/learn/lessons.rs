@@ -8,7 +8,6 @@ use crate::domain::{
     Finding, FindingStatus, MemoryOutcome, MergeRequest, Note, NoteKind, PublishedFinding, Role,
     Thread, User, digest,
 };
-use crate::forge::gitlab::note_url;
 use crate::sanitize::{Redactor, clip, one_line};
 
 const REASON_CHARS: usize = 600;
@@ -56,14 +55,18 @@ pub struct Closed {
     ending: CloseReason,
 }
 
-pub fn closed_in(merge_request: &MergeRequest, history: &ReviewHistory) -> Vec<Closed> {
+pub fn closed_in(
+    merge_request: &MergeRequest,
+    history: &ReviewHistory,
+    note_url: impl Fn(u64) -> String,
+) -> Vec<Closed> {
     let closed = |published: &PublishedFinding| {
         let venue = history.reply_thread_of(published)?;
         Some(Closed {
             ending: ending(merge_request, history, published, venue)?,
             finding: published.finding.clone(),
             merge_request: merge_request.iid,
-            link: note_url(&merge_request.web_url, venue.notes.first()?.id),
+            link: note_url(venue.notes.first()?.id),
         })
     };
     let findings = history.state.findings.iter();

@@ -18,14 +18,14 @@ pub use self::proposal::MemoryProposal;
 use crate::commands::scan::Scan;
 use crate::config::MEMORY_FILE;
 use crate::domain::{MergeRequestState, SetupError, Time};
-use crate::forge::gitlab::{GitLab, Project};
+use crate::forge::project::{MergeRequestQuery, Project, ProjectHost};
 use crate::git::Repository;
 use crate::io::atomic::{self, Existing};
 use crate::review::{EffectiveConfig, Run};
 
 pub struct Learner<'a> {
     pub run: &'a Run,
-    pub gitlab: &'a GitLab,
+    pub host: &'a dyn ProjectHost,
     pub project: &'a Project,
     pub since: Time,
     /// Beside those of the configuration.
@@ -63,17 +63,16 @@ impl Learner<'_> {
     /// Oldest first.
     async fn lessons(&self, policy: &EffectiveConfig) -> Result<Vec<Lesson>> {
         let Self {
-            run,
-            gitlab,
-            project,
-            ..
+            run, host, project, ..
         } = *self;
         let scan = Scan {
-            gitlab,
-            scope: &project.path,
-            state: Some(MergeRequestState::Merged),
-            updated_after: Some(self.since),
-            limit: None,
+            host,
+            query: MergeRequestQuery {
+                scope: &project.path,
+                state: Some(MergeRequestState::Merged),
+                updated_after: Some(self.since),
+                limit: None,
+            },
             bot_users: &[&policy.config.bot_users, self.bot_users].concat(),
             events: &run.events,
             in_ci: run.env.in_ci(),
@@ -81,7 +80,8 @@ impl Learner<'_> {
         let mut closed: Vec<Closed> = Vec::new();
         let scanned = scan
             .run(|merge_request, history| {
-                closed.extend(lessons::closed_in(&merge_request, &history))
+                let note_url = |note| host.note_url(&merge_request, note);
+                closed.extend(lessons::closed_in(&merge_request, &history, note_url));
             })
             .await?;
         run.events.info(format!(
@@ -96,7 +96,7 @@ impl Learner<'_> {
             .flat_map(Closed::people)
             .collect::<BTreeSet<u64>>()
         {
-            roles.insert(user, gitlab.role(project.id, user).await?);
+            roles.insert(user, host.role(project.id, user).await?);
         }
         let who_may = policy.config.review.dismiss_critical;
         Ok(closed

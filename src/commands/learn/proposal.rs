@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::{Learner, MemoryFile, Revised};
 use crate::config::MEMORY_FILE;
 use crate::domain::{MergeRequestState, SetupError};
-use crate::forge::gitlab::FileCommit;
+use crate::forge::project::FileCommit;
 use crate::git::{Remote, Repository};
 
 const BRANCH: &str = "tribunal/memory";
@@ -29,12 +29,9 @@ impl Learner<'_> {
     /// Revises the default branch's memory. No checkout is needed, and none is changed.
     pub async fn propose(&self) -> Result<(Revised, MemoryProposal)> {
         let Self {
-            run,
-            gitlab,
-            project,
-            ..
+            run, host, project, ..
         } = *self;
-        gitlab.can_write().await?;
+        host.can_write().await?;
         let empty = || {
             SetupError(format!(
                 "{} has no default branch that the token can read.",
@@ -42,13 +39,13 @@ impl Learner<'_> {
             ))
         };
         let target = project.default_branch.as_deref().ok_or_else(empty)?;
-        let tip = gitlab
+        let tip = host
             .branch_tip(project.id, target)
             .await?
             .ok_or_else(empty)?;
         let remote = Remote {
             url: project.clone_url.clone(),
-            token: Some(gitlab.token()),
+            token: Some(host.git_token()),
         };
         let (checkout, cache) = (std::env::current_dir().ok(), run.env.cache_dir());
         let repository = Repository::for_remote(
@@ -67,18 +64,18 @@ impl Learner<'_> {
             .await?;
         let files = BTreeSet::from_iter(repository.list(&tip, "").await?);
 
-        let last = gitlab.last_merge_request_from(project.id, BRANCH).await?;
+        let last = host.last_merge_request_from(project.id, BRANCH).await?;
         let in_state = |state| last.as_ref().filter(|last| last.state == state);
         // An open one is built on, so that what people have done to it stays.
         let open = match in_state(MergeRequestState::Open) {
-            Some(open) => gitlab
+            Some(open) => host
                 .branch_tip(project.id, BRANCH)
                 .await?
                 .map(|tip| (open, tip)),
             None => None,
         };
         let start = open.as_ref().map_or(&tip, |(_, tip)| tip);
-        let before = gitlab.file_at(project.id, start, MEMORY_FILE).await?;
+        let before = host.file_at(project.id, start, MEMORY_FILE).await?;
         let revised =
             MemoryFile::open(before.as_deref().unwrap_or_default())?.revise(&lessons, &files);
         let Some(text) = &revised.text else {
@@ -86,7 +83,7 @@ impl Learner<'_> {
         };
         if let Some(closed) = in_state(MergeRequestState::Closed)
             && let Some(its_tip) = &closed.tip
-            && gitlab
+            && host
                 .file_at(project.id, its_tip, MEMORY_FILE)
                 .await?
                 .as_deref()
@@ -106,14 +103,13 @@ impl Learner<'_> {
             text,
             message: TITLE,
         };
-        gitlab
-            .commit_file(project.id, &commit)
+        host.commit_file(project.id, &commit)
             .await
             .with_context(|| format!("The branch {BRANCH} could not be written"))?;
         let proposal = match open {
             Some((open, _)) => MemoryProposal::Updated(open.web_url.clone()),
             None => {
-                let opened = gitlab
+                let opened = host
                     .open_merge_request(project.id, (BRANCH, target), TITLE, DESCRIPTION)
                     .await;
                 MemoryProposal::Opened(

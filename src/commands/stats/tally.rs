@@ -13,7 +13,6 @@ use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{
     MergeRequest, PublishedFinding, RunRecord, Severity, StoredState, Tier, Time, counted,
 };
-use crate::forge::gitlab::note_url;
 use crate::sanitize::{Redactor, one_line};
 
 const SCHEMA: u32 = 1;
@@ -54,7 +53,13 @@ impl Tally {
         self.redactor.redact(&one_line(text)).into_owned()
     }
 
-    pub fn add(&mut self, project: &str, request: &MergeRequest, history: &ReviewHistory) {
+    pub fn add(
+        &mut self,
+        project: &str,
+        request: &MergeRequest,
+        history: &ReviewHistory,
+        note_url: impl Fn(u64) -> String,
+    ) {
         let state = &history.state;
         let runs: Vec<&RunRecord> = state
             .runs
@@ -69,7 +74,7 @@ impl Tally {
         let overrides: Vec<Override> = overrides
             .map(|each| Override {
                 name: self.clean(&format!("{project}!{}", request.iid)),
-                url: self.clean(&note_url(&request.web_url, each.note)),
+                url: self.clean(&note_url(each.note)),
                 by: self.clean(&each.by),
                 at: each.at,
                 reason: self.clean(&each.reason),

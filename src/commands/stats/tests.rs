@@ -65,7 +65,9 @@ fn stats(since: Option<Time>, states: impl IntoIterator<Item = (&'static str, Va
         };
         let mut history = ReviewHistory::default();
         history.state = serde_json::from_value::<StoredState>(state).unwrap();
-        tally.add(project, &request, &history);
+        tally.add(project, &request, &history, |note| {
+            format!("{}#note_{note}", request.web_url)
+        });
         scanned.listed += 1;
     }
     tally.finish("shop", &scanned, days_ago(0))

@@ -1,7 +1,5 @@
 //! Projects, their branches and their files.
 
-use std::fmt;
-
 use ::gitlab::api::common::NameOrId;
 use ::gitlab::api::projects;
 use ::gitlab::api::projects::repository::{Tree, branches::Branch, files::FileRaw};
@@ -11,27 +9,14 @@ use serde::Deserialize;
 
 use super::GitLab;
 use super::endpoint::built;
+use super::failure::ApiError;
 use crate::domain::Sha;
+pub use crate::forge::project::{Project, ProjectRef};
 
 const MAX_FILES: usize = 1000;
 const MAX_TOTAL_BYTES: usize = 32 << 20;
 const READS_AT_ONCE: usize = 8;
 const SYMLINK_MODE: &str = "120000";
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum ProjectRef {
-    Id(u64),
-    Path(String),
-}
-
-impl fmt::Display for ProjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Id(id) => write!(f, "{id}"),
-            Self::Path(path) => f.write_str(path),
-        }
-    }
-}
 
 impl<'a> From<&'a ProjectRef> for NameOrId<'a> {
     fn from(project: &'a ProjectRef) -> Self {
@@ -40,25 +25,6 @@ impl<'a> From<&'a ProjectRef> for NameOrId<'a> {
             ProjectRef::Path(path) => path.into(),
         }
     }
-}
-
-/// A setting is `None` when GitLab does not show it to the token.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Project {
-    pub id: u64,
-    pub path: String,
-    pub web_url: String,
-    /// Built from the instance: git sends the token there, so it is never a host that the API names.
-    pub clone_url: String,
-    pub default_branch: Option<String>,
-    pub resolves_outdated_threads: Option<bool>,
-    pub pipeline_must_succeed: Option<bool>,
-    pub threads_must_be_resolved: Option<bool>,
-    pub skipped_pipelines_pass: Option<bool>,
-    /// The pipeline's file in this repository. `None` when it is kept elsewhere.
-    pub ci_file: Option<String>,
-    /// GitLab shows it to Maintainers only.
-    pub forbids_pipeline_variables: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -137,6 +103,7 @@ impl GitLab {
     }
 
     /// The files with that extension, at any depth, sorted by their path from the repository's root.
+    /// In place of a directory, one such file may be named.
     /// Without a `reference`, the default branch is read.
     pub async fn files_under(
         &self,
@@ -147,6 +114,14 @@ impl GitLab {
     ) -> Result<Vec<(String, Vec<u8>)>> {
         let directory = directory.trim_start_matches("./").trim_matches('/');
         let place = format!("{project}/{directory}");
+        let suffix = format!(".{}", extension.trim_start_matches('.').to_lowercase());
+        if directory.to_lowercase().ends_with(&suffix) {
+            match self.file(project, reference, directory).await {
+                // A directory can have such a name too.
+                Err(failure) if failure.is(http::StatusCode::NOT_FOUND) => {}
+                content => return Ok(vec![(directory.to_owned(), content?)]),
+            }
+        }
         let mut tree = Tree::builder();
         tree.project(project).recursive(true);
         if !matches!(directory, "" | ".") {
@@ -158,8 +133,7 @@ impl GitLab {
         let entries: Vec<TreeEntry> = self
             .list(&built(tree.build()), None)
             .await
-            .map_err(|failure| self.or_unseen(failure, &format!("Directory {place}")))?;
-        let suffix = format!(".{}", extension.trim_start_matches('.').to_lowercase());
+            .map_err(|failure| self.or_unseen(failure, &format!("The path {place}")))?;
         let mut paths: Vec<String> = entries
             .into_iter()
             .filter(|entry| entry.kind == "blob" && entry.mode.as_deref() != Some(SYMLINK_MODE))
@@ -176,6 +150,7 @@ impl GitLab {
         let read = |path: String| async move { (self.file(project, reference, &path).await, path) };
         let mut reads = stream::iter(paths).map(read).buffered(READS_AT_ONCE);
         while let Some((content, path)) = reads.next().await {
+            let content = content.map_err(anyhow::Error::from);
             let content = content.with_context(|| format!("cannot read {path} in {project}"))?;
             bytes += content.len();
             ensure!(
@@ -203,7 +178,7 @@ impl GitLab {
         project: &ProjectRef,
         reference: Option<&str>,
         path: &str,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<Vec<u8>, ApiError> {
         let mut file = FileRaw::builder();
         file.project(project).file_path(path);
         if let Some(reference) = reference {

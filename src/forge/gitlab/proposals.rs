@@ -8,20 +8,11 @@ use url::form_urlencoded;
 use super::GitLab;
 use super::endpoint::Custom;
 use super::merge_requests::WireMergeRequest;
-use crate::domain::{MergeRequest, MergeRequestState, Sha};
+use crate::domain::{MergeRequest, MergeRequestState};
+pub use crate::forge::project::FileCommit;
 
 /// Enough to get past forks that use the same name for a branch.
 const RECENT_FROM_A_BRANCH: usize = 100;
-
-pub struct FileCommit<'a> {
-    pub branch: &'a str,
-    /// The branch is made anew from this commit, whatever it held.
-    pub restart_at: Option<&'a Sha>,
-    pub path: &'a str,
-    pub is_new: bool,
-    pub text: &'a str,
-    pub message: &'a str,
-}
 
 #[derive(Deserialize)]
 struct WithSource {

@@ -7,10 +7,10 @@ mod condition;
 
 use serde_json::{Map, Value};
 
-use self::condition::Pipeline;
+pub use self::condition::Pipeline;
 use crate::sanitize::{clip, one_line};
 
-const KEYWORDS: [&str; 11] = [
+pub const KEYWORDS: [&str; 11] = [
     "after_script",
     "before_script",
     "cache",
@@ -24,14 +24,15 @@ const KEYWORDS: [&str; 11] = [
     "workflow",
 ];
 /// GitLab's own limit on `extends` and on `!reference` is about this.
-const MAX_DEPTH: usize = 11;
+pub const MAX_DEPTH: usize = 11;
 const JOBS_NAMED: usize = 8;
 
-struct File(Map<String, Value>);
+/// The top-level keys of a pipeline's file.
+pub struct PipelineFile(pub Map<String, Value>);
 
 /// The error completes a sentence that begins with the file's name.
 pub fn warning(text: &str) -> Result<Option<String>, String> {
-    let file = File::parse(text)?;
+    let file = PipelineFile::parse(text)?;
     if file.workflow_allows(Pipeline::MergeRequest) == Some(false) {
         return Ok(Some(
             "The workflow rules allow no merge request pipeline, so the review would never run."
@@ -58,14 +59,14 @@ pub fn warning(text: &str) -> Result<Option<String>, String> {
 
 /// A stage for the review job, where the file's stages lack the default one and GitLab would refuse the pipeline.
 pub fn stage_instead_of_test(text: &str) -> Option<String> {
-    let file = File::parse(text).ok()?;
+    let file = PipelineFile::parse(text).ok()?;
     let stages = names(file.0.get("stages")?);
     let first = stages.iter().find(|stage| !stage.starts_with('.'))?;
     (!stages.contains(&"test")).then(|| (*first).to_owned())
 }
 
-impl File {
-    fn parse(text: &str) -> Result<Self, String> {
+impl PipelineFile {
+    pub fn parse(text: &str) -> Result<Self, String> {
         let mut options = serde_saphyr::Options::default();
         options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
         options.with_snippet = false;
@@ -82,12 +83,12 @@ impl File {
         Ok(Self(maps.into_iter().flatten().collect()))
     }
 
-    fn workflow_allows(&self, pipeline: Pipeline) -> Option<bool> {
+    pub fn workflow_allows(&self, pipeline: Pipeline) -> Option<bool> {
         self.admits(self.0.get("workflow")?.get("rules")?, pipeline)
     }
 
     /// The job's own value or an inherited one, `Null` without either, and `None` if it may be in an included file.
-    fn setting<'a>(&'a self, job: &'a Value, key: &str, depth: usize) -> Option<&'a Value> {
+    pub fn setting<'a>(&'a self, job: &'a Value, key: &str, depth: usize) -> Option<&'a Value> {
         if let Some(own) = job.get(key) {
             return Some(own);
         }
@@ -101,7 +102,7 @@ impl File {
     }
 
     /// Whether the job can be in such a pipeline, or `None` if this file does not tell.
-    fn runs(&self, job: &Value, pipeline: Pipeline) -> Option<bool> {
+    pub fn runs(&self, job: &Value, pipeline: Pipeline) -> Option<bool> {
         let rules = self.setting(job, "rules", MAX_DEPTH)?;
         if !rules.is_null() {
             return self.admits(rules, pipeline);
@@ -157,7 +158,7 @@ impl File {
 }
 
 /// One name, or a list of them.
-fn names(value: &Value) -> Vec<&str> {
+pub fn names(value: &Value) -> Vec<&str> {
     let list = value
         .as_array()
         .map_or(std::slice::from_ref(value), Vec::as_slice);

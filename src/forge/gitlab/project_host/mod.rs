@@ -1,1 +1,191 @@
-//! GitLab as the host of projects and groups.
+//! [`ProjectHost`] for GitLab, with the checks of a set-up that only GitLab needs.
+
+mod access;
+mod merging;
+mod pipeline;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use secrecy::SecretString;
+
+use super::{FileCommit, GitLab, Instance, Job, Project, ProjectRef, links};
+use crate::config::{Environment, ReviewSettings};
+use crate::domain::{Checks, MergeRequest, Role, SetupError, Sha, Thread, User, Version};
+use crate::forge::project::{
+    HostAccess, MergeRequestQuery, ProjectHost, ProjectSource, SetupScope,
+};
+
+/// Whether a token is set at all. Fails if the host's address is wrong, which no token would mend.
+pub fn has_token(env: &Environment) -> Result<bool, SetupError> {
+    Instance::from_env(env).map(|_| GitLab::has_token(env))
+}
+
+/// From a URL, or else from the job. `has_allow_list` says that the operator has set `central.allow`.
+pub fn setup_scope(
+    env: &Environment,
+    url: Option<&str>,
+    central: bool,
+    has_allow_list: bool,
+) -> Result<SetupScope, SetupError> {
+    let (job, own) = (Job::from_env(env)?, Job::own_project(env)?);
+    let central =
+        central || (own.is_some() && job.is_none() && (has_allow_list || Job::is_triggered(env)));
+    let (named, iid) = match (url, job) {
+        (Some(url), _) => {
+            let instance = Instance::from_env(env)?;
+            match instance.merge_request_url(url) {
+                Ok((project, iid)) => (Some(project), Some(iid)),
+                Err(_) => (Some(ProjectRef::Path(instance.path_url(url)?)), None),
+            }
+        }
+        (None, Some(job)) => (Some(job.project), Some(job.iid)),
+        (None, None) => (None, None),
+    };
+    let (reviewed, trusted) = match (central, own) {
+        (false, own) => (named.or(own), None),
+        (true, None) if iid.is_none() => (None, named),
+        (true, own) => (named, own),
+    };
+    Ok(SetupScope {
+        reviewed,
+        iid,
+        central,
+        trusted,
+    })
+}
+
+// A call on `self` goes to the method of `GitLab` itself where it has one of the same name.
+#[async_trait]
+impl ProjectHost for GitLab {
+    fn path_in(&self, url: &str) -> Result<String, SetupError> {
+        self.instance().path_url(url)
+    }
+
+    fn project_path_of(&self, merge_request: &MergeRequest) -> Option<String> {
+        self.instance().project_of(&merge_request.web_url)
+    }
+
+    fn note_url(&self, merge_request: &MergeRequest, note: u64) -> String {
+        links::note_url(&merge_request.web_url, note)
+    }
+
+    fn head_ref(&self, merge_request: &MergeRequest) -> String {
+        links::head_ref(merge_request.iid)
+    }
+
+    fn git_token(&self) -> SecretString {
+        self.token()
+    }
+
+    async fn me(&self) -> Result<User> {
+        self.me().await
+    }
+
+    async fn role(&self, project: u64, user: u64) -> Result<Role> {
+        self.role(project, user).await
+    }
+
+    async fn project(&self, project: &ProjectRef) -> Result<Project> {
+        self.project(project).await
+    }
+
+    async fn merge_requests(&self, query: MergeRequestQuery<'_>) -> Result<Vec<MergeRequest>> {
+        self.merge_requests(query.scope, query.state, query.updated_after, query.limit)
+            .await
+    }
+
+    async fn merge_request(&self, project: u64, iid: u64) -> Result<MergeRequest> {
+        self.merge_request(&ProjectRef::Id(project), iid).await
+    }
+
+    async fn threads(&self, of: &MergeRequest) -> Result<Vec<Thread>> {
+        self.on(of.project_id, of.iid).threads().await
+    }
+
+    async fn versions(&self, of: &MergeRequest) -> Result<Vec<Version>> {
+        self.on(of.project_id, of.iid).versions().await
+    }
+
+    async fn branch_tip(&self, project: u64, branch: &str) -> Result<Option<Sha>> {
+        self.branch_tip(project, branch).await
+    }
+
+    async fn file_at(&self, project: u64, commit: &Sha, path: &str) -> Result<Option<Vec<u8>>> {
+        self.file_at(project, commit, path).await
+    }
+
+    async fn files(
+        &self,
+        source: &ProjectSource,
+        extension: &str,
+    ) -> Result<Vec<(String, Vec<u8>)>> {
+        let project = ProjectRef::Path(source.project.clone());
+        self.files_under(
+            &project,
+            source.reference.as_deref(),
+            &source.path,
+            extension,
+        )
+        .await
+    }
+
+    async fn can_write(&self) -> Result<(), SetupError> {
+        self.can_write().await
+    }
+
+    async fn last_merge_request_from(
+        &self,
+        project: u64,
+        branch: &str,
+    ) -> Result<Option<MergeRequest>> {
+        self.last_merge_request_from(project, branch).await
+    }
+
+    async fn commit_file(&self, project: u64, commit: &FileCommit<'_>) -> Result<()> {
+        self.commit_file(project, commit).await
+    }
+
+    async fn open_merge_request(
+        &self,
+        project: u64,
+        branches: (&str, &str),
+        title: &str,
+        description: &str,
+    ) -> Result<MergeRequest> {
+        self.open_merge_request(project, branches, title, description)
+            .await
+    }
+
+    async fn check_access(&self, checks: &mut Checks) -> Option<HostAccess> {
+        let user = access::token(self, checks).await?.user;
+        let enterprise = access::release(self, checks).await;
+        Some(HostAccess { user, enterprise })
+    }
+
+    async fn check_trusted_project(&self, project: Option<&ProjectRef>, checks: &mut Checks) {
+        access::trusted_project(self, project, checks).await;
+    }
+
+    async fn check_pipeline(&self, project: &Project, commit: &Sha, checks: &mut Checks) {
+        pipeline::check(self, project, commit, checks).await;
+    }
+
+    async fn check_merging(
+        &self,
+        project: &Project,
+        access: &HostAccess,
+        review: &ReviewSettings,
+        checks: &mut Checks,
+    ) {
+        merging::blocks(project, review, access.enterprise, checks);
+        merging::approvals(
+            self,
+            project,
+            &access.user,
+            review,
+            access.enterprise,
+            checks,
+        )
+        .await;
+    }
+}

@@ -1,8 +1,7 @@
 //! Checks what a verdict would do to a merge in this project.
 
-use super::Checks;
 use crate::config::{Mode, ReviewSettings};
-use crate::domain::User;
+use crate::domain::{Checks, User};
 use crate::forge::gitlab::{GitLab, Project};
 
 const CURE: &str = "Turn on \"Pipelines must succeed\" under Settings > Merge requests.";

@@ -2,10 +2,8 @@
 
 use chrono::Utc;
 
-use super::Checks;
-use crate::config::Config;
-use crate::domain::{Role, User};
-use crate::forge::gitlab::{Account, GitLab, Project, ProjectRef};
+use crate::domain::Checks;
+use crate::forge::gitlab::{Account, GitLab, ProjectRef};
 
 const DAYS_OF_NOTICE: i64 = 30;
 
@@ -56,32 +54,10 @@ pub async fn release(gitlab: &GitLab, checks: &mut Checks) -> Option<bool> {
     }
 }
 
-pub async fn role(gitlab: &GitLab, project: &Project, user: &User, checks: &mut Checks) {
-    let (name, path) = (&user.username, &project.path);
-    match gitlab.role(project.id, user.id).await {
-        Ok(Role::Developer) => checks.fine("role", format!("{name} is a Developer in {path}.")),
-        Ok(Role::Maintainer) => checks.warning("role", format!(
-            "{name} is a Maintainer or Owner in {path}, and so is whoever reads the token in a job. Developer is enough."
-        )),
-        Ok(Role::Guest | Role::Outsider) => checks.problem("role", format!(
-            "{name} cannot approve or resolve threads in {path}. Give that user the Developer role."
-        )),
-        Err(error) => checks.unchecked("role", "the token's role", error),
-    }
-}
-
-pub async fn trusted_project(
-    gitlab: &GitLab,
-    project: Option<&ProjectRef>,
-    config: Option<&Config>,
-    checks: &mut Checks,
-) {
+pub async fn trusted_project(gitlab: &GitLab, project: Option<&ProjectRef>, checks: &mut Checks) {
     const SUBJECT: &str = "central mode";
     const WHAT: &str = "that the trusted project forbids pipeline variables";
     const CURE: &str = "Under Settings > CI/CD > Variables, set the minimum role to use pipeline variables to \"No one allowed\".";
-    if config.is_some_and(|config| config.allowed_projects.is_empty()) {
-        checks.warning(SUBJECT, "central.allow is empty, so whoever holds the trigger token can have any project reviewed that the bot can see. List your groups there.");
-    }
     let Some(project) = project else {
         let why = "run this in its job, or give its URL with --central.";
         return checks.unchecked(SUBJECT, WHAT, why);
