@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 
 use super::{Repository, lock};
+use crate::config::is_tribunal_name;
 use crate::domain::{BlobKind, Sha};
 
 /// Longer than any path that a file system takes.
@@ -42,6 +43,20 @@ impl Repository {
             paths.push([prefix.as_str(), &path_text(&name)].concat());
         }
         process.finish().await?;
+        Ok(paths)
+    }
+
+    /// The files that are named after Tribunal at the root, or lie below a directory that is. They are sorted.
+    pub async fn tribunal_paths(&self, commit: &Sha) -> Result<Vec<String>> {
+        let root = self.directory(&self.root(commit).await?).await?;
+        let mut paths = Vec::new();
+        for (name, entry) in root.iter().filter(|(name, _)| is_tribunal_name(name)) {
+            match entry.kind {
+                Some(_) => paths.push(name.clone()),
+                None => paths.extend(self.list(commit, name).await?),
+            }
+        }
+        paths.sort_unstable();
         Ok(paths)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Checks;
-use crate::config::{Config, check_file};
+use crate::config::{Config, check_file, misplaced_files};
 use crate::domain::{Events, Sha};
 use crate::forge::project::{Project, ProjectHost, SetupScope};
 use crate::git::{Remote, Repository};
@@ -36,8 +36,23 @@ pub async fn check(
     if !scope.central {
         host.check_pipeline(project, &input.target, checks).await;
     }
+    if let Some(paths) = checks.require(
+        SUBJECT,
+        input.repository.tribunal_paths(&input.target).await,
+    ) {
+        misplaced(&paths, checks);
+    }
     let config = settings(run, input, checks).await;
     checks.require(SUBJECT, config)?
+}
+
+pub fn misplaced(paths: &[String], checks: &mut Checks) {
+    for file in misplaced_files(paths) {
+        match file.looks_like_settings {
+            true => checks.problem(SUBJECT, file),
+            false => checks.warning(SUBJECT, file),
+        }
+    }
 }
 
 /// An empty change at the tip of the merge request's target, or else of the default branch.
