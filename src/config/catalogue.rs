@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Environment;
-use super::keys::CLASSES;
+use super::file::CLASSES;
 use super::source::{FileError, quoted, suggestion};
 use super::store::{Setting, SettingStore};
 
@@ -91,7 +91,8 @@ fn check_model(store: &SettingStore, id: &str) -> Result<(), FileError> {
     if let Some((_, rate)) = store.children(&["models", id, "price"]).next() {
         let rates = store.names(&["models", id, "price"]);
         if !rates.contains(&"input") || !rates.contains(&"output") {
-            let message = "A `price` needs both `input` and `output`, in dollars a million tokens.";
+            let message =
+                "A `price` needs both `input` and `output`, in dollars per million tokens.";
             return Err(rate.error(message.to_owned()));
         }
     }
@@ -192,7 +193,7 @@ pub fn is_routed(store: &SettingStore) -> bool {
 
 /// A class with no model takes that of the nearest class, and of two the more capable.
 pub fn route_remaining_classes(store: &mut SettingStore) {
-    let routed = CLASSES.map(|class| store.get::<String>(&["routing", class]));
+    let routed = CLASSES.map(|class| store.text(&["routing", class]).map(str::to_owned));
     for (rank, class) in CLASSES.into_iter().enumerate() {
         let nearest = (0..CLASSES.len())
             .filter_map(|other| Some((other, routed[other].as_deref()?)))

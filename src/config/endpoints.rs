@@ -4,46 +4,46 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::catalogue::provider_of;
-use super::shape::{Shape, is_base_url, is_variable};
+use super::file::ConfigFile;
+use super::formats::{is_base_url, is_variable};
+use super::providers::{ModelSettings, ProviderSettings};
 use super::store::SettingStore;
 use super::{Caching, Credential, Environment, Model, Price, Protocol, Provider};
 use crate::domain::SetupError;
-
-/// For a model whose limits nobody gave.
-const CAUTIOUS_CONTEXT: u64 = 64_000;
-const CAUTIOUS_OUTPUT: u64 = 8_000;
-const USUAL_MIN_CACHE_TOKENS: u64 = 1024;
 
 const BEARER_HEADERS: [&str; 2] = ["authorization", "cf-aig-authorization"];
 
 pub fn models(
     store: &SettingStore,
+    file: &ConfigFile,
     ids: &BTreeSet<String>,
     env: &Environment,
 ) -> Result<BTreeMap<String, Arc<Model>>, SetupError> {
     let names: BTreeSet<&str> = ids.iter().map(|id| provider_of(id)).collect();
     let mut models = BTreeMap::new();
     for name in names {
-        let provider = Arc::new(provider(store, name, env)?);
+        let provider = Arc::new(provider(name, &file.providers[name], env)?);
         for id in ids.iter().filter(|id| provider_of(id) == name) {
-            models.insert(id.clone(), Arc::new(model(store, id, provider.clone())));
+            models.insert(
+                id.clone(),
+                Arc::new(model(store, file, id, provider.clone())),
+            );
         }
     }
     Ok(models)
 }
 
-fn model(store: &SettingStore, id: &str, provider: Arc<Provider>) -> Model {
-    let count = |key| store.get::<u64>(&["models", id, key]);
-    let rate = |key| store.get::<f64>(&["models", id, "price", key]);
-    let price = rate("input").zip(rate("output"));
-    let price = price.map(|(input, output)| Price {
+fn model(store: &SettingStore, file: &ConfigFile, id: &str, provider: Arc<Provider>) -> Model {
+    let undeclared = ModelSettings::default();
+    let settings = file.models.get(id).unwrap_or(&undeclared);
+    let (rates, context) = (&settings.price, settings.context);
+    let price = rates.input.zip(rates.output).map(|(input, output)| Price {
         input,
         output,
-        cache_read: rate("cache_read").unwrap_or(input),
-        cache_write: rate("cache_write").unwrap_or(input),
+        cache_read: rates.cache_read.unwrap_or(input),
+        cache_write: rates.cache_write.unwrap_or(input),
     });
-    let is_free = store.get(&["providers", &provider.name, "free"]) == Some(true);
-    let context = count("context").unwrap_or(CAUTIOUS_CONTEXT);
+    let is_free = file.providers[&provider.name].free;
     let output_is_chosen = store
         .setting(&["models", id, "max_output"])
         .is_some_and(|output| !output.is_preset());
@@ -59,46 +59,46 @@ fn model(store: &SettingStore, id: &str, provider: Arc<Provider>) -> Model {
         // Some compatible servers refuse a field that they do not know.
         Protocol::OpenaiChat => Caching::None,
     };
-    let request = store.children(&["models", id, "request"]);
-    let field = store.get(&["models", id, "max_tokens_field"]);
     Model {
         id: id.to_owned(),
         name: id.split_once('/').map_or(id, |(_, name)| name).to_owned(),
         context,
-        max_output: most_output.min(count("max_output").unwrap_or(CAUTIOUS_OUTPUT)),
+        max_output: most_output.min(settings.max_output),
         price: is_free.then(Price::default).or(price),
-        request: request
-            .map(|(field, setting)| (field.to_owned(), setting.value.clone()))
-            .collect(),
-        max_tokens_field: field.unwrap_or_else(|| "max_tokens".to_owned()),
-        cache: store.get(&["models", id, "cache"]).unwrap_or(usual_cache),
-        min_cache_tokens: count("min_cache_tokens").unwrap_or(USUAL_MIN_CACHE_TOKENS),
+        request: settings.request.clone(),
+        max_tokens_field: settings.max_tokens_field.clone(),
+        cache: settings.cache.unwrap_or(usual_cache),
+        min_cache_tokens: settings.min_cache_tokens,
         provider,
     }
 }
 
-fn provider(store: &SettingStore, name: &str, env: &Environment) -> Result<Provider, SetupError> {
-    let text = |key| store.text(&["providers", name, key]);
-    let protocol = store
-        .get(&["providers", name, "protocol"])
-        .expect("the catalogue was checked");
+fn provider(
+    name: &str,
+    settings: &ProviderSettings,
+    env: &Environment,
+) -> Result<Provider, SetupError> {
+    let protocol = settings.protocol.expect("the catalogue was checked");
     let mut missing = Vec::new();
-    let base_url = base_url(store, name, env, &mut missing)?;
+    let base_url = base_url(name, settings, env, &mut missing)?;
 
-    let key_header = text("api_key_header").unwrap_or(match protocol {
-        Protocol::Anthropic => "x-api-key",
-        Protocol::OpenaiChat | Protocol::OpenaiResponses => "authorization",
-    });
+    let key_header = settings
+        .api_key_header
+        .as_deref()
+        .unwrap_or(match protocol {
+            Protocol::Anthropic => "x-api-key",
+            Protocol::OpenaiChat | Protocol::OpenaiResponses => "authorization",
+        });
     let mut credentials = Vec::new();
     let mut add = |header: &str, variable: &str, is_bearer: bool, is_needed: bool| {
         match env.get(variable) {
             Some(value) => credentials.push(credential(header, variable, value, is_bearer)?),
-            None if is_needed && !variable.is_empty() => missing.push(variable.to_owned()),
+            None if is_needed => missing.push(variable.to_owned()),
             None => {}
         }
         Ok::<_, SetupError>(())
     };
-    if let Some(variable) = text("api_key_env") {
+    if let Some(variable) = &settings.api_key_env {
         add(
             key_header,
             variable,
@@ -106,9 +106,12 @@ fn provider(store: &SettingStore, name: &str, env: &Environment) -> Result<Provi
             true,
         )?;
     }
-    for (table, is_needed) in [("header_env", true), ("optional_header_env", false)] {
-        for (header, variable) in store.children(&["providers", name, table]) {
-            add(header, variable.text(), false, is_needed)?;
+    for (table, is_needed) in [
+        (&settings.header_env, true),
+        (&settings.optional_header_env, false),
+    ] {
+        for (header, variable) in table {
+            add(header, variable, false, is_needed)?;
         }
     }
     let mut seen = BTreeSet::new();
@@ -119,7 +122,7 @@ fn provider(store: &SettingStore, name: &str, env: &Environment) -> Result<Provi
         base_url,
         credentials,
         missing,
-        attribution_header: text("attribution_header").map(str::to_owned),
+        attribution_header: settings.attribution_header.clone(),
     })
 }
 
@@ -145,11 +148,10 @@ fn credential(
 
 /// The variable that replaces the provider's `base_url`, and the address that it gives.
 pub fn replaced_base_url<'a>(
-    store: &'a SettingStore,
-    name: &str,
+    settings: &'a ProviderSettings,
     env: &Environment,
 ) -> Option<(&'a str, String)> {
-    let variable = store.text(&["providers", name, "base_url_env"])?;
+    let variable = settings.base_url_env.as_deref()?;
     let mut url = env.get(variable)?.trim_end_matches('/').to_owned();
     // These two are commonly set for their makers' own clients, which add the version themselves.
     if ["ANTHROPIC_BASE_URL", "OLLAMA_BASE_URL"].contains(&variable) && !url.ends_with("/v1") {
@@ -162,25 +164,24 @@ pub fn replaced_base_url<'a>(
 }
 
 fn base_url(
-    store: &SettingStore,
     name: &str,
+    settings: &ProviderSettings,
     env: &Environment,
     missing: &mut Vec<String>,
 ) -> Result<String, SetupError> {
-    let text = |key| store.text(&["providers", name, key]);
-    let (source, url) = match (replaced_base_url(store, name, env), text("base_url")) {
+    let (source, url) = match (replaced_base_url(settings, env), &settings.base_url) {
         (Some((variable, url)), _) => (variable.to_owned(), url),
         (None, Some(template)) => (
             format!("providers.{name}.base_url, with its variables filled in,"),
             expand(template, env, missing),
         ),
         (None, None) => {
-            missing.extend(text("base_url_env").map(str::to_owned));
+            missing.extend(settings.base_url_env.clone());
             return Ok(String::new());
         }
     };
     if missing.is_empty() && (!is_base_url(&url) || url.contains("${")) {
-        let expected = Shape::BaseUrl.expectation();
+        let expected = "a URL that begins with https:// or http:// and has no query";
         return Err(SetupError(format!("{source} must be {expected}.")));
     }
     Ok(url.trim_end_matches('/').to_owned())

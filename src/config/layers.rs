@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::keys::{self, CLASSES};
-use super::shape::{Shape, is_slug};
+use super::file::{CLASSES, Right, SCHEMA, declaration};
+use super::formats::{FORMAT, is_slug};
 use super::source::{FileError, SettingsFile, nearest, quoted, suggestion};
 use super::store::{BUILT_IN, Path, Setting, SettingStore, dotted};
+use super::validate::fields;
 use super::{
     Config, Environment, Mode, SettingSource, builtin_reviewers, catalogue, effective, origins,
 };
@@ -55,21 +56,19 @@ impl Layers {
         catalogue::check(&store)?;
         catalogue::route_by_default(&mut store, env);
         catalogue::route_remaining_classes(&mut store);
-
-        let model = overrides.model.map(|id| id.trim().to_owned());
-        overrides.model = model.filter(|id| !id.is_empty());
-        if let Some(id) = &overrides.model {
-            catalogue::check_id(&store, id)
-                .map_err(|message| SetupError(format!("{MODEL_FLAG}: {message}")))?;
-        }
-        Ok(Self {
+        let model = overrides.model.take().filter(|id| !id.trim().is_empty());
+        let layers = Self {
             operator: store,
             repository: SettingStore::default(),
             declared,
             ignored: Vec::new(),
             overrides,
             env: env.clone(),
-        })
+        };
+        match model {
+            Some(id) => layers.with_model(&id, MODEL_FLAG),
+            None => Ok(layers),
+        }
     }
 
     /// The same with one model for every agent, which `flag` named.
@@ -93,22 +92,23 @@ impl Layers {
         let offered = catalogue::on_offer(&self.operator, &self.declared);
         let (mut repository, mut ignored) = (SettingStore::default(), Vec::new());
         for (path, setting) in file.0 {
-            if setting.value.is_object() {
+            let Some((key, right)) = declaration(&path).filter(|_| !setting.value.is_object())
+            else {
                 continue;
-            }
+            };
             let below = self.operator.0.get(&path);
             let objection = if locks.iter().any(|lock| path.starts_with(lock)) {
                 Some("the operator has locked it".to_owned())
-            } else if path[0] == "routing" {
+            } else if right == Right::Chooses {
                 self.objection_to_route(&setting, &offered)?
             } else {
                 below
-                    .filter(|ceiling| path[0] == "limits" && size(&setting) > size(ceiling))
+                    .filter(|ceiling| right == Right::Lowers && size(&setting) > size(ceiling))
                     .map(|ceiling| format!("a repository may only lower it from {}", ceiling.value))
             };
             match objection {
                 None => {
-                    let joined = join(&path, below, setting);
+                    let joined = join(key, below.filter(|_| right == Right::Adds), setting);
                     repository.0.insert(path, joined);
                 }
                 Some(_) if below.is_some_and(|below| below.value == setting.value) => {}
@@ -180,7 +180,6 @@ impl Layers {
         let store = self.merged();
         let mut config = effective::config(&store, &self.offered(&store), &self.env)?;
         config.routes.pinned = self.overrides.model.is_some();
-        config.locked = locks(&store).iter().map(|lock| lock.join(".")).collect();
         Ok(config)
     }
 
@@ -225,21 +224,21 @@ fn size(limit: &Setting) -> Option<f64> {
     limit.value.as_f64().or(seconds)
 }
 
-/// A repository's list adds to the operator's. Any other value replaces it.
-fn join(path: &Path, operator: Option<&Setting>, mut repository: Setting) -> Setting {
+/// Adds a repository's list or text to the operator's. `key` is the key's schema.
+fn join(key: &Value, operator: Option<&Setting>, mut repository: Setting) -> Setting {
     let Some(operator) = operator else {
         return repository;
     };
     match (&operator.value, &repository.value) {
         (Value::Array(theirs), Value::Array(ours)) if !theirs.is_empty() => {
             // Of path patterns the last match wins, so a repository's `!pattern` must not come last.
-            let lists = match path[0].as_str() {
-                "review" => [ours.as_slice(), theirs],
+            let lists = match key["items"][FORMAT].as_str() {
+                Some("Glob") => [ours.as_slice(), theirs],
                 _ => [theirs.as_slice(), ours],
             };
             repository.value = lists.concat().into();
         }
-        (Value::String(theirs), Value::String(ours)) if path[0] == "reviewers" => {
+        (Value::String(theirs), Value::String(ours)) => {
             repository.value = format!("{theirs}\n\n{ours}").trim().into();
         }
         _ => return repository,
@@ -249,9 +248,8 @@ fn join(path: &Path, operator: Option<&Setting>, mut repository: Setting) -> Set
 }
 
 fn locks(store: &SettingStore) -> Vec<Path> {
-    let locks: Vec<String> = store.get(&["locked"]).unwrap_or_default();
     let path = |lock: &String| lock.split('.').map(str::to_lowercase).collect();
-    locks.iter().map(path).collect()
+    store.settings().locked.iter().map(path).collect()
 }
 
 /// A misspelt lock would lock nothing, in silence.
@@ -259,24 +257,22 @@ fn check_locks(file: &SettingStore) -> Result<(), FileError> {
     let Some(setting) = file.setting(&["locked"]) else {
         return Ok(());
     };
-    for lock in locks(file) {
-        let mut shape: &Shape = &keys::FILE;
-        for part in &lock {
-            let is_name = is_slug(part, "_-");
-            let Some((_, inner)) = shape.under(part).filter(|_| is_name) else {
-                let (lock, known) = (lock.join("."), keys::FILE.dotted_keys());
-                let known: Vec<&str> = known.iter().map(String::as_str).collect();
-                let cure = match nearest(&lock, &known) {
-                    Some(near) => format!("Did you mean `{near}`?"),
-                    None => r#"Name one such as "review.mode" or "reviewers.security"."#.to_owned(),
-                };
-                let message = format!("{} is not a key or a table. {cure}", quoted(&lock));
-                return Err(setting.error(message));
-            };
-            shape = inner;
-        }
+    let is_key =
+        |lock: &Path| lock.iter().all(|part| is_slug(part, "_-")) && declaration(lock).is_some();
+    let Some(lock) = locks(file).into_iter().find(|lock| !is_key(lock)) else {
+        return Ok(());
+    };
+    let (lock, mut known) = (lock.join("."), Vec::new());
+    for (name, table) in fields(&SCHEMA) {
+        known.push(name.to_owned());
+        known.extend(fields(table).map(|(key, _)| format!("{name}.{key}")));
     }
-    Ok(())
+    let known: Vec<&str> = known.iter().map(String::as_str).collect();
+    let cure = match nearest(&lock, &known) {
+        Some(near) => format!("Did you mean `{near}`?"),
+        None => r#"Name one such as "review.mode" or "reviewers.security"."#.to_owned(),
+    };
+    Err(setting.error(format!("{} is not a key or a table. {cure}", quoted(&lock))))
 }
 
 fn check_coordinator(file: &SettingStore) -> Result<(), FileError> {

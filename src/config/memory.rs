@@ -1,29 +1,46 @@
 //! The stored format of `.tribunal/memory.toml`.
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::formats::{Glob, NonEmpty};
 use super::node::Node;
-use super::shape::Shape::{self, *};
-use super::shape::key;
 use super::source::{ConfigError, FileError, SettingsFile};
+use super::validate;
 use crate::domain::{MemoryEntry, MemoryOutcome, digest};
 
 pub const MEMORY_FILE: &str = ".tribunal/memory.toml";
 pub const MEMORY_VERSION: u64 = 1;
 
-#[rustfmt::skip]
-const MEMORY: Shape = Table(&[
-    key("version", Count(1, MEMORY_VERSION), "The version of this format."),
-    key("learned", List(&Words), "The findings that `tribunal learn` has seen, and will not add again."),
-    key("entry", List(&Table(&[
-        key("id", Text, "What identifies the entry when repeats are merged."),
-        key("title", Words, "It says what was found.").required(),
-        key("category", Text, "The finding's category."),
-        key("paths", List(&Glob), "Where it applies."),
-        key("outcome", Choice(&["dismissed", "withdrawn"]), "How it ended."),
-        key("reason", Text, "It says why the finding did not stand.").required(),
-        key("links", List(&Words), "The threads in which that was decided."),
-        key("rule", Text, "The rule that the finding cited."),
-    ])), "The findings that did not stand."),
-]);
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[allow(dead_code, reason = "`version` and `learned` are only checked here")]
+struct StoredMemory {
+    #[schemars(range(min = 1, max = MEMORY_VERSION))]
+    version: u64,
+    /// The findings that `tribunal learn` has seen, and will not add again.
+    #[schemars(with = "Vec<NonEmpty>")]
+    learned: Vec<String>,
+    entry: Vec<StoredEntry>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct StoredEntry {
+    id: Option<String>,
+    /// It says what was found.
+    #[schemars(with = "NonEmpty")]
+    title: String,
+    category: Option<String>,
+    #[schemars(with = "Option<Vec<Glob>>")]
+    paths: Option<Vec<String>>,
+    outcome: Option<MemoryOutcome>,
+    /// It says why the finding did not stand.
+    reason: String,
+    #[schemars(with = "Option<Vec<NonEmpty>>")]
+    links: Option<Vec<String>>,
+    rule: Option<String>,
+}
 
 pub fn parse_memory(file: &SettingsFile) -> Result<Vec<MemoryEntry>, FileError> {
     let file = file.cleaned();
@@ -40,21 +57,20 @@ fn entries(text: &str) -> Result<Vec<MemoryEntry>, ConfigError> {
             "This memory has version {newer}, and this Tribunal reads up to version {MEMORY_VERSION}. Upgrade Tribunal."
         )));
     }
-    MEMORY.check(&mut root, "The file")?;
-    Ok(root.items("entry").iter().map(entry).collect())
+    let memory: StoredMemory = validate::read(&mut root, "The file")?;
+    Ok(memory.entry.into_iter().map(entry).collect())
 }
 
-fn entry(node: &Node) -> MemoryEntry {
-    let text = |key| node.get::<String>(key).filter(|text| !text.is_empty());
-    let title = text("title").unwrap_or_default();
-    let paths: Vec<String> = node.get("paths").unwrap_or_default();
+fn entry(stored: StoredEntry) -> MemoryEntry {
+    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+    let (title, paths) = (stored.title, stored.paths.unwrap_or_default());
     MemoryEntry {
-        id: text("id").unwrap_or_else(|| digest([&title].into_iter().chain(&paths))),
-        category: text("category"),
-        outcome: node.get("outcome").unwrap_or(MemoryOutcome::Dismissed),
-        reason: text("reason").unwrap_or_default(),
-        links: node.get("links").unwrap_or_default(),
-        rule: text("rule"),
+        id: given(stored.id).unwrap_or_else(|| digest([&title].into_iter().chain(&paths))),
+        category: given(stored.category),
+        outcome: stored.outcome.unwrap_or(MemoryOutcome::Dismissed),
+        reason: stored.reason,
+        links: stored.links.unwrap_or_default(),
+        rule: given(stored.rule),
         title,
         paths,
     }

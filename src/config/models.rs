@@ -31,7 +31,7 @@ pub enum Caching {
     None,
 }
 
-/// Dollars a million tokens.
+/// Dollars per million tokens.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Price {
     pub input: f64,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use toml::de::{DeTable, DeValue};
@@ -63,6 +63,13 @@ impl Node {
         }
     }
 
+    pub fn entries_mut(&mut self) -> &mut [(Self, Self)] {
+        match &mut self.content {
+            NodeContent::Table(entries) => entries,
+            _ => &mut [],
+        }
+    }
+
     pub fn child(&self, key: &str) -> Option<&Self> {
         let entry = self.entries().iter().find(|(name, _)| name.text() == key);
         entry.map(|(_, value)| value)
@@ -74,11 +81,6 @@ impl Node {
             Some(NodeContent::List(items)) => items,
             _ => &[],
         }
-    }
-
-    /// For a node that has been checked against its shape, which settles the type.
-    pub fn get<Type: DeserializeOwned>(&self, key: &str) -> Option<Type> {
-        serde_json::from_value(self.child(key)?.value()).ok()
     }
 
     pub fn value(&self) -> Value {
@@ -93,7 +95,7 @@ impl Node {
     }
 }
 
-/// A number that JSON cannot hold (`nan`, `inf`, too many digits) becomes `null`, which no shape takes.
+/// A number that JSON cannot hold (`nan`, `inf`, too many digits) becomes `null`, which no key takes.
 fn from_toml(span: Range<usize>, value: DeValue<'_>) -> Node {
     let content = match value {
         DeValue::String(text) => NodeContent::Scalar(text.into()),

@@ -38,8 +38,9 @@ pub(super) fn list(
         })
         .map(|(name, _)| name.to_owned())
         .collect();
+    let file = store.settings();
     for name in &providers {
-        if let Some((variable, url)) = endpoints::replaced_base_url(&store, name, env) {
+        if let Some((variable, url)) = endpoints::replaced_base_url(&file.providers[name], env) {
             let replaced = Setting::new(url, variable);
             store.set(&["providers", name, "base_url"], replaced);
         }

@@ -1,22 +1,31 @@
 //! A reviewer's file: optional TOML front matter between `+++` lines, then the prompt.
 
-use super::keys::CLASSES;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use smart_default::SmartDefault;
+
+use super::formats::{Glob, is_slug};
 use super::node::Node;
-use super::shape::Shape::{self, *};
-use super::shape::{is_slug, key};
 use super::source::{ConfigError, FileError, SettingsFile, quoted};
+use super::validate;
 use crate::domain::{COORDINATOR, ModelClass, Reviewer, Tier};
 
 const FENCE: &str = "+++";
 
-#[rustfmt::skip]
-const FRONT_MATTER: Shape = Table(&[
-    key("description", Text, "What it looks for, in a line."),
-    key("class", Choice(&CLASSES), "The class of its model."),
-    key("tiers", List(&Choice(&["trivial", "lite", "full"])), "The tiers whose panel it joins."),
-    key("paths", List(&Glob), "It joins only when one of these changes."),
-    key("timeout_factor", Number(0.1, 10.0), "Its share of `limits.agent_timeout`."),
-]);
+#[derive(SmartDefault, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct FrontMatter {
+    description: Option<String>,
+    #[default(ModelClass::Standard)]
+    class: ModelClass,
+    #[default(vec![Tier::Lite, Tier::Full])]
+    tiers: Vec<Tier>,
+    #[schemars(with = "Vec<Glob>")]
+    paths: Vec<String>,
+    #[default(1.0)]
+    #[schemars(range(min = 0.1, max = 10))]
+    timeout_factor: f64,
+}
 
 macro_rules! embedded {
     ($($name:literal),*) => {
@@ -49,9 +58,9 @@ pub fn parse_reviewer(name: &str, file: &SettingsFile) -> Result<Reviewer, FileE
     let refuse = |message| Err(FileError::of_whole(&file, message));
     let name = name.to_lowercase();
     if !is_slug(&name, "_-") {
-        let (name, expected) = (quoted(&name), Name.expectation());
+        let name = quoted(&name);
         return refuse(format!(
-            "{name} cannot name a reviewer. Rename the file with {expected}."
+            "{name} cannot name a reviewer. Rename the file with up to 64 letters, digits, `-` and `_`."
         ));
     }
     if name == COORDINATOR {
@@ -61,22 +70,21 @@ pub fn parse_reviewer(name: &str, file: &SettingsFile) -> Result<Reviewer, FileE
     if prompt.is_empty() {
         return refuse("The reviewer has no prompt. Write what it should look for.".to_owned());
     }
-    let description: Option<String> = settings.get("description");
     Ok(Reviewer {
-        description: description.unwrap_or_else(|| format!("The team's {name} reviewer")),
-        class: settings.get("class").unwrap_or(ModelClass::Standard),
-        tiers: settings
-            .get("tiers")
-            .unwrap_or_else(|| vec![Tier::Lite, Tier::Full]),
-        paths: settings.get("paths").unwrap_or_default(),
-        timeout_factor: settings.get("timeout_factor").unwrap_or(1.0),
+        description: settings
+            .description
+            .unwrap_or_else(|| format!("The team's {name} reviewer")),
+        class: settings.class,
+        tiers: settings.tiers,
+        paths: settings.paths,
+        timeout_factor: settings.timeout_factor,
         prompt: prompt.to_owned(),
         name,
     })
 }
 
 /// The checked front matter and the prompt.
-fn split(text: &str) -> Result<(Node, &str), ConfigError> {
+fn split(text: &str) -> Result<(FrontMatter, &str), ConfigError> {
     let body = text.trim_start();
     let start = text.len() - body.len();
     let at_fence = |message: &str| ConfigError {
@@ -91,15 +99,15 @@ fn split(text: &str) -> Result<(Node, &str), ConfigError> {
         ));
     }
     if first.trim() != FENCE {
-        return Ok((Node::of_toml("")?, body.trim_end()));
+        return Ok((FrontMatter::default(), body.trim_end()));
     }
     let opened = start + first.len();
     let mut end = opened;
     for line in lines {
         if line.trim() == FENCE {
             // Padding in place of the fence keeps positions those of the file.
-            let mut settings = Node::of_toml(&(" ".repeat(opened) + &text[opened..end]))?;
-            FRONT_MATTER.check(&mut settings, "The front matter")?;
+            let mut node = Node::of_toml(&(" ".repeat(opened) + &text[opened..end]))?;
+            let settings = validate::read(&mut node, "The front matter")?;
             return Ok((settings, text[end + line.len()..].trim()));
         }
         end += line.len();

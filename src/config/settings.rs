@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
-use super::Routes;
+use super::file::Right;
+use super::formats::{Glob, NonEmpty, TimeSpan};
+use super::{BackstageSettings, Routes};
 use crate::domain::{Role, Severity};
 
 #[derive(Debug, Clone, Default)]
@@ -123,107 +126,134 @@ impl BreakGlassPolicy {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct ReviewSettings {
-    pub ignore: Vec<String>,
-    pub sensitive: Vec<String>,
-    pub isolation: Isolation,
-    pub coordinator: CoordinatorUse,
+    /// Whether a review can block a merge. An advisory review posts its verdict, casts no vote and exits with 0.
     pub mode: Mode,
-    pub drafts: bool,
+    /// Whether the bot approves a merge request that passes its review.
+    #[default(true)]
     pub approve: bool,
+    /// Whether drafts are reviewed. Marking a draft as ready starts no pipeline, so a skipped draft can be merged
+    /// without a review.
+    #[default(true)]
+    pub drafts: bool,
+    /// Paths that are not reviewed.
+    #[schemars(with = "Vec<Glob>", extend("x-repository" = Right::Adds))]
+    pub ignore: Vec<String>,
+    /// Paths that always get the full panel of reviewers, in addition to the built-in ones.
+    #[schemars(with = "Vec<Glob>", extend("x-repository" = Right::Adds))]
+    pub sensitive: Vec<String>,
+    /// The most new threads per run. A critical finding always gets a thread. The rest go in the summary.
+    #[default(10)]
+    #[schemars(range(max = 1000))]
     pub max_comments: usize,
+    /// Who may dismiss a critical finding.
     pub dismiss_critical: DismissCritical,
+    /// Who may override a review with a `break glass` comment.
     pub break_glass: BreakGlassPolicy,
-    /// The language of findings and replies.
+    /// The language in which the models write findings and replies. The bot's fixed text stays in English.
+    #[schemars(with = "NonEmpty")]
     pub language: Option<String>,
+    /// Whether the coordinator runs only when there is something to judge, or always.
+    pub coordinator: CoordinatorUse,
+    /// Whether the specialists share one OpenCode process, or each has its own.
+    pub isolation: Isolation,
 }
 
-impl Default for ReviewSettings {
-    fn default() -> Self {
-        Self {
-            ignore: Vec::new(),
-            sensitive: Vec::new(),
-            isolation: Isolation::default(),
-            coordinator: CoordinatorUse::default(),
-            mode: Mode::default(),
-            drafts: true,
-            approve: true,
-            max_comments: 10,
-            dismiss_critical: DismissCritical::default(),
-            break_glass: BreakGlassPolicy::default(),
-            language: None,
-        }
-    }
-}
-
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// The most dollars that one run may spend.
+    #[default(5.0)]
+    #[schemars(range(min = 0, max = 100_000))]
     pub run_usd: f64,
+    /// The most dollars that all runs of one merge request may spend together.
+    #[default(25.0)]
+    #[schemars(range(min = 0, max = 100_000))]
     pub merge_request_usd: f64,
-    /// The budgets for models with no price.
+    /// The most tokens per run, for models that have no price.
+    #[default(5_000_000)]
+    #[schemars(range(min = 1, max = 100_000_000_000_u64))]
     pub run_tokens: u64,
+    /// The most tokens per merge request, for models that have no price.
+    #[default(25_000_000)]
+    #[schemars(range(min = 1, max = 100_000_000_000_u64))]
     pub merge_request_tokens: u64,
+    /// The time limit for each agent. A reviewer's `timeout_factor` multiplies it: `code-quality` gets twice as long.
+    #[default(Duration::from_mins(5))]
+    #[serde(with = "TimeSpan")]
     pub agent_timeout: Duration,
+    /// How long to wait for a provider that sends nothing.
+    #[default(Duration::from_mins(3))]
+    #[serde(with = "TimeSpan")]
     pub stall_timeout: Duration,
+    /// The time limit for the whole run.
+    #[default(Duration::from_mins(25))]
+    #[serde(with = "TimeSpan")]
     pub total_timeout: Duration,
+    /// The time between log lines while a model is silent.
+    #[default(Duration::from_secs(30))]
+    #[serde(with = "TimeSpan")]
     pub heartbeat: Duration,
-    /// Model answers an agent.
+    /// The most model answers per agent.
+    #[default(30)]
+    #[schemars(range(min = 1, max = 1000))]
     pub max_turns: u32,
-    /// Specialists at once.
+    /// The most specialists that run at the same time.
+    #[default(8)]
+    #[schemars(range(min = 1, max = 256))]
     pub concurrency: usize,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            run_usd: 5.0,
-            merge_request_usd: 25.0,
-            run_tokens: 5_000_000,
-            merge_request_tokens: 25_000_000,
-            agent_timeout: Duration::from_mins(5),
-            stall_timeout: Duration::from_mins(3),
-            total_timeout: Duration::from_mins(25),
-            heartbeat: Duration::from_secs(30),
-            max_turns: 30,
-            concurrency: 8,
-        }
-    }
-}
-
-/// Merge requests that are not reviewed. Each entry is a pattern in which `*` stands for any text.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct SkipSettings {
+    /// Skip a merge request whose author has one of these user names.
+    #[schemars(with = "Vec<NonEmpty>")]
     pub authors: Vec<String>,
+    /// Skip a merge request that has one of these labels.
+    #[schemars(with = "Vec<NonEmpty>")]
     pub labels: Vec<String>,
+    /// Skip a merge request that has one of these titles.
+    #[schemars(with = "Vec<NonEmpty>")]
     pub titles: Vec<String>,
+    /// Skip a merge request from one of these branches.
+    #[schemars(with = "Vec<NonEmpty>")]
     pub source_branches: Vec<String>,
+    /// Skip a merge request into one of these branches.
+    #[schemars(with = "Vec<NonEmpty>")]
     pub target_branches: Vec<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct ReviewerSettings {
+    /// Whether the reviewer may join the panel.
+    #[default(true)]
     pub enabled: bool,
-    /// Appended to the reviewer's prompt.
+    /// Text that is appended to the reviewer's prompt.
+    #[schemars(extend("x-repository" = Right::Adds))]
     pub instructions: Option<String>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct InstructionSettings {
-    /// `instructions.url`: the operator's template, a path or a URL.
+    /// The path or URL of instructions for every repository.
+    #[schemars(with = "NonEmpty", extend("x-repository" = Right::No))]
     pub url: Option<String>,
-    /// `[[instructions.paths]]`.
+    /// Entries with `paths` and `text`. Reviewers are told the text when one of the paths changes.
     pub paths: Vec<PathInstructions>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct PathInstructions {
+    /// The paths that the text is about.
+    #[schemars(with = "Vec<Glob>")]
     pub paths: Vec<String>,
+    /// What reviewers are told.
+    #[schemars(with = "NonEmpty")]
     pub text: String,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct BackstageSettings {
-    pub url: Option<String>,
-    pub token_env: Option<String>,
 }

@@ -2,34 +2,52 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::formats::{Glob, NonEmpty, Slug, WebUrl};
 use super::node::{Node, NodeContent};
-use super::shape::Shape::{self, *};
-use super::shape::key;
 use super::source::{ConfigError, FileError, SettingsFile};
+use super::validate;
 use crate::domain::{Globs, Rule, RuleLevel};
 
-#[rustfmt::skip]
-const RFC: Shape = SharedTable(&[
-    key("rfc", Slug, "It names the RFC, such as \"errors\".").required(),
-    key("title", Text, "The RFC's title."),
-    key("stage", Choice(&["enforced", "approved", "draft", "proposed", "deprecated", "superseded"]),
-        "It is \"enforced\" for rules that block, \"approved\" for those that inform, or \"draft\".").required(),
-    key("url", Text, "Where people read the RFC."),
-    key("paths", List(&Glob), "The paths of statements that give none."),
-    key("statements", List(&STATEMENT), "It lists the rules.").required(),
-]);
+/// Other tools may keep their own keys in an RFC and in its statements.
+#[derive(Deserialize, JsonSchema)]
+struct Rfc {
+    /// It names the RFC, such as "errors".
+    #[schemars(with = "Slug")]
+    rfc: String,
+    #[allow(dead_code, reason = "it is only checked")]
+    title: Option<String>,
+    /// It is "enforced" for rules that block, "approved" for those that inform, or "draft".
+    #[schemars(extend("enum" = ["enforced", "approved", "draft", "proposed", "deprecated", "superseded"]))]
+    stage: String,
+    url: Option<String>,
+    /// The paths of the statements that give none.
+    #[schemars(with = "Option<Vec<Glob>>")]
+    paths: Option<Vec<String>>,
+    /// It lists the rules.
+    statements: Vec<Statement>,
+}
 
-#[rustfmt::skip]
-const STATEMENT: Shape = SharedTable(&[
-    key("slug", Slug, "It names the rule, such as \"no-bare-except\".").required(),
-    key("level", Choice(&[
+#[derive(Deserialize, JsonSchema)]
+struct Statement {
+    /// It names the rule, such as "no-bare-except".
+    #[schemars(with = "Slug")]
+    slug: String,
+    /// It is a word of RFC 2119, such as "MUST" or "SHOULD".
+    #[schemars(extend("enum" = [
         "must", "must not", "shall", "shall not", "required",
-        "should", "should not", "recommended", "not recommended", "may", "optional",
-    ]), "It is a word of RFC 2119, such as \"MUST\" or \"SHOULD\".").required(),
-    key("text", Words, "It states the rule.").required(),
-    key("paths", List(&Glob), "The paths that the rule covers."),
-    key("url", Text, "Where people read the rule."),
-]);
+        "should", "should not", "recommended", "not recommended", "may", "optional"
+    ]))]
+    level: String,
+    /// It states the rule.
+    #[schemars(with = "NonEmpty")]
+    text: String,
+    #[schemars(with = "Option<Vec<Glob>>")]
+    paths: Option<Vec<String>>,
+    url: Option<String>,
+}
 
 /// The rules in force. An RFC at another stage is checked all the same, and yields none.
 pub fn parse_standard(file: &SettingsFile) -> Result<Vec<Rule>, FileError> {
@@ -47,17 +65,23 @@ fn rules(text: &str) -> Result<Vec<Rule>, ConfigError> {
         _ => vec![root],
     };
     let (mut rules, mut seen) = (Vec::new(), BTreeSet::new());
-    for mut rfc in rfcs {
-        RFC.check(&mut rfc, "An RFC")?;
-        let stage = text_of(&rfc, "stage");
-        let in_force = matches!(stage, "enforced" | "approved");
-        for statement in rfc.items("statements") {
-            let rule = rule(&rfc, statement)?;
+    for mut root in rfcs {
+        let rfc: Rfc = validate::read(&mut root, "An RFC")?;
+        let in_force = matches!(&*rfc.stage, "enforced" | "approved");
+        for (statement, node) in rfc.statements.iter().zip(root.items("statements")) {
+            let rule = rule(&rfc, statement).map_err(|cause| node.fault(cause))?;
+            // Only the URL that a rule shows must be one.
+            let mut urls = [node, &root]
+                .into_iter()
+                .filter_map(|table| table.child("url"));
+            if let Some(url) = urls.find(|url| !url.text().is_empty()) {
+                validate::check(WebUrl::schema().as_value(), &mut url.clone(), "`url`")?;
+            }
             // A draft may repeat the slugs of the version that it is to replace.
-            let version = if in_force { "" } else { stage };
-            if !seen.insert((rule.id.to_lowercase(), version.to_owned())) {
+            let version = (!in_force).then(|| rfc.stage.clone());
+            if !seen.insert((rule.id.to_lowercase(), version)) {
                 let message = format!("`{}` is given twice. Give each rule its own slug.", rule.id);
-                return Err(statement.child("slug").unwrap_or(statement).fault(message));
+                return Err(node.child("slug").unwrap_or(node).fault(message));
             }
             rules.extend(in_force.then_some(rule));
         }
@@ -65,34 +89,23 @@ fn rules(text: &str) -> Result<Vec<Rule>, ConfigError> {
     Ok(rules)
 }
 
-fn rule(rfc: &Node, statement: &Node) -> Result<Rule, ConfigError> {
-    let name = text_of(rfc, "rfc");
-    let paths: Option<Vec<String>> = statement.get("paths").or_else(|| rfc.get("paths"));
-    let paths = paths.unwrap_or_default();
-    let mut urls = [statement, rfc]
-        .into_iter()
-        .filter_map(|node| node.child("url"));
-    let mut url = urls.find(|url| !url.text().is_empty()).cloned();
-    if let Some(url) = &mut url {
-        Url.check(url, "`url`")?;
-    }
+fn rule(rfc: &Rfc, statement: &Statement) -> Result<Rule, String> {
+    let paths = statement.paths.as_ref().or(rfc.paths.as_ref());
+    let paths = paths.cloned().unwrap_or_default();
+    let mut urls = statement.url.iter().chain(&rfc.url);
     Ok(Rule {
-        id: format!("{name}/{}", text_of(statement, "slug")),
-        level: match text_of(statement, "level") {
+        id: format!("{}/{}", rfc.rfc, statement.slug),
+        level: match statement.level.as_str() {
             "must" | "shall" | "required" => RuleLevel::Must,
             "must not" | "shall not" => RuleLevel::MustNot,
             "should" | "recommended" => RuleLevel::Should,
             "should not" | "not recommended" => RuleLevel::ShouldNot,
             _ => RuleLevel::May,
         },
-        enforced: text_of(rfc, "stage") == "enforced",
-        text: text_of(statement, "text").to_owned(),
-        scope: Globs::new(&paths).map_err(|cause| statement.fault(cause))?,
+        enforced: rfc.stage == "enforced",
+        text: statement.text.clone(),
+        scope: Globs::new(&paths)?,
         paths,
-        url: url.map(|url| url.text().to_owned()),
+        url: urls.find(|url| !url.is_empty()).cloned(),
     })
-}
-
-fn text_of<'a>(table: &'a Node, key: &str) -> &'a str {
-    table.child(key).map_or("", Node::text)
 }

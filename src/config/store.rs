@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::keys;
+use super::file::{ConfigFile, Right, SCHEMA, declaration};
+use super::formats::is_slug;
 use super::node::Node;
-use super::shape::{Shape, is_slug};
 use super::source::{ConfigError, FileError, SettingsFile};
+use super::validate::{self, child};
 
 pub type Path = Vec<String>;
 
@@ -18,13 +18,12 @@ const PRESET: &str = "preset";
 
 /// The defaults and the presets.
 pub static BUILT_IN: LazyLock<SettingStore> = LazyLock::new(|| {
-    let read = |name: &str, text: &str, parse: fn(&str) -> Result<Node, ConfigError>| {
-        let file = SettingsFile::new(name, text).cleaned();
-        let node = parse(&file.text).expect("a test reads what is built in");
-        SettingStore::of_node(node, file).expect("a test reads what is built in")
+    let read = |name: &str, text: &str| {
+        SettingStore::of_operator(&SettingsFile::new(name, text)).expect("a test reads it")
     };
-    let mut store = read("default", &keys::defaults().to_string(), Node::of_json);
-    store.extend(read(PRESET, include_str!("presets.toml"), Node::of_toml));
+    let defaults = toml::to_string(&ConfigFile::default()).expect("a test writes them");
+    let mut store = read("default", &defaults);
+    store.extend(read(PRESET, include_str!("presets.toml")));
     store
 });
 
@@ -75,21 +74,21 @@ impl SettingStore {
     pub fn of_repository(file: &SettingsFile) -> Result<Self, FileError> {
         let file = file.cleaned();
         let node = Node::of_toml(&file.text).map_err(|fault| file.error(fault))?;
-        refuse_operator_keys(&keys::FILE, &node, &[]).map_err(|fault| file.error(fault))?;
+        refuse_operator_keys(&node, &[]).map_err(|fault| file.error(fault))?;
         Self::of_node(node, file)
     }
 
     fn of_node(mut node: Node, file: SettingsFile) -> Result<Self, FileError> {
-        let checked = keys::FILE.check(&mut node, "The file");
+        let checked = validate::check(&SCHEMA, &mut node, "The file");
         checked.map_err(|fault| file.error(fault))?;
         let mut store = Self::default();
-        store.flatten(&keys::FILE, &node, &[], &Arc::new(file));
+        store.flatten(&SCHEMA, &node, &[], &Arc::new(file));
         Ok(store)
     }
 
-    fn flatten(&mut self, table: &Shape, node: &Node, above: &[&str], file: &Arc<SettingsFile>) {
+    fn flatten(&mut self, table: &Value, node: &Node, above: &[&str], file: &Arc<SettingsFile>) {
         for (key, value) in node.entries() {
-            let Some((_, shape)) = table.under(key.text()) else {
+            let Some(schema) = child(table, key.text()) else {
                 continue;
             };
             let path = [above, &[key.text()]].concat();
@@ -98,15 +97,28 @@ impl SettingStore {
                 origin: file.name.clone(),
                 place: Some((file.clone(), at.span.clone())),
             };
-            if matches!(shape, Shape::Table(_) | Shape::Map(..)) {
-                if matches!(table, Shape::Map(..)) {
+            if schema["type"] == "object" {
+                if table.get("properties").is_none() {
                     self.set(&path, setting(Value::Object(Default::default()), key));
                 }
-                self.flatten(shape, value, &path, file);
+                self.flatten(schema, value, &path, file);
             } else {
                 self.set(&path, setting(value.value(), value));
             }
         }
+    }
+
+    /// Empty text is how a file unsets a preset's value.
+    pub fn settings(&self) -> ConfigFile {
+        let is_text =
+            |path: &Path| declaration(path).is_some_and(|(key, _)| key["type"] == "string");
+        let mut file = json!({});
+        for (path, setting) in &self.0 {
+            if setting.value != "" || !is_text(path) {
+                *path.iter().fold(&mut file, |table, key| &mut table[key]) = setting.value.clone();
+            }
+        }
+        serde_json::from_value(file).expect("every layer was checked against the schema")
     }
 
     pub fn extend(&mut self, higher: Self) {
@@ -121,11 +133,6 @@ impl SettingStore {
         self.0.get(&owned(path))
     }
 
-    pub fn get<Type: DeserializeOwned>(&self, path: &[&str]) -> Option<Type> {
-        Type::deserialize(&self.setting(path)?.value).ok()
-    }
-
-    /// Empty text is how a file unsets a preset's value.
     pub fn text(&self, path: &[&str]) -> Option<&str> {
         Some(self.setting(path)?.text()).filter(|text| !text.is_empty())
     }
@@ -163,17 +170,17 @@ pub fn dotted<Part: AsRef<str>>(path: &[Part]) -> String {
     parts.collect::<Vec<_>>().join(".")
 }
 
-fn refuse_operator_keys(table: &Shape, node: &Node, above: &[&str]) -> Result<(), ConfigError> {
+fn refuse_operator_keys(node: &Node, above: &[&str]) -> Result<(), ConfigError> {
     for (key, value) in node.entries() {
         let path = [above, &[key.text()]].concat();
-        match table.under(key.text()) {
-            Some((true, _)) => {
+        match declaration(&path) {
+            Some((_, Right::No)) => {
                 return Err(key.fault(format!(
                     "Only the operator may set `{}`. Move it to the file that --config or TRIBUNAL_CONFIG names.",
                     dotted(&path)
                 )));
             }
-            Some((false, shape)) => refuse_operator_keys(shape, value, &path)?,
+            Some(_) => refuse_operator_keys(value, &path)?,
             None => {}
         }
     }

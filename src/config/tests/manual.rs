@@ -1,3 +1,5 @@
+use serde_json::Value;
+
 use super::*;
 
 const MANUAL: &str = include_str!("../../../docs/configuration.md");
@@ -46,32 +48,66 @@ fn the_original_lineup_loads_with_its_three_variables() {
     }
 }
 
-#[test]
-fn the_manual_has_every_key_with_its_default() {
-    let names = keys::FILE.dotted_keys();
-    let is_table = |name: &str| {
-        names
-            .iter()
-            .any(|other| other.starts_with(&format!("{name}.")))
+/// One row for each key below `path`. A table whose keys the user names appears as `NAME`.
+fn key_rows(path: &[&str]) -> String {
+    let (key, right) = file::declaration(path).unwrap();
+    let below = |name| key_rows(&[path, &[name]].concat());
+    if key.get("properties").is_some() {
+        return validate::fields(key).map(|(name, _)| below(name)).collect();
+    }
+    if key["additionalProperties"].get("properties").is_some() {
+        return below(if path == ["models"] {
+            r#""PROVIDER/NAME""#
+        } else {
+            "NAME"
+        });
+    }
+    let code = |value: &Value| format!("`{value}`");
+    let default = key.get("default").map(code).unwrap_or_default();
+    let choices = key["enum"].as_array().map(|choices| {
+        let choices: Vec<String> = choices.iter().map(code).collect();
+        format!(" One of {}.", choices.join(", "))
+    });
+    let name = path.join(".") + if key["type"] == "object" { ".NAME" } else { "" };
+    let right = format!("{right:?}").to_lowercase();
+    let (meaning, choices) = (description(key, &name), choices.unwrap_or_default());
+    format!("| `{name}` | {default} | {right} | {meaning}{choices} |\n")
+}
+
+fn description(key: &Value, name: &str) -> String {
+    let text = key["description"].as_str();
+    text.unwrap_or_else(|| panic!("give `{name}` a doc comment"))
+        .replace('\n', " ")
+}
+
+fn key_tables() -> String {
+    let table = |(name, key): (&str, &Value)| {
+        let about = match key["type"] == "object" {
+            true => description(key, name) + "\n\n",
+            false => String::new(),
+        };
+        let head = "| Key | Default | Repository | Meaning |\n|---|---|---|---|\n";
+        format!("\n### `{name}`\n\n{about}{head}{}", key_rows(&[name]))
     };
-    for name in names.iter().filter(|name| !is_table(name)) {
-        assert_says(MANUAL, &[&format!("| `{name}")]);
-    }
-    for shown in operator("").origins() {
-        assert_says(
-            MANUAL,
-            &[&format!("| `{}` | `{}` |", shown.key, shown.value)],
-        );
-    }
+    validate::fields(&file::SCHEMA).map(table).collect()
 }
 
 #[test]
-fn the_committed_schema_is_current() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/config.schema.json");
-    let current = format!("{:#}\n", schema());
-    if std::env::var_os("UPDATE_SCHEMA").is_some() {
-        std::fs::write(path, &current).unwrap();
+fn the_committed_schema_and_key_tables_are_current() {
+    let start = "<!-- Generated from src/config by: UPDATE_SCHEMA=1 cargo test --lib schema -->\n";
+    let end = "\n<!-- End of the generated part. -->";
+    let (before, rest) = MANUAL.split_once(start).unwrap();
+    let (_, after) = rest.split_once(end).unwrap();
+    let manual = [before, start, &key_tables(), end, after].concat();
+    for (name, current) in [
+        ("config.schema.json", format!("{:#}\n", schema())),
+        ("configuration.md", manual),
+    ] {
+        let path = format!("{}/docs/{name}", env!("CARGO_MANIFEST_DIR"));
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(&path, &current).unwrap();
+        }
+        let is_current = std::fs::read_to_string(path).unwrap() == current;
+        assert!(is_current, "run: UPDATE_SCHEMA=1 cargo test --lib schema");
     }
-    let is_current = std::fs::read_to_string(path).unwrap() == current;
-    assert!(is_current, "run: UPDATE_SCHEMA=1 cargo test --lib schema");
 }
