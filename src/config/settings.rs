@@ -84,6 +84,7 @@ pub enum DismissCritical {
     AnotherMember,
     /// A Maintainer or more who is not the author.
     Maintainer,
+    /// The finding must be fixed.
     Nobody,
 }
 
@@ -112,6 +113,7 @@ pub enum BreakGlassPolicy {
     AnotherMember,
     /// A Maintainer or more.
     Maintainer,
+    /// The comment has no effect.
     Nobody,
 }
 
