@@ -1,7 +1,7 @@
 //! What every command starts from: the environment, the log, signals, and the operator's configuration.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::domain::{SetupError, clean_text};
 use crate::forge::gitlab::{GitLab, Instance};
 use crate::io::net;
 use crate::report::Log;
-use crate::review::Run;
+use crate::review::{Run, RunLog};
 use crate::sanitize::Redactor;
 
 const MAX_CONFIG_BYTES: usize = 1 << 20;
@@ -39,7 +39,7 @@ pub fn print(text: &str) {
 }
 
 /// The top of the checkout that the command runs in.
-pub fn checkout_root() -> Option<std::path::PathBuf> {
+pub fn checkout_root() -> Option<PathBuf> {
     crate::git::root_around(Path::new("."))
 }
 
@@ -140,6 +140,15 @@ impl Context {
 
     /// A run with the operator's configuration and no further options.
     pub async fn run(&self) -> Result<Run> {
+        let scratch = self.scratch()?.to_owned();
+        Ok(Run {
+            scratch,
+            ..self.run_without_files().await?
+        })
+    }
+
+    /// It can talk to the forge, but has no directory to work in.
+    pub async fn run_without_files(&self) -> Result<Run> {
         let http = net::client(&self.env)?;
         let operator = self.operator(&http, None).await;
         let config = operator
@@ -153,9 +162,10 @@ impl Context {
             http,
             operator,
             redactor,
-            scratch: self.scratch()?.to_owned(),
+            scratch: PathBuf::new(),
             out: None,
             events: self.log.events(),
+            log: RunLog::default(),
             cancel: self.cancel.clone(),
             started: self.started,
             full: false,

@@ -5,9 +5,9 @@ use clap::{Args, ValueEnum};
 
 use super::context::{Context, print};
 use super::target::{TargetArguments, Writing};
-use crate::domain::{Report, ReviewEstimate};
+use crate::domain::ReviewEstimate;
 use crate::report;
-use crate::review::{self, Run};
+use crate::review::{self, Run, StageResult};
 use crate::view::render;
 
 #[derive(Args)]
@@ -25,23 +25,19 @@ enum Format {
     Json,
 }
 
-pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
+pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
     let run = Run {
         full: arguments.target.full,
         ..context.run().await?
     };
-    let mut report = Report::default();
-    let estimate = match arguments
-        .target
-        .resolve(context, &run, Writing::Never)
-        .await?
-    {
-        Ok(target) => review::plan(&run, target, &mut report).await?,
-        Err(reason) => {
-            report.skipped = Some(reason.to_owned());
+    let estimate = match arguments.target.idle_event()? {
+        Some(reason) => {
+            run.log.record(StageResult::Skipped(reason.to_owned()));
             ReviewEstimate::default()
         }
+        None => review::plan(&run, &arguments.target.resolve(&run, Writing::Never)?).await?,
     };
+    let report = run.log.report();
     context.log.finish();
     print(&match arguments.format {
         Format::Text => run

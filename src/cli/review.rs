@@ -1,7 +1,7 @@
 //! `tribunal review`.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -10,12 +10,12 @@ use clap::{Args, ValueEnum};
 use super::context::{Context, print};
 use super::path_from;
 use super::target::{TargetArguments, Writing};
-use crate::domain::{RecordedEvent, Report, RunEvent};
-use crate::report;
-use crate::report::Telemetry;
-use crate::review::{self, Run, Target};
+use crate::domain::{Report, SetupError, Verdict};
+use crate::forge::merge_request::job_ids;
+use crate::report::{self, Telemetry};
+use crate::review::{self, Run, RunLog, StageResult, Target};
 use crate::sanitize::Redactor;
-use crate::view::render;
+use crate::view::{self, render};
 
 /// After a signal, the time in which what has been done may still be posted.
 const LAST_WORDS: Duration = Duration::from_millis(2500);
@@ -49,125 +49,138 @@ enum Format {
     Sarif,
 }
 
-pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
-    let Arguments {
-        mut target,
-        post,
-        dry_run,
-        format,
-        out,
-        ingest,
-    } = arguments;
-    let out = path_from(out, context, "TRIBUNAL_OUT")
-        .or(context.env.in_ci().then(|| "tribunal-report".into()));
-    out.as_deref().map(report::prepare).transpose()?;
-    let writing = match (post, dry_run) {
-        (true, _) => Writing::Always,
-        (_, true) => Writing::Never,
-        _ => Writing::AsUsual,
-    };
+/// What a run has set up so far. It outlives a review that is cut off.
+#[derive(Default)]
+struct Progress {
+    log: RunLog,
+    run: Option<Run>,
+    target: Option<Target>,
+    telemetry: Option<Telemetry>,
+}
 
-    let mut report = Report::default();
-    let mut redactor = Redactor::default();
-    let mut telemetry = None;
-    let work = async {
-        // An event that needs nothing is no review, and must end without touching the network.
-        if let Some(reason) = target.idle_event()? {
-            report.skipped = Some(reason.to_owned());
-            return Ok(());
-        }
-        let run = Run {
-            out: out.clone(),
-            full: target.full,
-            reports: ingest,
-            ..context.run().await?
-        };
-        redactor = run.redactor.clone();
-        let resolved = target.resolve(context, &run, writing).await;
-        telemetry = Some(start_telemetry(&run, resolved.iter().flatten().next()));
-        match resolved? {
-            Ok(target) => review::review(&run, target, &mut report).await?,
-            Err(reason) => report.skipped = Some(reason.to_owned()),
-        }
-        anyhow::Ok(())
-    };
+pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
+    let out = path_from(arguments.out.take(), context, "TRIBUNAL_OUT")
+        .or(context.env.in_ci().then(|| "tribunal-report".into()));
+    let prepared = out.as_deref().map(report::prepare).transpose();
+    arguments.out = out.filter(|_| prepared.is_ok());
+
+    let mut progress = Progress::default();
     let given_up = async {
         context.cancel.cancelled().await;
         tokio::time::sleep(LAST_WORDS).await;
     };
     let result = tokio::select! {
-        result = work => result,
+        result = work(context, &mut arguments, prepared.err(), &mut progress) => result,
         () = given_up => Err(anyhow!("The run was cancelled.")),
     };
+    let Progress {
+        log,
+        run,
+        target,
+        telemetry,
+    } = progress;
     if let Err(error) = result {
-        report.fail(&error);
+        log.fail(&error);
     }
-    report.duration = context.started.elapsed();
-    let history = context.log.finish();
-    account_for_unfinished(&mut report, &history);
-    mark_unread(&mut report);
+
+    let events = context.log.finish();
+    let final_report = || log.final_report(&events, context.started.elapsed());
+    let redactor = run
+        .as_ref()
+        .map(|run| run.redactor.clone())
+        .unwrap_or_default();
+    let save = |report: &Report| {
+        let save = |out: &Path| report::save(out, report, &events, &redactor);
+        arguments.out.as_deref().map_or(Ok(()), save)
+    };
+    let mut report = final_report();
+    if let Err(error) = save(&report) {
+        if report.verdict() == Some(Verdict::BreakGlass) {
+            log.record(StageResult::Warning(format!("{error:#}")));
+            context.log.events().warn(format!("{error:#}"));
+        } else {
+            log.fail(&error);
+            if let Some((run, target)) = run.as_ref().zip(target.as_ref()) {
+                review::withdraw_own_approval(run, target).await;
+            }
+        }
+        report = final_report();
+        // Whatever part of them can be written must tell the same story as the exit code.
+        save(&report).ok();
+    }
 
     if let Some(error) = &report.error {
         context.log.error(&error.message);
     }
-    let colour = std::io::stdout().is_terminal() && context.env.get("NO_COLOR").is_none();
-    print(&match format {
-        Format::Text
-            if report.error.is_some() && report.findings.is_empty() && report.agents.is_empty() =>
-        {
-            String::new()
-        }
-        Format::Text => redactor
-            .redact(&render::review_text(&report, colour))
-            .into_owned(),
-        Format::Json => report::pretty(&crate::view::report::report_json(&report), &redactor),
-        Format::Sarif => report::pretty(&crate::view::report::sarif(&report), &redactor),
-    });
-    if let Some(Err(error)) = out.map(|out| report::save(&out, &report, &history, &redactor)) {
-        context.log.error(&format!("{error:#}"));
-        report.fail(&error);
-    }
+    print(&output(context, arguments.format, &report, &redactor));
     if let Some(telemetry) = telemetry {
-        telemetry.finish(&report, &history, &context.cancel).await;
+        telemetry.finish(&report, &events, &context.cancel).await;
     }
     Ok(report.exit_code())
 }
 
-fn start_telemetry(run: &Run, target: Option<&Target>) -> Telemetry {
-    let config = run.operator.clone().and_then(|layers| layers.config());
-    let merge_request = match target {
-        Some(Target::MergeRequest(request)) => Some((request.project.to_string(), request.iid)),
-        _ => None,
+async fn work(
+    context: &Context,
+    arguments: &mut Arguments,
+    bad_out: Option<SetupError>,
+    progress: &mut Progress,
+) -> Result<()> {
+    // An event that needs nothing is no review, and must end without touching the network.
+    if let Some(reason) = arguments.target.idle_event()? {
+        progress.log.record(StageResult::Skipped(reason.to_owned()));
+        return bad_out.map_or(Ok(()), |error| Err(error.into()));
+    }
+    let scratch = context.scratch();
+    let run = progress.run.insert(Run {
+        scratch: scratch.clone().map(Path::to_owned).unwrap_or_default(),
+        out: arguments.out.clone(),
+        log: progress.log.clone(),
+        full: arguments.target.full,
+        reports: arguments.ingest.clone(),
+        ..context.run_without_files().await?
+    });
+    progress.telemetry = Some(start_telemetry(run, &arguments.target));
+    let writing = match (arguments.post, arguments.dry_run) {
+        (true, _) => Writing::Always,
+        (_, true) => Writing::Never,
+        _ => Writing::AsUsual,
     };
-    let (http, events) = (run.http.clone(), run.events.clone());
+    let problem = bad_out.or(scratch.err());
+    let target = match (arguments.target.resolve(run, writing), &problem) {
+        (Ok(target), _) => progress.target.insert(target),
+        (Err(_), Some(problem)) => return Err(problem.clone().into()),
+        (Err(error), None) => return Err(error),
+    };
+    match problem {
+        None => review::review(run, target).await,
+        Some(problem) => review::abort(run, target, &problem.into()).await,
+    }
+    Ok(())
+}
+
+fn start_telemetry(run: &Run, target: &TargetArguments) -> Telemetry {
+    let config = run.operator.clone().and_then(|layers| layers.config());
+    let address = target.address(&run.env).ok().flatten();
     Telemetry::start(
         &run.env,
         &config.unwrap_or_default(),
-        http,
-        events,
-        merge_request,
+        run.http.clone(),
+        run.events.clone(),
+        job_ids(&run.env),
+        address.map(|address| (address.project_name(&run.env), address.iid)),
     )
 }
 
-/// A file that passed the filter is not reviewed until somebody has read it.
-fn mark_unread(report: &mut Report) {
-    if !report.follows_a_review && report.agents.iter().all(|agent| agent.failure.is_some()) {
-        for file in &mut report.files {
-            file.left_out
-                .get_or_insert_with(|| "not read by any reviewer".to_owned());
-        }
-    }
-}
-
-/// A run that was cut off in mid-review has still spent money, and its events know how much.
-fn account_for_unfinished(report: &mut Report, history: &[RecordedEvent]) {
-    if report.agents.is_empty() {
-        for RecordedEvent { event, .. } in history {
-            match event {
-                RunEvent::ModelCall(call) => report.spend += call.spend,
-                RunEvent::AgentFinished(agent) => report.agents.push(agent.clone()),
-                _ => {}
-            }
-        }
+fn output(context: &Context, format: Format, report: &Report, redactor: &Redactor) -> String {
+    let colour = std::io::stdout().is_terminal() && context.env.get("NO_COLOR").is_none();
+    let only_an_error =
+        report.error.is_some() && report.findings.is_empty() && report.agents.is_empty();
+    match format {
+        Format::Text if only_an_error => String::new(),
+        Format::Text => redactor
+            .redact(&render::review_text(report, colour))
+            .into_owned(),
+        Format::Json => report::pretty(&view::report::report_json(report), redactor),
+        Format::Sarif => report::pretty(&view::report::sarif(report), redactor),
     }
 }

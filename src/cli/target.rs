@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 
-use super::context::Context;
+use crate::config::Environment;
 use crate::domain::SetupError;
-use crate::forge::gitlab::{Instance, Job, ProjectRef, WebhookEvent};
+use crate::forge::merge_request::{MergeRequestAddress, Trigger, WebhookEvent};
 use crate::io::net;
-use crate::review::{ReviewRequest, Run, Target, Trigger};
+use crate::review::{MergeRequestTarget, Run, Target};
 
 /// GitLab's own limit on a webhook's payload.
 const MAX_EVENT_BYTES: usize = 25 << 20;
@@ -67,57 +67,37 @@ impl TargetArguments {
         Ok(event.err())
     }
 
-    /// The inner error says why an event needs nothing.
-    pub async fn resolve(
-        mut self,
-        context: &Context,
-        run: &Run,
-        writing: Writing,
-    ) -> Result<Result<Target, &'static str>> {
-        if let Some(reason) = self.idle_event()? {
-            return Ok(Err(reason));
+    /// `None` for the work tree. [`Self::idle_event`] must have been asked first.
+    pub fn address(&self, env: &Environment) -> Result<Option<MergeRequestAddress>, SetupError> {
+        match (&self.url, &self.hint, &self.base) {
+            (Some(url), ..) => MergeRequestAddress::of_url(env, url).map(Some),
+            (_, Some(event), _) => Ok(Some(MergeRequestAddress::of_event(event))),
+            (.., Some(_)) => Ok(None),
+            _ => MergeRequestAddress::of_job(env),
         }
-        let (project, iid, origin) = if let Some(url) = &self.url {
-            let (project, iid) = Instance::from_env(&context.env)?.merge_request_url(url)?;
-            (project, iid, Trigger::Url)
-        } else if let Some(event) = &self.hint {
-            let origin = Trigger::Event { actor: event.actor };
-            (ProjectRef::Id(event.project), event.iid, origin)
-        } else if let Some(job) = if self.base.is_none() {
-            Job::from_env(&context.env)?
-        } else {
-            None
-        } {
-            (
-                job.project,
-                job.iid,
-                Trigger::Pipeline {
-                    head: job.head,
-                    checkout: job.checkout,
-                },
-            )
-        } else if writing == Writing::Always {
-            return Err(SetupError::new(
-                "A work tree has nowhere to post. Give a merge request's URL, or drop --post.",
-            )
-            .into());
-        } else {
-            return Ok(Ok(Target::WorkTree {
+    }
+
+    /// Makes no request.
+    pub fn resolve(&self, run: &Run, writing: Writing) -> Result<Target> {
+        let Some(address) = self.address(&run.env)? else {
+            if writing == Writing::Always {
+                bail!(SetupError::new(
+                    "A work tree has nowhere to post. Give a merge request's URL, or drop --post."
+                ));
+            }
+            return Ok(Target::WorkTree {
                 directory: std::env::current_dir()?,
-                base: self.base,
-            }));
+                base: self.base.clone(),
+            });
         };
-        let post = match writing {
-            Writing::AsUsual => !matches!(origin, Trigger::Url),
-            Writing::Always => true,
-            Writing::Never => false,
-        };
-        Ok(Ok(Target::MergeRequest(ReviewRequest {
-            gitlab: context.gitlab(&run.http)?,
-            project,
-            iid,
-            origin,
-            post,
-        })))
+        Ok(Target::MergeRequest(MergeRequestTarget {
+            host: address.connect(&run.env, &run.http, &run.cancel)?,
+            post: match writing {
+                Writing::AsUsual => !matches!(address.trigger, Trigger::Url),
+                Writing::Always => true,
+                Writing::Never => false,
+            },
+            trigger: address.trigger,
+        }))
     }
 }

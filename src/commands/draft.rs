@@ -16,11 +16,11 @@ use crate::domain::{
     AGENTS_MD, Change, FailureKind, ModelClass, RunEvent, SetupError, Sha, StoredState,
 };
 use crate::git::Repository;
-use crate::review::agents::{StartingRuntime, budget};
+use crate::review::budget::budget;
 use crate::review::plugins::catalogue::backstage::DESCRIPTOR_NAMES;
 use crate::review::plugins::{self, Contributions, Plugins};
-use crate::review::survey::context;
-use crate::review::{ReviewInput, Run};
+use crate::review::runtime::StartingRuntime;
+use crate::review::{ReviewInput, Run, plugin_context};
 use crate::sanitize::terminal;
 use crate::view::prompt::{self, ChangeDescription};
 
@@ -144,7 +144,7 @@ pub async fn draft(run: &Run, root: &Path) -> Result<InstructionsDraft> {
         target: tree.head,
         details: ChangeDescription::default(),
     };
-    let (site, config) = (context(run, &policy, &input), &policy.config);
+    let (site, config) = (plugin_context(run, &policy, &input), &policy.config);
     let (mut plugins, mut given) = (Plugins::routing(), Contributions::default());
     plugins.configure(site, &mut given).await?;
     plugins.post_configure(site, &mut given).await;

@@ -8,10 +8,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::domain::{PublishedFinding, ReplyRecord, StoredState};
+use crate::domain::{AnswerRecord, MARKER_OPENING, PublishedFinding, ReplyRecord, StoredState};
 
 const VERSION: u32 = 1;
-const OPENING: &str = "<!-- tribunal:";
 const MAX_JSON_BYTES: usize = 32 << 20;
 
 /// What a kind of note stores.
@@ -31,6 +30,10 @@ impl Payload for Vec<ReplyRecord> {
     const KIND: &'static str = "reply";
 }
 
+impl Payload for AnswerRecord {
+    const KIND: &'static str = "answer";
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Marker<T> {
     Whole(T),
@@ -43,7 +46,7 @@ pub fn write<T: Payload>(payload: &T) -> String {
     let json = serde_json::to_vec(payload).expect("the stored types have only text keys");
     let packed = miniz_oxide::deflate::compress_to_vec_zlib(&json, 6);
     format!(
-        "{OPENING}{} v{VERSION} {} -->",
+        "{MARKER_OPENING}{} v{VERSION} {} -->",
         T::KIND,
         STANDARD.encode(packed)
     )
@@ -83,7 +86,7 @@ pub fn line_of(body: &str) -> Option<&str> {
 fn marker_lines(body: &str) -> impl Iterator<Item = &str> {
     body.lines()
         .rev()
-        .filter_map(|line| line.trim_end().strip_prefix(OPENING))
+        .filter_map(|line| line.trim_end().strip_prefix(MARKER_OPENING))
 }
 
 fn unpack<T: DeserializeOwned>(word: &str) -> Option<T> {
@@ -97,7 +100,7 @@ fn unpack<T: DeserializeOwned>(word: &str) -> Option<T> {
 pub fn without_marker(body: &str) -> String {
     let visible: Vec<&str> = body
         .lines()
-        .filter(|line| !line.starts_with(OPENING))
+        .filter(|line| !line.starts_with(MARKER_OPENING))
         .collect();
     visible.join("\n").trim_end().to_owned()
 }

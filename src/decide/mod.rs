@@ -1,5 +1,6 @@
 //! The decisions of a review, as functions of their inputs. Pure.
 
+pub mod answer;
 pub mod evidence;
 pub mod marker;
 pub mod reconcile;

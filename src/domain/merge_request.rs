@@ -4,6 +4,9 @@ use chrono::{DateTime, Utc};
 
 use super::{LinePair, Sha};
 
+/// A repository's own configuration, which is read from the target branch.
+pub const REPOSITORY_CONFIG: &str = ".tribunal/config.toml";
+
 pub type Time = DateTime<Utc>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,6 +63,15 @@ pub struct MergeRequest {
     /// Absent until the forge has prepared the diff, and in lists.
     pub refs: Option<DiffRefs>,
     pub created_at: Time,
+}
+
+impl MergeRequest {
+    /// The newest commit that the forge knows of.
+    pub fn head(&self) -> Option<&Sha> {
+        self.tip
+            .as_ref()
+            .or(self.refs.as_ref().map(|refs| &refs.head))
+    }
 }
 
 /// The merge request as it stood after one push.
@@ -125,4 +137,29 @@ pub struct Issue {
     pub iid: u64,
     pub title: String,
     pub description: String,
+}
+
+/// The token's own user.
+#[derive(Debug, Clone)]
+pub struct Account {
+    pub user: User,
+    /// An access token's user or a service account, and not a person.
+    pub is_bot: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Vote {
+    Unapprove,
+    /// Withdraws the request for changes that this system note records.
+    WithdrawChangeRequest(u64),
+    RequestChanges,
+    /// This commit, and no other.
+    Approve(Sha),
+}
+
+/// The CI job that a run is part of.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct JobIds {
+    pub pipeline: Option<u64>,
+    pub job: Option<u64>,
 }

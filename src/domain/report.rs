@@ -94,7 +94,7 @@ pub struct MergeRequestRef {
     pub author: String,
 }
 
-/// Filled in as the run goes, so that one which fails midway still reports what it knew.
+/// All that a run has found and done. It is folded from the results of the stages.
 #[derive(Debug, Clone, Default)]
 pub struct Report {
     pub merge_request: Option<MergeRequestRef>,
@@ -137,16 +137,16 @@ pub struct RunError {
     pub setup: bool,
 }
 
-impl Report {
-    /// Makes an error part of the outcome, so that what is known so far can still be posted and reported.
-    pub fn fail(&mut self, error: &anyhow::Error) {
-        let (message, setup) = (format!("{error:#}"), SetupError::caused(error));
-        match &mut self.error {
-            Some(first) if first.message != message => first.message += &format!("\n{message}"),
-            _ => self.error = Some(RunError { message, setup }),
+impl RunError {
+    pub fn of(error: &anyhow::Error) -> Self {
+        Self {
+            message: format!("{error:#}"),
+            setup: SetupError::caused(error),
         }
     }
+}
 
+impl Report {
     /// Worst first, then by place.
     pub fn open_findings(&self) -> Vec<&PublishedFinding> {
         let mut open: Vec<&PublishedFinding> =

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Finding, Severity, Sha, Tier, Time, Usage, Verdict};
 
+/// How the hidden line that ends each of our notes begins.
+pub const MARKER_OPENING: &str = "<!-- tribunal:";
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredState {
@@ -19,6 +22,9 @@ pub struct StoredState {
     /// The commit that the verdict is about.
     pub head: Option<Sha>,
     pub verdict: Option<Verdict>,
+    /// Why the last run gave no whole review.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<RunFailure>,
     /// Totals over all runs.
     pub spent_usd: f64,
     pub unpriced_tokens: u64,
@@ -152,6 +158,8 @@ pub struct RunRecord {
     /// The tier at which specialists ran, if any did.
     pub tier: Option<Tier>,
     pub complete: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<RunFailure>,
     /// `None` when a model had no price.
     pub cost_usd: Option<f64>,
     pub seconds: f64,
@@ -164,4 +172,19 @@ pub struct BreakGlass {
     pub by: String,
     pub at: Time,
     pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunFailure {
+    /// A missing or refused key, or a broken configuration. Trying again does not help.
+    Setup,
+    Unfinished,
+}
+
+/// Stored in our answer to a person's comment, so that each comment is answered once.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnswerRecord {
+    /// The id of that comment.
+    pub to: u64,
 }

@@ -1,1 +1,269 @@
-//! What a review needs from the service that hosts one merge request.
+//! What a review needs from the service that hosts one merge request. Only domain types cross this line.
+//!
+//! A host must keep one promise beyond its signatures: note ids grow with time across all of a merge
+//! request's notes, because that is how a new comment is told from one that has been dealt with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use secrecy::SecretString;
+use tokio_util::sync::CancellationToken;
+
+use super::gitlab::merge_request_host::GitLabMergeRequest;
+use super::gitlab::{self, Instance, Job, ProjectRef};
+use crate::config::Environment;
+use crate::domain::{
+    Account, DiffRefs, Issue, JobIds, MergeRequest, Position, Role, SetupError, Sha, Thread,
+    Version, Vote,
+};
+
+#[async_trait]
+pub trait MergeRequestHost: Send + Sync {
+    /// The token's own user.
+    async fn account(&self) -> Result<Account>;
+    async fn project(&self) -> Result<TargetProject>;
+    /// As it stands, which may be before its diff is ready.
+    async fn merge_request(&self) -> Result<MergeRequest>;
+    /// Waits for the diff of the newest push. `None` when a later push has replaced the job's commit.
+    async fn snapshot(
+        &self,
+        merge_request: MergeRequest,
+        job_commit: Option<&Sha>,
+    ) -> Result<Option<MergeRequestSnapshot>>;
+    /// Fails when the token is known to be read-only.
+    async fn check_write_access(&self) -> Result<()>;
+    async fn threads(&self) -> Result<Vec<Thread>>;
+    async fn role(&self, user: u64) -> Result<Role>;
+    async fn linked_issues(&self) -> Result<Vec<Issue>>;
+    async fn has_our_approval(&self) -> Result<bool>;
+
+    /// Removes the comments that an interrupted run left unsent, which a later write would send by accident.
+    async fn discard_unsent(&self) -> Result<()>;
+    /// One attempt, with one answer for each comment. With `batch`, they go out together where the forge allows it.
+    async fn send_comments(&self, comments: &[&NewComment], batch: bool) -> Result<Vec<Delivery>>;
+    async fn set_resolved(&self, thread: &str, resolved: bool) -> Result<(), WriteError>;
+    /// Edits that note, or posts a new one that cannot hold up a merge.
+    async fn write_note(&self, existing: Option<u64>, body: &str) -> Result<(), WriteError>;
+    async fn vote(&self, vote: &Vote) -> Result<(), WriteError>;
+    /// Sets the check that gates a merge when the review runs in another project. `None` stands for the current head.
+    ///
+    /// Returns a digest of a result, for [`CheckStatus::Result::last_digest`].
+    async fn set_check(&self, head: Option<&Sha>, status: CheckStatus) -> Result<String>;
+
+    fn link(&self, merge_request: &MergeRequest, to: LinkTarget<'_>) -> String;
+}
+
+#[derive(Debug, Clone)]
+pub struct TargetProject {
+    pub id: u64,
+    pub path: String,
+    /// Links in comments stay live only at or below this address.
+    pub forge_url: String,
+    /// `None` when the forge does not show the setting to the token.
+    pub resolves_outdated_threads: Option<bool>,
+    /// An open thread stops the merge.
+    pub threads_block_merge: bool,
+}
+
+/// A merge request as it stood when the run began.
+#[derive(Clone)]
+pub struct MergeRequestSnapshot {
+    pub merge_request: MergeRequest,
+    pub refs: DiffRefs,
+    /// One for each push, oldest first.
+    pub versions: Vec<Version>,
+    pub threads: Vec<Thread>,
+    /// The tip of the target branch, and the repository's configuration file there.
+    pub target: Sha,
+    pub config_file: Option<Vec<u8>>,
+    pub clone_url: String,
+    pub git_token: SecretString,
+    /// Git references that lead to the commits.
+    pub fetch_hints: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct NewComment {
+    pub body: String,
+    pub place: CommentPlace,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum CommentPlace {
+    /// A note of its own, which cannot hold up a merge.
+    Note,
+    NewThread(Position),
+    /// The reply leaves the thread resolved or open.
+    Reply {
+        thread: String,
+        was_resolved: bool,
+        resolve: bool,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub enum Delivery {
+    /// Only reading the threads again shows whether it arrived.
+    Sent,
+    Refused(WriteError),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum CheckStatus {
+    /// Holds the merge while the review runs.
+    Running,
+    /// Ends a running check that no result will follow.
+    Abandoned,
+    /// It is not posted again if it is there already.
+    Result {
+        passes: bool,
+        description: String,
+        last_digest: String,
+    },
+    /// For a run that has learnt nothing: a result that the commit already has stays.
+    Fallback { passes: bool, description: String },
+}
+
+pub enum LinkTarget<'a> {
+    Note(u64),
+    Line {
+        commit: &'a Sha,
+        path: &'a str,
+        line: u32,
+    },
+}
+
+/// How a write failed, and whether it may have taken effect.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum WriteError {
+    /// Certainly not applied, and it would be refused again.
+    #[error("{0}")]
+    Refused(String),
+    /// Not applied, because a firewall in front of the forge objects to its text. Other text may pass.
+    #[error("{0}")]
+    Filtered(String),
+    /// Certainly not applied, because the forge was out of reach or the rate limit was used up. A later run can make it.
+    #[error("{0}")]
+    Unsent(String),
+    /// May have been applied: read before writing again.
+    #[error("{0}")]
+    Unclear(String),
+    /// Not applied, and no other write will be until the set-up is mended.
+    #[error("{0}")]
+    Unauthorized(SetupError),
+}
+
+impl WriteError {
+    /// The review stands without this one write.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::Filtered(_))
+    }
+
+    /// As an error that ends the run, with the right exit code.
+    pub fn fatal(self) -> anyhow::Error {
+        match self {
+            Self::Unauthorized(setup) => setup.into(),
+            other => anyhow::Error::msg(other.to_string()),
+        }
+    }
+}
+
+/// What a webhook says. It is only a hint of where to look: all that decides a review is read from the forge.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WebhookEvent {
+    /// The target project.
+    pub project: u64,
+    pub iid: u64,
+    /// Who caused it. `None` when it brings code, which needs a review even if the bot wrote it.
+    pub actor: Option<u64>,
+    /// Why the event cannot change a review, as a clause.
+    pub needs_nothing: Option<&'static str>,
+}
+
+/// How a run came about, which decides what it may do.
+#[derive(Debug, Clone)]
+pub enum Trigger {
+    /// The merge request's own pipeline.
+    Pipeline {
+        head: Option<Sha>,
+        checkout: Option<PathBuf>,
+        job_url: Option<String>,
+    },
+    /// A webhook, in a trusted project.
+    Event {
+        actor: Option<u64>,
+    },
+    Url,
+}
+
+/// A merge request that has been named, and not yet read.
+pub struct MergeRequestAddress {
+    project: ProjectRef,
+    pub iid: u64,
+    pub trigger: Trigger,
+}
+
+impl MergeRequestAddress {
+    pub fn of_url(env: &Environment, url: &str) -> Result<Self, SetupError> {
+        let (project, iid) = Instance::from_env(env)?.merge_request_url(url)?;
+        Ok(Self {
+            project,
+            iid,
+            trigger: Trigger::Url,
+        })
+    }
+
+    pub fn of_event(event: &WebhookEvent) -> Self {
+        Self {
+            project: ProjectRef::Id(event.project),
+            iid: event.iid,
+            trigger: Trigger::Event { actor: event.actor },
+        }
+    }
+
+    /// `None` outside a merge request's pipeline.
+    pub fn of_job(env: &Environment) -> Result<Option<Self>, SetupError> {
+        Ok(Job::from_env(env)?.map(|job| Self {
+            project: job.project,
+            iid: job.iid,
+            trigger: Trigger::Pipeline {
+                head: job.head,
+                checkout: job.checkout,
+                job_url: Job::url(env),
+            },
+        }))
+    }
+
+    /// The project's path where that is known without a request, and otherwise its id.
+    pub fn project_name(&self, env: &Environment) -> String {
+        Job::project_name(env, &self.project)
+    }
+
+    /// Makes no request.
+    pub fn connect(
+        &self,
+        env: &Environment,
+        http: &reqwest::Client,
+        cancel: &CancellationToken,
+    ) -> Result<Arc<dyn MergeRequestHost>, SetupError> {
+        let client = gitlab::GitLab::new(Instance::from_env(env)?, env, http.clone())?;
+        Ok(Arc::new(GitLabMergeRequest::new(
+            client,
+            self.project.clone(),
+            self.iid,
+            cancel.clone(),
+        )))
+    }
+}
+
+/// The CI job that this process runs in, if any.
+pub fn job_ids(env: &Environment) -> JobIds {
+    Job::ids(env)
+}
+
+/// The merge commit that this pipeline's jobs have checked out, if they run on one.
+pub fn merged_result(env: &Environment) -> Option<Sha> {
+    gitlab::merged_result(env)
+}

@@ -1,369 +1,192 @@
-//! The part of a run that costs money: starts OpenCode and the gateway, holds the hearing, and stops them again.
+//! The stage that costs money: starts OpenCode and the gateway, runs the panel, and stops them again.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use tokio::task::JoinSet;
 
-use super::survey::{Survey, context};
-use super::{EffectiveConfig, Run};
-use crate::agent::gateway::{Attribution, Budget, GatewaySettings};
-use crate::agent::opencode;
-use crate::agent::runner::{ReadyRuntime, Runner, RunnerSettings, SystemPrompts};
+use super::budget::budget;
+use super::context::{load_remote_overrides, plugin_context};
+use super::earlier::LocatedHistory;
+use super::open::OpenedTarget;
+use super::panel::{self, Coordination, Panel, PanelResult, SpecialistTask};
+use super::planning::PlannedReview;
+use super::plugins::Plugins;
+use super::runtime::StartingRuntime;
+use super::{Run, StageResult, publish};
+use crate::agent::gateway::{Attribution, GatewaySettings};
+use crate::agent::runner::{Runner, RunnerSettings};
 use crate::agent::tools::RepositoryTools;
-use crate::config::{CoordinatorUse, Isolation, Limits, Routes};
-use crate::decide::reconcile::{ReconcileInput, findings_to_recheck};
-use crate::domain::{
-    COORDINATOR, Coverage, FailureKind, GENERAL, ModelClass, Report, ReviewRulings, RunEvent,
-    SetupError, StoredState, Usage, counted,
-};
+use crate::config::{CoordinatorUse, Isolation};
+use crate::decide::reconcile::findings_to_recheck;
+use crate::domain::{COORDINATOR, FailureKind, RunEvent, SetupError, Spend, counted};
 use crate::report;
-use crate::review::panel::{self, Coordination, FindingValidator, Panel, PanelResult};
-use crate::sanitize::{Redactor, secrets_in};
-use crate::view::prompt;
-use crate::view::render;
 
-/// What the coordinator is expected to read, when money is kept back for it.
-const COORDINATOR_INPUT_TOKENS: u64 = 20_000;
-const MOST_HELD_BACK: f64 = 1.0 / 3.0;
-
-/// OpenCode, starting in the background. Dropping this ends it.
-pub struct StartingRuntime(JoinSet<Result<ReadyRuntime>>);
-
-impl StartingRuntime {
-    pub fn start(run: &Run, serve: bool) -> Self {
-        let Run {
-            env,
-            events,
-            scratch,
-            ..
-        } = run.clone();
-        let mut task = JoinSet::new();
-        task.spawn(async move {
-            let prompts = SystemPrompts {
-                specialist: prompt::SPECIALIST.to_owned(),
-                coordinator: prompt::COORDINATOR.to_owned(),
-                drafter: prompt::DRAFTER.to_owned(),
-            };
-            ReadyRuntime::start(
-                opencode::locate(&env, &events).await?,
-                &env,
-                &scratch,
-                prompts,
-                serve,
-            )
-            .await
-        });
-        Self(task)
+/// Starts nothing when no model has to be asked.
+pub async fn run_panel(
+    run: &Run,
+    opened: &OpenedTarget,
+    planned: &PlannedReview,
+    earlier: &LocatedHistory,
+    mut plugins: Plugins,
+    runtime: Option<StartingRuntime>,
+) -> Result<PanelResult> {
+    let (input, config) = (earlier.input(opened, planned), &planned.config.config);
+    let leads = panel::new_leads(
+        &planned.validator(),
+        &planned.context.leads,
+        &opened.coverage(run).leads,
+    )
+    .await;
+    let to_judge = leads.len() + findings_to_recheck(&input, false).len();
+    if planned.plan.assignments.is_empty() && to_judge == 0 {
+        return Ok(PanelResult::default());
     }
 
-    /// Ahead of the fetch, for a change that nobody has read yet and that a model can be asked about.
-    pub fn early(run: &Run, policy: &EffectiveConfig) -> Option<Self> {
-        let config = &policy.config;
-        let callable = config.routes.check(GENERAL, ModelClass::Standard).is_ok();
-        callable.then(|| Self::start(run, config.review.isolation == Isolation::Shared))
-    }
+    let context = plugin_context(run, &planned.config, &planned.input);
+    load_remote_overrides(run, context, &mut plugins, &planned.context).await;
+    check_routes(planned)?;
+    publish::announce(run, opened, !planned.plan.assignments.is_empty()).await;
+    log_start(run, planned, to_judge);
 
-    pub async fn ready(mut self) -> Result<ReadyRuntime> {
-        self.0.join_next().await.expect("the set holds one task")?
-    }
-}
-
-/// What the agents leave behind.
-pub struct Heard {
-    pub rulings: ReviewRulings,
-    pub coverage: Coverage,
-}
-
-/// Ours, and those that the change holds.
-pub fn redactor_for(run: &Run, survey: &Survey) -> Redactor {
-    let files = survey.input.change.files.iter();
-    let texts = files.map(|file| {
-        file.lines()
-            .map(|line| line.text.as_str())
-            .collect::<Vec<_>>()
-            .join("\n")
+    let runner = start_runner(run, opened, planned, runtime).await?;
+    let mut planner = planned.shard_planner();
+    planner.shared_context.redact(&run.redactor);
+    let tasks = planner.sessions(&planned.plan.assignments).await;
+    save_context(run, planned, &tasks);
+    let panel = Arc::new(Panel {
+        runner: runner.clone(),
+        reader: RepositoryTools::new(
+            planned.input.repository.clone(),
+            planned.input.change.clone(),
+        ),
+        validator: planned.validator(),
+        planner,
+        assignments: planned.plan.assignments.clone(),
+        reviewers: planned.context.reviewers.clone(),
+        memory: planned.context.memory.clone(),
+        previous_summary: opened.history.state.overview.clone(),
+        earlier: findings_to_recheck(&input, true),
+        coordinator: match config.review.coordinator {
+            _ if planned.naive => Coordination::Never,
+            CoordinatorUse::AsNeeded => Coordination::AsNeeded(planned.coordinator_class()),
+            CoordinatorUse::Always => Coordination::Always(planned.coordinator_class()),
+        },
+        limits: config.limits.clone(),
+        deadline: run.started + config.limits.total_timeout,
+        record: Mutex::default(),
     });
-    run.redactor.with(texts.flat_map(|text| secrets_in(&text)))
+    let result = panel.hear(tasks, leads, &input).await;
+    runner.stop().await;
+    record(run, planned, &result, runner.spend());
+    Ok(result)
 }
 
-/// The tighter of the run's budget and what is left of the merge request's.
-pub fn budget(
-    limits: &Limits,
-    earlier: &StoredState,
-    routes: &Routes,
-    keep_back_for: Option<ModelClass>,
-) -> Budget {
-    let usd_left = (limits.merge_request_usd - earlier.spent_usd).max(0.0);
-    let (usd, usd_name) = match usd_left < limits.run_usd {
-        true => (
-            usd_left,
-            format!(
-                "the merge request's budget of {} (limits.merge_request_usd)",
-                render::dollars(Some(limits.merge_request_usd))
-            ),
+/// A model that cannot be called must fail the run before anything is spent.
+fn check_routes(planned: &PlannedReview) -> Result<(), SetupError> {
+    let routes = planned.context.routes.borrow().clone();
+    for each in &planned.plan.assignments {
+        routes.check(&each.reviewer.name, each.reviewer.class)?;
+    }
+    routes.check(COORDINATOR, planned.coordinator_class())
+}
+
+fn log_start(run: &Run, planned: &PlannedReview, to_judge: usize) {
+    let plan = &planned.plan;
+    let names: Vec<&str> = plan
+        .assignments
+        .iter()
+        .map(|each| each.reviewer.name.as_str())
+        .collect();
+    run.events.emit(RunEvent::Step("Reviewing"));
+    run.events.info(match names.is_empty() {
+        true => format!(
+            "The code has been read; the coordinator rules on {}",
+            counted(to_judge, "finding")
         ),
-        false => (
-            limits.run_usd,
-            format!(
-                "the run's budget of {} (limits.run_usd)",
-                render::dollars(Some(limits.run_usd))
-            ),
+        false => format!(
+            "Tier {} ({}): {}",
+            plan.tier.name(),
+            plan.reason,
+            names.join(", ")
         ),
-    };
-    let tokens_left = limits
-        .merge_request_tokens
-        .saturating_sub(earlier.unpriced_tokens);
-    let (tokens, tokens_name) = match tokens_left < limits.run_tokens {
-        true => (
-            tokens_left,
-            format!(
-                "the merge request's budget of {} tokens (limits.merge_request_tokens)",
-                limits.merge_request_tokens
-            ),
-        ),
-        false => (
-            limits.run_tokens,
-            format!(
-                "the run's budget of {} tokens (limits.run_tokens)",
-                limits.run_tokens
-            ),
-        ),
-    };
-    let coordinator =
-        keep_back_for.and_then(|class| routes.chain(COORDINATOR, class).into_iter().next());
-    let (held_usd, held_tokens) = coordinator.map_or((0.0, 0), |model| {
-        let usage = Usage {
-            cache_write: COORDINATOR_INPUT_TOKENS,
-            output: model.max_output,
-            ..Usage::default()
-        };
-        model
-            .price
-            .map_or((0.0, usage.total()), |price| (price.of(&usage), 0))
     });
-    Budget {
-        held_back_usd: held_usd.min(usd * MOST_HELD_BACK),
-        held_back_tokens: held_tokens.min((tokens as f64 * MOST_HELD_BACK) as u64),
-        usd,
-        usd_name,
-        tokens,
-        tokens_name,
+}
+
+async fn start_runner(
+    run: &Run,
+    opened: &OpenedTarget,
+    planned: &PlannedReview,
+    runtime: Option<StartingRuntime>,
+) -> Result<Runner> {
+    let config = &planned.config.config;
+    let (limits, specialists) = (&config.limits, !planned.plan.assignments.is_empty());
+    let serve = specialists && config.review.isolation == Isolation::Shared;
+    let ready = runtime
+        .unwrap_or_else(|| StartingRuntime::start(run, serve))
+        .ready()
+        .await?;
+    let routes = planned.context.routes.subscribe();
+    let keep_back_for = (specialists && !planned.naive).then(|| planned.coordinator_class());
+    let budget = budget(
+        limits,
+        &opened.history.state,
+        &routes.borrow(),
+        keep_back_for,
+    );
+    let gateway = GatewaySettings {
+        routes,
+        http: run.http.clone(),
+        budget,
+        stall_timeout: limits.stall_timeout,
+        heartbeat: limits.heartbeat,
+        deadline: run.started + limits.total_timeout,
+        attribution: Attribution {
+            project: opened
+                .merge_request()
+                .map_or(String::new(), |each| each.project.path.clone()),
+            author: planned.input.details.author.clone(),
+        },
+        events: run.events.clone(),
+    };
+    let settings = RunnerSettings {
+        gateway,
+        isolation: config.review.isolation,
+        concurrency: limits.concurrency,
+        max_turns: limits.max_turns,
+        events_dir: run.out.as_ref().map(|out| out.join("events")),
+        redactor: planned.redactor.clone(),
+        cancel: run.cancel.clone(),
+    };
+    Runner::start(ready, settings).await
+}
+
+fn save_context(run: &Run, planned: &PlannedReview, tasks: &[SpecialistTask]) {
+    let Some(out) = &run.out else { return };
+    let blocks = tasks.iter().map(|task| &*task.shared);
+    if let Err(error) =
+        report::save_context(out, blocks, &planned.files.reviewable, &planned.redactor)
+    {
+        run.events.warn(format!("{error:#}"));
     }
 }
 
-impl Survey {
-    /// Whether any model has to be asked. If so, fetches the remote overrides and checks that each can be called.
-    pub async fn prepare(
-        &mut self,
-        run: &Run,
-        earlier: &StoredState,
-        previous_findings: bool,
-        redactor: &Redactor,
-        report: &mut Report,
-    ) -> Result<Option<Vec<crate::domain::Finding>>> {
-        let judged = if run.full {
-            &BTreeSet::new()
-        } else {
-            &earlier.coverage.leads
-        };
-        let leads =
-            panel::new_leads(&self.validator(redactor), &self.contributions.leads, judged).await;
-        if self.plan.assignments.is_empty() && leads.is_empty() && !previous_findings {
-            return Ok(None);
-        }
-        let Self {
-            plugins,
-            policy,
-            input,
-            contributions,
-            ..
-        } = self;
-        plugins
-            .post_configure(context(run, policy, input), contributions)
-            .await;
-        self.pass_on_warnings(run, report);
-        let routes = self.contributions.routes.borrow().clone();
-        for each in &self.plan.assignments {
-            routes.check(&each.reviewer.name, each.reviewer.class)?;
-        }
-        routes.check(COORDINATOR, self.coordinator_class())?;
-        Ok(Some(leads))
-    }
-
-    fn validator(&self, redactor: &Redactor) -> FindingValidator {
-        FindingValidator {
-            repository: self.input.repository.clone(),
-            change: self.input.change.clone(),
-            rules: self.contributions.rules.clone().into(),
-            redactor: redactor.clone(),
-        }
-    }
-
-    async fn start_runner(
-        &self,
-        run: &Run,
-        runtime: Option<StartingRuntime>,
-        earlier: &StoredState,
-        redactor: &Redactor,
-        report: &Report,
-    ) -> Result<Runner> {
-        let config = &self.policy.config;
-        let (limits, specialists) = (&config.limits, !self.plan.assignments.is_empty());
-        let serve = specialists && config.review.isolation == Isolation::Shared;
-        let warm = runtime
-            .unwrap_or_else(|| StartingRuntime::start(run, serve))
-            .ready()
-            .await?;
-        let routes = self.contributions.routes.subscribe();
-        let budget = budget(
-            limits,
-            earlier,
-            &routes.borrow(),
-            (specialists && !self.naive).then(|| self.coordinator_class()),
-        );
-        let gateway = GatewaySettings {
-            routes,
-            http: run.http.clone(),
-            budget,
-            stall_timeout: limits.stall_timeout,
-            heartbeat: limits.heartbeat,
-            deadline: run.started + limits.total_timeout,
-            attribution: Attribution {
-                project: report
-                    .merge_request
-                    .as_ref()
-                    .map_or(String::new(), |each| each.project.clone()),
-                author: self.input.details.author.clone(),
-            },
-            events: run.events.clone(),
-        };
-        let settings = RunnerSettings {
-            gateway,
-            isolation: config.review.isolation,
-            concurrency: limits.concurrency,
-            max_turns: limits.max_turns,
-            events_dir: run.out.as_ref().map(|out| out.join("events")),
-            redactor: redactor.clone(),
-            cancel: run.cancel.clone(),
-        };
-        Runner::start(warm, settings).await
-    }
-
-    /// For a run that has nothing to ask.
-    pub fn unheard(&self, earlier: &StoredState) -> Heard {
-        self.heard(earlier, PanelResult::default())
-    }
-
-    fn heard(&self, earlier: &StoredState, result: PanelResult) -> Heard {
-        let mut coverage = self.workload().record(&self.plan, &result.readings);
-        coverage.leads = earlier
-            .coverage
-            .leads
-            .union(&result.judged_leads)
-            .cloned()
-            .collect();
-        Heard {
-            rulings: result.rulings,
-            coverage,
-        }
-    }
-
-    pub async fn hear(
-        &self,
-        run: &Run,
-        runtime: Option<StartingRuntime>,
-        leads: Vec<crate::domain::Finding>,
-        input: &ReconcileInput<'_>,
-        redactor: &Redactor,
-        report: &mut Report,
-    ) -> Result<Heard> {
-        run.events.emit(RunEvent::Step("Reviewing"));
-        let (config, earlier) = (&self.policy.config, &input.history.state);
-        let names: Vec<&str> = self
-            .plan
-            .assignments
-            .iter()
-            .map(|each| each.reviewer.name.as_str())
-            .collect();
-        run.events.info(match names.is_empty() {
-            true => format!(
-                "The code has been read; the coordinator rules on {}",
-                counted(
-                    findings_to_recheck(input, false).len() + leads.len(),
-                    "finding"
-                )
-            ),
-            false => format!(
-                "Tier {} ({}): {}",
-                self.plan.tier.name(),
-                self.plan.reason,
-                names.join(", ")
-            ),
-        });
-        let runner = self
-            .start_runner(run, runtime, earlier, redactor, report)
-            .await?;
-        let mut planner = self.layout(report);
-        planner.shared_context.redact(&run.redactor);
-        let sessions = planner.sessions(&self.plan.assignments).await;
-        if let Some(out) = &run.out {
-            let blocks = sessions.iter().map(|session| &*session.shared);
-            if let Err(error) =
-                report::save_context(out, blocks, self.workload().reviewable, redactor)
-            {
-                run.events.warn(format!("{error:#}"));
-            }
-        }
-        let panel = Arc::new(Panel {
-            runner: runner.clone(),
-            reader: RepositoryTools::new(self.input.repository.clone(), self.input.change.clone()),
-            validator: self.validator(redactor),
-            planner,
-            assignments: self.plan.assignments.clone(),
-            reviewers: self.contributions.reviewers.clone(),
-            memory: self.contributions.memory.clone(),
-            previous_summary: earlier.overview.clone(),
-            earlier: findings_to_recheck(input, true),
-            coordinator: match config.review.coordinator {
-                _ if self.naive => Coordination::Never,
-                CoordinatorUse::AsNeeded => Coordination::AsNeeded(self.coordinator_class()),
-                CoordinatorUse::Always => Coordination::Always(self.coordinator_class()),
-            },
-            limits: config.limits.clone(),
-            deadline: run.started + config.limits.total_timeout,
-            record: Mutex::default(),
-        });
-        let mut result = panel.hear(sessions, leads, input).await;
-        runner.stop().await;
-
-        report.spend = runner.spend();
-        report.agents = std::mem::take(&mut result.agents);
-        report.briefs = std::mem::take(&mut result.briefs);
-        report.candidates = std::mem::take(&mut result.candidates);
-        report.missing.extend(
-            result
-                .missing
-                .iter()
-                .map(|missing| redactor.redact(missing).into_owned()),
-        );
-        for file in &mut report.files {
-            if let Some(reviewers) = result.unread.get(&file.path) {
-                file.left_out = Some(format!(
-                    "not read by {}",
-                    reviewers.iter().cloned().collect::<Vec<_>>().join(", ")
-                ));
-            }
-        }
-        let mut failures = report
-            .agents
-            .iter()
-            .filter_map(|agent| agent.failure.as_ref());
-        if let Some(failure) = failures.find(|failure| failure.kind == FailureKind::Setup) {
-            let error = SetupError(failure.reason.clone()).into();
-            report.fail(&error);
-        }
-        Ok(self.heard(earlier, result))
+fn record(run: &Run, planned: &PlannedReview, result: &PanelResult, spend: Spend) {
+    run.log.record(StageResult::AgentsRan {
+        agents: result.agents.clone(),
+        briefs: result.briefs.clone(),
+        spend,
+        unread: result.unread.clone(),
+    });
+    let missing = result
+        .missing
+        .iter()
+        .map(|each| planned.redactor.redact(each).into_owned());
+    run.log.record(StageResult::Missing(missing.collect()));
+    let mut failures = result
+        .agents
+        .iter()
+        .filter_map(|agent| agent.failure.as_ref());
+    if let Some(failure) = failures.find(|failure| failure.kind == FailureKind::Setup) {
+        run.log.fail(&SetupError(failure.reason.clone()).into());
     }
 }

@@ -1,143 +1,137 @@
-//! A review from start to end: fetch, filter, tier, hear, reconcile, publish.
+//! A review from start to end. [`review`] and [`examine`] are the whole pipeline, and each stage has a file.
+//!
+//! Stages take values and return values. Each also appends what it found to the run's [`RunLog`],
+//! so that a run which fails or is cancelled can still report what it knew.
 
-pub mod agents;
+mod agents;
 mod break_glass;
-mod gate;
-mod merge_request;
-mod opening;
+pub mod budget;
+mod comments;
+mod context;
+mod earlier;
+mod fetch;
+mod filter;
+mod latest;
+mod open;
 pub mod panel;
-mod places;
+mod planning;
 pub mod plugins;
-mod posting;
 mod publish;
-pub mod survey;
-mod work_tree;
+mod result;
+mod run;
+mod run_log;
+pub mod runtime;
+mod target;
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use anyhow::{Result, bail};
 
-use anyhow::Result;
-use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+pub use self::context::plugin_context;
+pub use self::open::check_allowed;
+pub use self::publish::{abort, withdraw_own_approval};
+pub use self::run::{EffectiveConfig, Run};
+pub use self::run_log::{RunLog, StageResult};
+pub use self::target::{EvalOverrides, MergeRequestTarget, ReviewInput, Target};
+pub use crate::domain::REPOSITORY_CONFIG;
 
-pub use opening::{ReviewRequest, Trigger, check_allowed};
-pub use work_tree::{EvalOverrides, review_subject};
+use self::agents::run_panel;
+use self::comments::{CommentRequests, read_comments};
+use self::context::load_plugins;
+use self::earlier::locate_earlier;
+use self::fetch::fetch;
+use self::filter::filter;
+use self::open::{OpenedTarget, Opening, open};
+use self::planning::{PlannedReview, triage};
+use self::plugins::Plugins;
+use self::publish::publish;
+use self::result::{ReviewResult, reconcile_with_latest};
+use self::runtime::StartingRuntime;
+use crate::domain::{Report, ReviewEstimate};
 
-use crate::config::{Config, Environment, Layers, SettingsFile};
-use crate::domain::{Change, Coverage, Events, Report, ReviewEstimate, SetupError, Sha};
-use crate::git::Repository;
-use crate::sanitize::Redactor;
-use crate::view::prompt::ChangeDescription;
-
-pub const REPOSITORY_CONFIG: &str = ".tribunal/config.toml";
-
-/// What one run is given.
-#[derive(Clone)]
-pub struct Run {
-    pub env: Environment,
-    pub http: reqwest::Client,
-    /// An error waits until it matters, because break glass must get past it.
-    pub operator: Result<Layers, SetupError>,
-    /// Knows every secret that we hold.
-    pub redactor: Redactor,
-    /// A private directory that outlives the run's children.
-    pub scratch: PathBuf,
-    /// Where artifacts go.
-    pub out: Option<PathBuf>,
-    pub events: Events,
-    pub cancel: CancellationToken,
-    pub started: Instant,
-    /// Read everything again.
-    pub full: bool,
-    /// Other tools' reports.
-    pub reports: Vec<PathBuf>,
-}
-
-pub enum Target {
-    WorkTree {
-        directory: PathBuf,
-        base: Option<String>,
-    },
-    MergeRequest(ReviewRequest),
-}
-
-/// A change to review, wherever it came from.
-#[derive(Clone)]
-pub struct ReviewInput {
-    pub repository: Repository,
-    pub change: Arc<Change>,
-    /// The tip of the target branch, which policy is read from.
-    pub target: Sha,
-    pub details: ChangeDescription,
-}
-
-/// The operator's settings and the target branch's, together.
-pub struct EffectiveConfig {
-    pub layers: Layers,
-    pub config: Config,
-}
-
-impl Run {
-    /// With the repository's file as that commit has it.
-    pub async fn policy_at(
-        &self,
-        repository: &Repository,
-        commit: &Sha,
-    ) -> Result<EffectiveConfig> {
-        Ok(self.policy(repository.settings_file(commit, REPOSITORY_CONFIG).await?)?)
-    }
-
-    pub fn policy(&self, repository_file: Option<String>) -> Result<EffectiveConfig, SetupError> {
-        let operator = self.operator.clone()?;
-        let layers = match repository_file {
-            Some(text) => operator.with_repository(&SettingsFile::new(REPOSITORY_CONFIG, text))?,
-            None => operator,
-        };
-        Ok(EffectiveConfig {
-            config: layers.config()?,
-            layers,
-        })
-    }
-}
-
-/// Fills in `outcome` as it goes, so that a run which is cut short still has something to report.
-pub async fn review(run: &Run, target: Target, report: &mut Report) -> Result<()> {
-    match target {
-        Target::WorkTree { directory, base } => {
-            work_tree::review(run, &directory, base.as_deref(), report).await
-        }
-        Target::MergeRequest(request) => {
-            let gated = request.gated();
-            let result = merge_request::review(run, request, report).await;
-            if let (Err(_), Some(api)) = (&result, gated) {
-                gate::hold(run, api, report).await;
-            }
-            result
-        }
-    }
-}
-
-/// The same steps up to the tier and the panel, with no model and no write.
-pub async fn plan(run: &Run, target: Target, report: &mut Report) -> Result<ReviewEstimate> {
-    let survey = match target {
-        Target::WorkTree { directory, base } => {
-            Some(work_tree::survey(run, &directory, base.as_deref(), report).await?)
-        }
-        Target::MergeRequest(request) => merge_request::survey(run, request, report).await?,
+/// The report, with any error, is in `run.log` afterwards.
+pub async fn review(run: &Run, target: &Target) {
+    let opened = match run.unless_cancelled(open(run, target)).await {
+        Ok(Opening::Ready(opened)) => opened,
+        Ok(Opening::Irrelevant) => return,
+        Ok(Opening::Replaced) => return publish::withdraw_stale_approval(run, target).await,
+        Err(error) => return abort(run, target, &error).await,
     };
-    Ok(survey
-        .map(|survey| survey.estimate(report))
-        .unwrap_or_default())
+    let requests = read_comments(run, &opened).await;
+    let result = match early_result(&opened, &requests) {
+        Some(result) => result,
+        None => examine(run, &opened)
+            .await
+            .unwrap_or_else(ReviewResult::Failed),
+    };
+    // Also after a failure: people must be told, and an old approval must go.
+    if let Err(error) = publish(run, &opened, result, requests.answers).await {
+        abort(run, target, &error).await;
+    }
 }
 
-/// Loads all that a review would be given. The outcome tells what is missing, and what it would warn of.
+/// What needs no look at the code. Break glass comes first, so that nothing can stand in its way.
+fn early_result(opened: &OpenedTarget, requests: &CommentRequests) -> Option<ReviewResult> {
+    let overridden = requests.break_glass.clone().map(ReviewResult::Overridden);
+    overridden.or_else(|| opened.skip_reason().map(ReviewResult::Skipped))
+}
+
+async fn examine(run: &Run, opened: &OpenedTarget) -> Result<ReviewResult> {
+    opened.history_is_readable()?;
+    let runtime = StartingRuntime::early(run, opened);
+    let (planned, plugins) = plan_review(run, opened).await?;
+    let earlier = locate_earlier(opened, &planned, opened.history.clone()).await?;
+    let panel = run_panel(run, opened, &planned, &earlier, plugins, runtime).await?;
+    Ok(reconcile_with_latest(run, opened, &planned, earlier, panel).await)
+}
+
+/// The stages that call no model and write nothing.
+async fn plan_review(run: &Run, opened: &OpenedTarget) -> Result<(PlannedReview, Plugins)> {
+    let (config, coverage) = (opened.config.clone()?, opened.coverage(run));
+    let stages = async {
+        let input = fetch(run, opened).await?;
+        let (files, context) = tokio::join!(
+            filter(run, &config, &input, &coverage),
+            load_plugins(run, &config, &input, opened.forge_context()),
+        );
+        let ((context, plugins), files) = (context?, files?);
+        Ok((
+            triage(run, opened, config.clone(), input, files, context),
+            plugins,
+        ))
+    };
+    let deadline = run.started + config.config.limits.total_timeout;
+    match tokio::time::timeout_at(deadline, run.unless_cancelled(stages)).await {
+        Ok(planned) => planned,
+        Err(_) => bail!(
+            "The run's time (limits.total_timeout) ran out before the change was fetched and sorted. Run the job again, or raise that limit."
+        ),
+    }
+}
+
+/// What a review would read and cost. The files and the tier are in `run.log` afterwards.
+pub async fn plan(run: &Run, target: &Target) -> Result<ReviewEstimate> {
+    let Opening::Ready(opened) = open(run, target).await? else {
+        return Ok(ReviewEstimate::default());
+    };
+    let (planned, _) = plan_review(run, &opened).await?;
+    if let Some(reason) = opened.skip_reason() {
+        run.log.record(StageResult::Skipped(reason));
+    }
+    Ok(planned.estimate())
+}
+
+/// Loads all that a review would be given. The report tells what is missing, and what it would warn of.
 pub async fn check_context(
     run: &Run,
-    policy: EffectiveConfig,
+    config: EffectiveConfig,
     input: ReviewInput,
 ) -> Result<Report> {
-    let (mut report, nothing) = (Report::default(), Coverage::default());
-    let survey = survey::Survey::take(run, policy, input, None, &nothing, &mut report).await?;
-    report.missing = survey.contributions.missing;
-    Ok(report)
+    let run = Run {
+        log: RunLog::default(),
+        ..run.clone()
+    };
+    let (context, _) = load_plugins(&run, &config, &input, None).await?;
+    Ok(Report {
+        missing: context.missing,
+        ..run.log.report()
+    })
 }

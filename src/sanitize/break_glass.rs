@@ -9,37 +9,74 @@ use regex::Regex;
 use super::pattern;
 use super::plain::{join_lines, visible};
 
-static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?m)^(?i-u:break)[ \t\u{A0}]+(?i-u:glass)(?:$|[^\p{Alphabetic}0-9_'’-]|-+(?:\s|$))")
+/// The two words alone on a line, or followed by a colon, a dash, a comma or a full stop and then a reason.
+static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?m)^(?i-u:break)[ \t\u{A0}]+(?i-u:glass)[ \t\u{A0}]*(?:$|(?<separator>[:,–—]|\.\s|-+\s))",
+    )
 });
+
+/// Anything that a person in a hurry may have meant as the command.
+static ATTEMPT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i-u:\b(?:break|brake)(?:ing)?[ _-]*(?:the )?glass?)(?:[^a-zA-Z-]|-+[^a-zA-Z]|$)")
+});
+
+/// What ends a sentence, and not a question mark inside an address.
+static SENTENCE_END: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?:[.!?]+|[。！？])["')’”]*(?:\s|$)"#));
 
 /// A tag that opens or closes quoted text or code, or a comment that may hide one.
 static QUOTING_TAG: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?s)<!--.*?-->|<(/?)(?i-u:blockquote|q|pre|code)[\s>]"));
 
-/// The reason, which may be empty, if a line of the comment begins with "break glass". It is the
-/// rest of that paragraph, as plain text that is still untrusted.
-pub fn break_glass_reason(comment: &str) -> Option<String> {
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum BreakGlassWords {
+    /// With the reason, which may be empty: the rest of that paragraph, as plain text that is still untrusted.
+    Command(String),
+    /// The words are there outside quotes, but not in the form that counts.
+    NearMiss,
+}
+
+pub fn break_glass_words(comment: &str) -> Option<BreakGlassWords> {
+    let comment = visible(comment);
+    if !comment.to_lowercase().contains("glas") {
+        return None;
+    }
     let mut options = Options::default();
     options.extension.multiline_block_quotes = true;
     options.extension.alerts = true;
     options.extension.strikethrough = true;
     let arena = Arena::new();
-    let mut open_tags = 0;
-    let root = parse_document(&arena, &visible(comment), &options);
-    root.children().find_map(|block| {
+    let (mut open_tags, mut near_miss) = (0, false);
+    for block in parse_document(&arena, &comment, &options).children() {
         let text = spoken_text(block, &mut open_tags);
-        let is_paragraph = match &block.data().value {
-            NodeValue::Paragraph => true,
-            // A paragraph with a rule straight under it.
-            NodeValue::Heading(heading) => heading.setext,
-            _ => false,
+        let (may_command, may_miss) = match &block.data().value {
+            NodeValue::Paragraph => (true, true),
+            // A paragraph with a rule straight under it is a heading too.
+            NodeValue::Heading(heading) => (heading.setext, true),
+            NodeValue::List(_) => (false, true),
+            _ => (false, false),
         };
-        let words = WORDS.find(&text).filter(|_| is_paragraph)?;
-        let reason = text[words.start()..].trim_start_matches(char::is_alphabetic);
-        let reason = reason.trim_start().trim_start_matches(char::is_alphabetic);
-        let is_separator = |c: char| c.is_whitespace() || ":,;.!-–—".contains(c);
-        Some(join_lines(reason.trim_start_matches(is_separator)))
+        if let Some(reason) = reason_in(&text).filter(|_| may_command) {
+            return Some(BreakGlassWords::Command(reason));
+        }
+        near_miss |= may_miss && ATTEMPT.is_match(&text);
+    }
+    near_miss.then_some(BreakGlassWords::NearMiss)
+}
+
+fn reason_in(paragraph: &str) -> Option<String> {
+    COMMAND.captures_iter(paragraph).find_map(|found| {
+        let rest = &paragraph[found.get(0)?.end()..];
+        let reason = join_lines(rest.trim());
+        let has_separator = found.name("separator").is_some();
+        // A question on a line of its own, below the two words, is about something else.
+        let is_question = (has_separator || reason.starts_with('?'))
+            && SENTENCE_END
+                .find(&reason)
+                .is_some_and(|end| end.as_str().contains(['?', '？']));
+        let lacks_reason = has_separator && !reason.contains(char::is_alphanumeric);
+        (!is_question && !lacks_reason).then_some(reason)
     })
 }
 

@@ -15,7 +15,7 @@ mod spans;
 #[cfg(test)]
 mod tests;
 
-pub use break_glass::break_glass_reason;
+pub use break_glass::{BreakGlassWords, break_glass_words};
 pub use markdown::{Sanitizer, seal};
 pub use plain::{clip, one_line, terminal};
 pub use prompt::{fence, prompt_attribute, prompt_prose};

@@ -89,7 +89,10 @@ async fn forge(
     };
     let project = checks.require("project", host.project(reviewed).await)?;
     if scope.central && operator.is_some() {
-        checks.require("central mode", check_allowed(run, &project));
+        checks.require(
+            "central mode",
+            check_allowed(run, project.id, &project.path),
+        );
     }
     role(&*host, &project, &access.user, checks).await;
     let config = repository::check(run, &*host, &project, scope, checks).await;

@@ -18,8 +18,8 @@ use super::review::{CaseReview, CaseStatus, Cost};
 use super::score::Trial;
 use super::spoiled::{SpoiledReview, Watch};
 use crate::agent::opencode;
-use crate::domain::{Events, FailureKind, Report, RunEvent, SetupError, counted, digest};
-use crate::review::{self, EvalOverrides, Run};
+use crate::domain::{Events, FailureKind, Report, RunError, RunEvent, SetupError, counted, digest};
+use crate::review::{self, EvalOverrides, Run, RunLog, Target};
 use crate::view::render;
 
 /// After a signal, the time in which a review may still end its children and settle its bill.
@@ -254,7 +254,7 @@ impl Evaluation {
                     slot.trial.review = CaseReview::ended(CaseStatus::Gone(reason));
                     return SlotResult::GoOn;
                 }
-                Err(error) => outcome.fail(&error),
+                Err(error) => outcome.error = Some(RunError::of(&error)),
             }
             if let Some(sign) = self.spoiled(slot, allowance, &outcome, &watch) {
                 return sign;
@@ -336,6 +336,7 @@ impl Evaluation {
             operator: Ok(slot.eval_config.layers.clone()),
             scratch: scratch.path().to_owned(),
             events,
+            log: RunLog::default(),
             ..self.run.clone()
         };
         let variation = EvalOverrides {
@@ -349,18 +350,22 @@ impl Evaluation {
                 Err(reason) => return Ok(Some(reason)),
             };
             run.started = Instant::now();
-            let result = review::review_subject(&run, input, Some(variation), outcome).await;
-            outcome.duration = run.started.elapsed();
-            result.map(|()| None)
+            review::review(&run, &Target::Change(Box::new(input), variation)).await;
+            Ok(None)
         };
         let given_up = async {
             self.run.cancel.cancelled().await;
             tokio::time::sleep(GRACE).await;
         };
-        tokio::select! {
+        let result = tokio::select! {
             result = work => result,
-            () = given_up => bail!("The review was cancelled."),
-        }
+            () = given_up => Err(anyhow::anyhow!("The review was cancelled.")),
+        };
+        *outcome = Report {
+            duration: run.started.elapsed(),
+            ..run.log.report()
+        };
+        result
     }
 
     async fn consult_judge(&self, slot: &mut Slot<'_>, allowance: Cost) -> SlotResult {

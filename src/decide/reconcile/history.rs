@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::recover::recover;
 use crate::decide::marker::{self, Marker};
 use crate::domain::{
-    FindingStatus, Note, NoteKind, PublishedFinding, ReplyRecord, Severity, StoredState, Thread,
-    User,
+    AnswerRecord, FindingStatus, MergeRequest, Note, NoteKind, PublishedFinding, ReplyRecord,
+    Severity, Sha, StoredState, Thread, User, Verdict,
 };
 
 /// The notes of a merge request, and what our markers among them say.
@@ -206,6 +206,53 @@ impl ReviewHistory {
     /// What people wrote for every reader of the merge request to see.
     pub fn is_public_comment(&self, note: &Note) -> bool {
         self.is_comment(note) && !note.internal
+    }
+
+    fn answer_to(&self, note: &Note) -> Option<u64> {
+        match self.marker(note)? {
+            Marker::Whole(AnswerRecord { to }) => Some(to),
+            Marker::Damaged | Marker::Newer(_) => None,
+        }
+    }
+
+    /// The ids of the comments that we have answered.
+    pub fn answered(&self) -> BTreeSet<u64> {
+        let notes = self.threads.iter().flat_map(|thread| &thread.notes);
+        notes.filter_map(|note| self.answer_to(note)).collect()
+    }
+
+    /// The ids of the `break glass` comments whose use has a note of its own.
+    pub fn recorded_overrides(&self) -> BTreeSet<u64> {
+        let firsts = self
+            .threads
+            .iter()
+            .filter_map(|thread| thread.notes.first());
+        firsts.filter_map(|note| self.answer_to(note)).collect()
+    }
+
+    /// The commit and the target branch that the summary is about.
+    pub fn reviewed(&self) -> Option<(&Sha, &str)> {
+        let stored = self.stored.as_ref()?;
+        Some((stored.head.as_ref()?, &stored.coverage.target_branch))
+    }
+
+    /// The summary's verdict, if it is about the merge request as it stands.
+    pub fn verdict_on(&self, merge_request: &MergeRequest) -> Option<Verdict> {
+        let current = (merge_request.head()?, merge_request.target_branch.as_str());
+        self.state
+            .verdict
+            .filter(|_| self.reviewed() == Some(current))
+    }
+
+    /// The authors of summaries that count for nothing, because they are not known to be the bot.
+    pub fn untrusted_authors(&self) -> BTreeSet<&str> {
+        let firsts = self
+            .threads
+            .iter()
+            .filter_map(|thread| thread.notes.first());
+        let ignored =
+            firsts.filter(|note| !self.is_ours(note) && marker::has::<StoredState>(&note.body));
+        ignored.map(|note| note.author.username.as_str()).collect()
     }
 
     pub fn is_our_reply(&self, note: &Note) -> bool {

@@ -23,4 +23,4 @@ pub use identity::revives;
 pub use input::ReconcileInput;
 pub use places::{FileTexts, FindingLocation, files_to_search, follow};
 pub use plan::reconcile;
-pub use vote::{CurrentVotes, Vote, votes_to_cast};
+pub use vote::{CurrentVotes, votes_to_cast};

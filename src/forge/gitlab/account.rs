@@ -9,15 +9,7 @@ use serde::Deserialize;
 use super::endpoint::built;
 use super::settings::AccessToken;
 use super::{GitLab, wire};
-use crate::domain::{Role, SetupError, User};
-
-/// The token's own user.
-#[derive(Debug, Clone)]
-pub struct Account {
-    pub user: User,
-    /// An access token's user or a service account, and not a person.
-    pub is_bot: bool,
-}
+use crate::domain::{Account, Role, SetupError, User};
 
 #[derive(Deserialize)]
 struct Whoami {

@@ -1,10 +1,10 @@
-//! A webhook's payload. It is only a hint of where to look: everything that decides a review is read from the API.
+//! Reads the payload of a GitLab webhook.
 
 use serde_json::Value;
 
-use crate::domain::{SetupError, clean_text};
+use crate::domain::{MARKER_OPENING, SetupError, clean_text};
+use crate::forge::merge_request::WebhookEvent;
 
-const MARKER_START: &str = "<!-- tribunal:";
 const CHANGES_THAT_MATTER: [&str; 6] = [
     "draft",
     "work_in_progress",
@@ -13,17 +13,6 @@ const CHANGES_THAT_MATTER: [&str; 6] = [
     "target_branch",
     "blocking_discussions_resolved",
 ];
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct WebhookEvent {
-    /// The target project.
-    pub project: u64,
-    pub iid: u64,
-    /// Who caused it. `None` when it brings code, which needs a review even if the bot wrote it.
-    pub actor: Option<u64>,
-    /// Why the event cannot change a review, as a clause.
-    pub needs_nothing: Option<&'static str>,
-}
 
 impl WebhookEvent {
     /// `None` when the event is not about a merge request.
@@ -110,7 +99,7 @@ fn idle_note(attributes: &Value) -> Option<&'static str> {
 
 /// A person who quotes one of our notes has the marker in a block quote, or writes on after it.
 fn ends_with_marker(body: &str) -> bool {
-    let Some((before, marker)) = body.rsplit_once(MARKER_START) else {
+    let Some((before, marker)) = body.rsplit_once(MARKER_OPENING) else {
         return false;
     };
     let line = before.rsplit('\n').next().unwrap_or_default();

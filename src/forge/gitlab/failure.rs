@@ -4,24 +4,9 @@ use http::StatusCode;
 use serde_json::Value;
 
 use crate::domain::SetupError;
+use crate::forge::merge_request::WriteError;
 
 const MAX_QUOTED_CHARS: usize = 300;
-
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum WriteError {
-    /// Certainly not applied, and it would be refused again.
-    #[error("{0}")]
-    Refused(String),
-    /// Certainly not applied, because GitLab was out of reach or the rate limit used up. A later run can make it.
-    #[error("{0}")]
-    Unsent(String),
-    /// May have been applied: read before writing again.
-    #[error("{0}")]
-    Unclear(String),
-    /// Not applied, and no other write will be until the set-up is mended.
-    #[error("{0}")]
-    Unauthorized(#[source] SetupError),
-}
 
 /// A failed call, with enough of the answer for its caller to recognise the harmless cases.
 #[derive(Debug)]
@@ -40,6 +25,17 @@ impl ApiError {
 
     pub fn is_unclear(&self) -> bool {
         matches!(self.error, WriteError::Unclear(_))
+    }
+
+    /// For calls that carry people's or models' text. GitLab explains each 403, and a firewall in front of it does not.
+    pub fn about_text(self, action: &str) -> WriteError {
+        if self.is(StatusCode::FORBIDDEN) && self.said.is_empty() {
+            return WriteError::Filtered(
+                "A firewall or proxy in front of GitLab refused the text of a comment (403)"
+                    .to_owned(),
+            );
+        }
+        self.about(action)
     }
 
     /// For calls whose 403 is about one object, such as another user's note, and not about the token.
@@ -78,12 +74,7 @@ impl From<ApiError> for WriteError {
 
 impl From<ApiError> for anyhow::Error {
     fn from(failure: ApiError) -> Self {
-        match failure.error {
-            WriteError::Unauthorized(error) => error.into(),
-            WriteError::Refused(text) | WriteError::Unsent(text) | WriteError::Unclear(text) => {
-                Self::msg(text)
-            }
-        }
+        failure.error.fatal()
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::ProjectRef;
 use crate::config::Environment;
-use crate::domain::{SetupError, Sha};
+use crate::domain::{JobIds, SetupError, Sha};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Job {
@@ -33,6 +33,27 @@ impl Job {
     /// The project that any job runs in.
     pub fn own_project(env: &Environment) -> Result<Option<ProjectRef>, SetupError> {
         Ok(number(env, "CI_PROJECT_ID")?.map(ProjectRef::Id))
+    }
+
+    pub fn url(env: &Environment) -> Option<String> {
+        env.get("CI_JOB_URL").map(str::to_owned)
+    }
+
+    pub fn ids(env: &Environment) -> JobIds {
+        let id = |variable| number(env, variable).ok().flatten();
+        JobIds {
+            pipeline: id("CI_PIPELINE_ID"),
+            job: id("CI_JOB_ID"),
+        }
+    }
+
+    /// A pipeline names its project by id, but knows the path too.
+    pub fn project_name(env: &Environment, project: &ProjectRef) -> String {
+        let named = project.to_string();
+        let is_own = env.get("CI_MERGE_REQUEST_PROJECT_ID") == Some(&named);
+        env.get("CI_MERGE_REQUEST_PROJECT_PATH")
+            .filter(|_| is_own)
+            .map_or(named, str::to_owned)
     }
 
     pub fn is_triggered(env: &Environment) -> bool {

@@ -28,15 +28,11 @@ mod wire;
 #[cfg(test)]
 mod tests;
 
-pub use account::Account;
+use super::merge_request::WriteError;
+pub use crate::domain::Account;
 pub use client::GitLab;
-pub use event::WebhookEvent;
-pub use failure::WriteError;
 pub use instance::Instance;
 pub use job::{Job, merged_result};
-pub use links::{blob_url, head_ref, note_url};
 pub use merge_requests::MergeRequestApi;
 pub use projects::{Project, ProjectRef};
 pub use proposals::FileCommit;
-pub use status::{CommitStatus, Placement, StatusPlace, StatusState};
-pub use votes::Approval;

@@ -183,6 +183,14 @@ impl WireDraft {
     }
 }
 
+/// GitLab's own 403 for a new note means that the token may write nothing at all.
+fn new_note_error(failure: ApiError) -> WriteError {
+    match failure.said.is_empty() {
+        true => failure.about_text("comment"),
+        false => failure.error,
+    }
+}
+
 impl MergeRequestApi {
     pub async fn threads(&self) -> Result<Vec<Thread>> {
         let endpoint = built(
@@ -248,7 +256,7 @@ impl MergeRequestApi {
         self.gitlab
             .fetch(&endpoint)
             .await
-            .map_err(|failure| failure.about("write this draft"))
+            .map_err(|failure| failure.about_text("write this draft"))
     }
 
     /// A draft that is already gone is fine.
@@ -281,8 +289,9 @@ impl MergeRequestApi {
         let thread = json!({"body": body, "position": position_json(position)});
         self.gitlab
             .send(&Custom::post(self.path("/discussions")).json(thread))
-            .await?;
-        Ok(())
+            .await
+            .map(drop)
+            .map_err(new_note_error)
     }
 
     /// Leaves a resolved thread resolved.
@@ -293,7 +302,7 @@ impl MergeRequestApi {
             .send(&Custom::post(path).json(json!({"body": body})))
             .await;
         sent.map(drop)
-            .map_err(|failure| failure.about("reply in this thread"))
+            .map_err(|failure| failure.about_text("reply in this thread"))
     }
 
     pub async fn set_resolved(&self, thread: &str, resolved: bool) -> Result<(), WriteError> {
@@ -308,7 +317,12 @@ impl MergeRequestApi {
 
     /// Posts a plain note, which cannot block a merge, and returns its id.
     pub async fn post_note(&self, body: &str) -> Result<u64, WriteError> {
-        Ok(self.send_note(body).await?.json::<Created>()?.id)
+        Ok(self
+            .send_note(body)
+            .await
+            .map_err(new_note_error)?
+            .json::<Created>()?
+            .id)
     }
 
     pub(super) async fn send_note(&self, body: &str) -> Result<ApiResponse, ApiError> {
@@ -334,6 +348,6 @@ impl MergeRequestApi {
         );
         let sent = self.gitlab.send(&endpoint).await;
         sent.map(drop)
-            .map_err(|failure| failure.about("edit this note"))
+            .map_err(|failure| failure.about_text("edit this note"))
     }
 }

@@ -184,8 +184,14 @@ impl MergeRequestApi {
     /// Having no request, or no licence under which one blocks, is fine.
     pub async fn withdraw_change_request(&self, project_path: &str) -> Result<(), WriteError> {
         let name = "mergeRequestDestroyRequestedChanges";
-        let Mutation::Failed(why) = self.mutate(name, project_path).await? else {
-            return Ok(());
+        let why = match self.mutate(name, project_path).await? {
+            Mutation::Failed(why) => why,
+            Mutation::Missing if self.requests_may_block().await => {
+                return Err(WriteError::Refused(
+                    "Tribunal's earlier request for changes may still stop the merge, because this GitLab gives it no way to withdraw one (that takes version 17.8 and access to GraphQL). Anyone who may merge can choose \"Bypass\" in the merge widget".to_owned(),
+                ));
+            }
+            Mutation::Done | Mutation::Missing => return Ok(()),
         };
         if mentions(&why, &["not requested changes", "licens", NOT_A_REVIEWER]) {
             return Ok(());
@@ -199,6 +205,12 @@ impl MergeRequestApi {
         Err(WriteError::Refused(format!(
             "GitLab refused to withdraw the request for changes: {why}"
         )))
+    }
+
+    /// A request for changes stops a merge only in the Enterprise Edition.
+    async fn requests_may_block(&self) -> bool {
+        let release = self.gitlab.release().await;
+        !release.is_ok_and(|release| release.enterprise == Some(false))
     }
 
     async fn mutate(&self, name: &str, project_path: &str) -> Result<Mutation, WriteError> {

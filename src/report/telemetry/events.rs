@@ -5,8 +5,7 @@ use std::time::SystemTime;
 use chrono::{SecondsFormat, Utc};
 use serde_json::{Map, Value, json};
 
-use crate::config::Environment;
-use crate::domain::{AgentOutcome, RecordedEvent, Report, RunEvent, Severity};
+use crate::domain::{AgentOutcome, JobIds, RecordedEvent, Report, RunEvent, Severity};
 
 const SCHEMA: u32 = 1;
 
@@ -21,20 +20,15 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn new(env: &Environment, merge_request: Option<(String, u64)>) -> Self {
-        let number = |variable| env.get(variable)?.parse().ok();
+    pub fn new(job: JobIds, merge_request: Option<(String, u64)>) -> Self {
         let (project, iid) = merge_request.unzip();
-        // A pipeline names its project by id, but knows the path too.
-        let path = env
-            .get("CI_MERGE_REQUEST_PROJECT_PATH")
-            .filter(|_| project.as_deref() == env.get("CI_MERGE_REQUEST_PROJECT_ID"));
         Self {
             run_id: format!("{:032x}", fastrand::u128(1..)),
             started: SystemTime::now(),
-            project: path.map(str::to_owned).or(project),
+            project,
             iid,
-            pipeline_id: number("CI_PIPELINE_ID"),
-            job_id: number("CI_JOB_ID"),
+            pipeline_id: job.pipeline,
+            job_id: job.job,
         }
     }
 

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use self::events::Identity;
 use self::exporter::Exporter;
 use crate::config::{Config, Environment};
-use crate::domain::{Events, RecordedEvent, Report};
+use crate::domain::{Events, JobIds, RecordedEvent, Report};
 use crate::io::net;
 
 /// All that a job ever waits for telemetry.
@@ -56,6 +56,7 @@ impl Telemetry {
         config: &Config,
         http: reqwest::Client,
         log: Events,
+        job: JobIds,
         merge_request: Option<(String, u64)>,
     ) -> Self {
         let sink = config.telemetry_url.clone().map(|url| {
@@ -76,7 +77,7 @@ impl Telemetry {
             http,
             sink,
             exporter,
-            identity: Identity::new(env, merge_request),
+            identity: Identity::new(job, merge_request),
             log,
             in_flight: JoinSet::new(),
             awaited: Vec::new(),

@@ -1,22 +1,24 @@
 //! Contributes what people have said about the merge request: comments and linked issues.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
 use super::{Contributions, Plugin, PluginContext};
 use crate::decide::reconcile::ReviewHistory;
 use crate::domain::Issue;
-use crate::forge::gitlab::MergeRequestApi;
+use crate::forge::merge_request::MergeRequestHost;
 use crate::view::prompt::Comment;
 
 pub struct ForgeContext {
-    api: MergeRequestApi,
+    host: Arc<dyn MergeRequestHost>,
     comments: Vec<Comment>,
     issues: Vec<Issue>,
 }
 
 impl ForgeContext {
-    pub fn new(api: MergeRequestApi, history: &ReviewHistory) -> Self {
+    pub fn new(host: Arc<dyn MergeRequestHost>, history: &ReviewHistory) -> Self {
         let comments = history
             .comments()
             .into_iter()
@@ -32,7 +34,7 @@ impl ForgeContext {
                 text: note.body.clone(),
             });
         Self {
-            api,
+            host,
             comments: comments.collect(),
             issues: Vec::new(),
         }
@@ -43,7 +45,7 @@ impl ForgeContext {
 impl Plugin for ForgeContext {
     async fn bootstrap(&mut self, _: PluginContext<'_>) -> Result<()> {
         self.issues = self
-            .api
+            .host
             .linked_issues()
             .await
             .context("the linked issues could not be read")?;

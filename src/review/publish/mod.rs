@@ -1,119 +1,118 @@
-//! Carries out a plan in GitLab, so that it can be killed after any write and run again.
+//! The last stage: writes a run's result to its merge request, so that it can be killed after any write and run again.
 //!
-//! An approval is withdrawn first. Then come the threads, the lifting of a block, the summary, and a new vote.
-//! The summary records coverage, so nothing counts as reviewed before its findings are posted.
+//! [`plan_writes`] decides what is written and in which order. [`Publisher`] carries that out.
 
-mod threads;
+mod apply;
+mod approval;
+mod comments;
+mod plan;
+mod summary;
 
-use std::time::Duration;
+use anyhow::Result;
 
-use anyhow::{Result, anyhow};
+pub use self::approval::{abort, announce, withdraw_own_approval, withdraw_stale_approval};
 
-use crate::decide::marker;
-use crate::decide::reconcile::{ReviewHistory, Vote};
-use crate::domain::{Events, Sha, User};
-use crate::forge::gitlab::{Approval, MergeRequestApi, WriteError};
+use self::apply::Publisher;
+use self::plan::{PublishInput, plan_writes};
+use super::latest::Latest;
+use super::open::{OpenedTarget, recall};
+use super::result::ReviewResult;
+use super::{Run, StageResult};
+use crate::decide::answer::CommentAnswer;
+use crate::report;
 use crate::sanitize::Sanitizer;
 
-const ATTEMPTS: usize = 3;
-/// After an unclear answer GitLab may still be at work, so reading waits a little.
-const SETTLE: Duration = Duration::from_millis(500);
+/// An error means that the merge request may not show what happened.
+pub async fn publish(
+    run: &Run,
+    opened: &OpenedTarget,
+    mut result: ReviewResult,
+    answers: Vec<CommentAnswer>,
+) -> Result<()> {
+    match &result {
+        ReviewResult::Overridden(glass) => run.log.record(StageResult::Overridden(glass.clone())),
+        ReviewResult::Skipped(reason) => run.log.record(StageResult::Skipped(reason.clone())),
+        ReviewResult::Failed(error) | ReviewResult::Unposted(error) => run.log.fail(error),
+        ReviewResult::Reviewed(_) => {}
+    }
+    let Some(merge_request) = opened.merge_request() else {
+        return Ok(());
+    };
+    let (host, target) = (merge_request.host(), &merge_request.target);
+    let latest = match &mut result {
+        ReviewResult::Reviewed(reconciled) => reconciled.latest.take(),
+        // What failed may have taken minutes, in which another job can have written.
+        ReviewResult::Failed(_) if target.post => {
+            let latest = Latest::read(merge_request, &opened.history).await?;
+            recall(run, &latest.history);
+            Some(latest)
+        }
+        _ => None,
+    };
+    let latest = latest.unwrap_or_else(|| Latest::as_opened(merge_request, &opened.history));
+    explain(run, &result, &latest);
+    if target.post && !matches!(result, ReviewResult::Overridden(_)) {
+        save_artifacts(run);
+    }
 
-pub struct Publisher<'a> {
-    pub api: &'a MergeRequestApi,
-    pub project_path: &'a str,
-    pub me: &'a User,
-    /// The token is no person's, so every pending draft is a leftover of ours.
-    pub is_bot: bool,
-    pub bot_users: &'a [String],
-    pub text: &'a Sanitizer,
-    pub events: &'a Events,
+    let casts_votes = target.casts_votes(&run.env);
+    let writes = plan_writes(&PublishInput {
+        report: &run.log.report(),
+        result: &result,
+        latest: &latest,
+        answers: &answers,
+        approved: match casts_votes {
+            true => host.has_our_approval().await.ok(),
+            false => None,
+        },
+        casts_votes,
+        may_approve: opened.settings.approve,
+        sets_check: target.sets_check(),
+    });
+    let (redactor, mut links) = match &result {
+        ReviewResult::Reviewed(reconciled) => {
+            (reconciled.redactor.clone(), reconciled.links.clone())
+        }
+        _ => (run.redactor.clone(), Vec::new()),
+    };
+    links.push(merge_request.project.forge_url.clone());
+    let publisher = Publisher {
+        run,
+        settings: &opened.settings,
+        opened: merge_request,
+        result: &result,
+        text: Sanitizer::new(redactor, links),
+    };
+    match target.post {
+        true => publisher.apply(&writes, latest.history).await,
+        false => {
+            publisher.list(&writes, &latest.history);
+            Ok(())
+        }
+    }
 }
 
-pub fn fatal(error: WriteError) -> anyhow::Error {
-    match error {
-        WriteError::Unauthorized(setup) => setup.into(),
-        other => anyhow!("{other}"),
+/// Says why less is written than a reader would expect.
+fn explain(run: &Run, result: &ReviewResult, latest: &Latest) {
+    if latest.superseded {
+        let reason = "a review of a later push was posted while this one ran";
+        run.log.record(StageResult::Skipped(reason.to_owned()));
+        run.log.record(StageResult::Findings(Vec::new()));
+    } else if matches!(result, ReviewResult::Unposted(_)) {
+        run.log.fail(&anyhow::anyhow!(
+            "Nothing was posted. The findings are in the report; run the job again."
+        ));
+    } else if latest.overtaken {
+        run.warn(
+            "A push overtook this review, so it approves nothing. The next run reads what is new.",
+        );
     }
 }
 
-impl Publisher<'_> {
-    pub async fn history(&self) -> Result<ReviewHistory> {
-        Ok(ReviewHistory::read(
-            self.api.threads().await?,
-            self.me,
-            self.bot_users,
-        ))
-    }
-
-    /// A write that GitLab refuses costs a warning: the review stands without it.
-    fn tolerate(&self, result: Result<(), WriteError>) -> Result<bool> {
-        match result {
-            Ok(()) => Ok(true),
-            Err(WriteError::Refused(why)) => {
-                self.events.warn(why);
-                Ok(false)
-            }
-            Err(other) => Err(fatal(other)),
-        }
-    }
-
-    /// Edits our summary in place, or posts the first.
-    pub async fn summary(&self, body: &str, history: &ReviewHistory) -> Result<()> {
-        let mut existing = history.own_summary().map(|note| note.id);
-        let mut attempt = 0;
-        loop {
-            let result = match existing {
-                Some(note) => self.api.edit_note(note, body).await,
-                None => self.api.post_note(body).await.map(drop),
-            };
-            attempt += 1;
-            match result {
-                Ok(()) => return Ok(()),
-                Err(error @ (WriteError::Unauthorized(_) | WriteError::Unsent(_))) => {
-                    return Err(fatal(error));
-                }
-                Err(error) if attempt == ATTEMPTS => return Err(fatal(error)),
-                Err(_) => tokio::time::sleep(SETTLE).await,
-            }
-            let now = self.history().await?;
-            if now
-                .own_summary()
-                .is_some_and(|note| marker::line_of(&note.body) == marker::line_of(body))
-            {
-                return Ok(());
-            }
-            existing = now.own_summary().map(|note| note.id);
-        }
-    }
-
-    /// Whether the vote was cast.
-    pub async fn vote(&self, vote: Vote, head: &Sha) -> Result<bool> {
-        match vote {
-            // An approval that stays on code we do not vouch for is no mere warning.
-            Vote::Unapprove => self.api.unapprove().await.map(|()| true).map_err(fatal),
-            Vote::WithdrawChangeRequest(_) => {
-                self.tolerate(self.api.withdraw_change_request(self.project_path).await)
-            }
-            Vote::RequestChanges => self.request_changes().await,
-            Vote::Approve => match self.api.approve(self.me, head).await.map_err(fatal)? {
-                Approval::Given => Ok(true),
-                Approval::HeadMoved => Ok(false),
-                Approval::NotAllowed(why) => self.tolerate(Err(WriteError::Refused(why))),
-            },
-        }
-    }
-
-    async fn request_changes(&self) -> Result<bool> {
-        for _ in 1..ATTEMPTS {
-            match self.api.request_changes(self.project_path).await {
-                Err(WriteError::Unclear(_)) => tokio::time::sleep(SETTLE).await,
-                other => return self.tolerate(other),
-            }
-            if self.history().await?.standing_block().is_some() {
-                return Ok(true);
-            }
-        }
-        self.tolerate(self.api.request_changes(self.project_path).await)
+/// They are written again at the end. This first time shows a full disk before anything is approved.
+fn save_artifacts(run: &Run) {
+    let Some(out) = &run.out else { return };
+    if let Err(error) = report::save(out, &run.log.report(), &[], &run.redactor) {
+        run.log.fail(&error);
     }
 }

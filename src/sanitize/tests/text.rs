@@ -1,5 +1,6 @@
 use crate::sanitize::{
-    break_glass_reason, clip, fence, one_line, prompt_attribute, prompt_prose, terminal,
+    BreakGlassWords, break_glass_words, clip, fence, one_line, prompt_attribute, prompt_prose,
+    terminal,
 };
 
 #[test]
@@ -54,7 +55,7 @@ fn a_fence_is_named_by_its_content() {
 }
 
 #[test]
-fn break_glass_is_heard_at_the_start_of_a_line() {
+fn break_glass_counts_alone_on_a_line_or_with_a_reason() {
     for (comment, reason) in [
         ("break glass", ""),
         ("Break Glass: checkout is down", "checkout is down"),
@@ -62,17 +63,62 @@ fn break_glass_is_heard_at_the_start_of_a_line() {
             "\u{FEFF}Sorry.\r\nBREAK GLASS - see `x`\r\nnow",
             "see `x` now",
         ),
-        ("> why?\n\n**break glass** outage", "outage"),
+        ("> why?\n\n**break glass**: outage", "outage"),
+        ("Break glass, checkout is down", "checkout is down"),
+        (
+            "Break glass. It is down. Who can merge?",
+            "It is down. Who can merge?",
+        ),
+        (
+            "break glass—see https://a.test/?q=1",
+            "see https://a.test/?q=1",
+        ),
+        ("break glass:\nthe site is down", "the site is down"),
         ("<!-- <pre> -->\nbreak glass\n\nThanks", ""),
     ] {
-        assert_eq!(break_glass_reason(comment).as_deref(), Some(reason));
+        let command = BreakGlassWords::Command(reason.to_owned());
+        assert_eq!(break_glass_words(comment), Some(command), "{comment}");
+    }
+}
+
+#[test]
+fn break_glass_in_a_sentence_or_a_question_is_only_a_near_miss() {
+    for comment in [
+        "Break glass is not needed here, just fix it.",
+        "break glass?",
+        "break glass ?",
+        "Break glass, or fix it?",
+        "Break glass: are you sure?!",
+        "Break glass. Really?",
+        "break glass checkout is down",
+        "break glass:",
+        "break glass...",
+        "break glass; no",
+        "Please don't break glass.",
+        "Break-glass: checkout is down",
+        "breakglass",
+        "Break the glass",
+        "/break_glass",
+        "@bot break glass",
+        "`break glass`",
+        "a `b\nbreak glass`",
+        "# Break glass",
+        "- break glass",
+        "~~break glass~~",
+        "[break glass](https://a.test) is how",
+        "break glass.md has it",
+    ] {
+        assert_eq!(
+            break_glass_words(comment),
+            Some(BreakGlassWords::NearMiss),
+            "{comment}"
+        );
     }
 }
 
 #[test]
 fn break_glass_is_not_heard_when_quoted_or_shown() {
     for comment in [
-        "Please don't break glass.",
         "break glasses",
         "break glass-fronted cases",
         "> break glass",
@@ -81,13 +127,9 @@ fn break_glass_is_not_heard_when_quoted_or_shown() {
         "<blockquote>\n\nbreak glass\n\n</blockquote>",
         "```\nbreak glass\n```",
         "    break glass",
-        "`break glass`",
-        "a `b\nbreak glass`",
         "<!--\n\nbreak glass\n-->",
         "a <!--\nbreak glass -->",
-        "~~break glass~~",
-        "[break glass](https://a.test) is how",
     ] {
-        assert_eq!(break_glass_reason(comment), None, "{comment}");
+        assert_eq!(break_glass_words(comment), None, "{comment}");
     }
 }

@@ -1,7 +1,7 @@
 //! Phrases that the summary, the terminal and the commit status share.
 
-use crate::decide::reconcile::{ThreadAction, Vote};
-use crate::domain::{Completion, FindingStatus, Report, Severity, Verdict, counted};
+use crate::decide::reconcile::ThreadAction;
+use crate::domain::{Completion, FindingStatus, Report, Severity, Verdict, Vote, counted};
 
 pub fn dollars(cost: Option<f64>) -> String {
     match cost {
@@ -155,9 +155,9 @@ pub fn describe_action(action: &ThreadAction) -> String {
     }
 }
 
-pub fn describe_vote(vote: Vote) -> &'static str {
+pub fn describe_vote(vote: &Vote) -> &'static str {
     match vote {
-        Vote::Approve => "approve",
+        Vote::Approve(_) => "approve",
         Vote::Unapprove => "withdraw the approval",
         Vote::RequestChanges => "request changes",
         Vote::WithdrawChangeRequest(_) => "withdraw the request for changes",

@@ -2,10 +2,10 @@
 
 use super::forge::{AUTHOR, DEVELOPER, Files, Forge, bad, tag};
 use super::reviewer::{DECLINE, JOB, Job, Work, finding, finding_at, history};
-use crate::decide::reconcile::{CurrentVotes, Vote, votes_to_cast};
+use crate::decide::reconcile::{CurrentVotes, votes_to_cast};
 use crate::domain::{
     ConfirmedFinding, Finding, FindingStatus, PublishedFinding, Report, ReviewRulings, Severity,
-    ThreadRuling, ThreadVerdict,
+    ThreadRuling, ThreadVerdict, Vote,
 };
 
 const CRITICAL: usize = 0;
@@ -178,19 +178,22 @@ fn a_block_is_lifted_by_its_own_vote_and_renewed_when_in_doubt() {
         skipped: Some("it is a draft".to_owned()),
         ..Report::default()
     };
-    let votes = |outcome, approved, block_in_doubt| {
+    let votes = |outcome: &Report, approved, block_in_doubt| {
         let now = CurrentVotes {
-            approved,
+            approved: Some(approved),
             standing_block: Some(7),
             block_in_doubt,
             may_approve: true,
         };
-        votes_to_cast(outcome, now)
+        votes_to_cast(outcome, now, outcome.skipped.is_none())
     };
-    let clean = Report::default();
+    let clean = Report {
+        head: Some(super::sha(1)),
+        ..Report::default()
+    };
     assert_eq!(
         votes(&clean, false, false),
-        [Vote::WithdrawChangeRequest(7), Vote::Approve]
+        [Vote::WithdrawChangeRequest(7), Vote::Approve(super::sha(1))]
     );
     assert_eq!(votes(&blocked, false, false), []);
     assert_eq!(votes(&blocked, false, true), [Vote::RequestChanges]);

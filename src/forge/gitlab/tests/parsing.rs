@@ -1,7 +1,9 @@
 //! Variables, URLs and webhook payloads.
 
+use super::super::links::blob_url;
 use super::super::token::Token;
 use super::*;
+use crate::forge::merge_request::WebhookEvent;
 
 fn instance(host: &str) -> Instance {
     Instance::from_env(&env(&[("GITLAB_HOST", host)])).unwrap()

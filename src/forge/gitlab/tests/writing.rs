@@ -1,5 +1,7 @@
 //! Notes, votes and statuses.
 
+use super::super::status::{CommitStatus, StatusPlace, StatusState};
+use super::super::votes::Approval;
 use super::*;
 use crate::domain::{DiffRefs, LinePair, Position, User};
 

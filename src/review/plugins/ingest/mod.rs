@@ -16,7 +16,7 @@ use crate::domain::diff::LineMap;
 use crate::domain::{
     ChangedFile, ExternalFinding, Globs, LineKind, SetupError, Severity, clean_text, joined_path,
 };
-use crate::forge::gitlab;
+use crate::forge::merge_request::merged_result;
 use crate::io::net;
 
 const MAX_REPORT_BYTES: usize = 32 << 20;
@@ -105,7 +105,7 @@ async fn changed_path(
 
 /// In a merged-results pipeline the tools ran on a merge commit, whose lines are not the head's.
 async fn trace_to_head(context: PluginContext<'_>, path: &str) -> Option<LineMap> {
-    let merge = gitlab::merged_result(context.env)?;
+    let merge = merged_result(context.env)?;
     let linted = context.repository.text(&merge, path).await.ok()??;
     let reviewed = context
         .repository

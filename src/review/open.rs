@@ -1,0 +1,297 @@
+//! The first stage: reads a target's settings and what earlier reviews have left, but none of its code.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::plugins::ForgeContext;
+use super::{
+    EffectiveConfig, EvalOverrides, MergeRequestTarget, ReviewInput, Run, StageResult, Target,
+    fetch,
+};
+use crate::config::{Mode, ReviewSettings};
+use crate::decide::reconcile::ReviewHistory;
+use crate::decide::skip::skip_reason;
+use crate::domain::{
+    Account, Coverage, Globs, MergeRequestRef, MergeRequestState, REPOSITORY_CONFIG, RunEvent,
+    SetupError, clean_text,
+};
+use crate::forge::merge_request::{MergeRequestHost, MergeRequestSnapshot, TargetProject, Trigger};
+
+const MAX_CONFIG_BYTES: usize = 1 << 20;
+
+pub enum Opening {
+    Ready(Box<OpenedTarget>),
+    /// A later push has replaced this job's commit.
+    Replaced,
+    /// The event that started the run cannot change a review.
+    Irrelevant,
+}
+
+pub struct OpenedTarget {
+    /// An error waits until the code is examined, because break glass must get past it.
+    pub config: Result<Arc<EffectiveConfig>, SetupError>,
+    /// From that configuration or, while the repository's file is broken, from the operator's alone.
+    pub settings: ReviewSettings,
+    pub history: ReviewHistory,
+    pub source: ChangeSource,
+}
+
+pub enum ChangeSource {
+    /// A change that is on no forge, so nothing is posted.
+    Local {
+        input: Box<ReviewInput>,
+        /// One prompt reads it, with no panel and no coordinator. Only an evaluation asks for that.
+        naive: bool,
+    },
+    MergeRequest(Box<OpenedMergeRequest>),
+}
+
+pub struct OpenedMergeRequest {
+    pub target: MergeRequestTarget,
+    pub account: Account,
+    pub project: TargetProject,
+    pub snapshot: MergeRequestSnapshot,
+    /// Other users whose markers count as ours.
+    pub bot_users: Vec<String>,
+}
+
+pub async fn open(run: &Run, target: &Target) -> Result<Opening> {
+    let opening = match target {
+        Target::MergeRequest(target) => open_merge_request(run, target).await?,
+        Target::Change(input, overrides) => {
+            open_local(run, (**input).clone(), Some(*overrides)).await?
+        }
+        Target::WorkTree { directory, base } => {
+            open_local(
+                run,
+                fetch::work_tree(run, directory, base.as_deref()).await?,
+                None,
+            )
+            .await?
+        }
+    };
+    if let Opening::Ready(opened) = &opening {
+        run.log.record(StageResult::Opened {
+            head: opened
+                .merge_request()
+                .map(|each| each.snapshot.refs.head.clone()),
+            advisory: opened.settings.mode == Mode::Advisory,
+            follows_a_review: opened.history.stored.is_some(),
+        });
+        recall(run, &opened.history);
+        warn_of_lost_history(run, &opened.history);
+    }
+    Ok(opening)
+}
+
+/// Until this run knows better, the earlier findings stand.
+pub fn recall(run: &Run, history: &ReviewHistory) {
+    run.log
+        .record(StageResult::Findings(history.state.findings.clone()));
+    run.log
+        .record(StageResult::Overview(history.state.overview.clone()));
+}
+
+fn warn_of_lost_history(run: &Run, history: &ReviewHistory) {
+    if history.damaged {
+        run.warn("The hidden state of the earlier summary was damaged, so the whole change is reviewed again.");
+    }
+    for author in history
+        .untrusted_authors()
+        .iter()
+        .filter(|_| history.stored.is_none())
+    {
+        run.events.warn(format!(
+            "An earlier review by the user {author} is ignored, so its findings may be posted again. If that user was this bot, add it to gitlab.bot_users. \
+             Never add ghost, which stands for every deleted user: rotate the bot's token instead of revoking it, or use a service account."
+        ));
+    }
+}
+
+async fn open_local(
+    run: &Run,
+    input: ReviewInput,
+    overrides: Option<EvalOverrides>,
+) -> Result<Opening> {
+    let mut config = run.policy_at(&input.repository, &input.target).await?;
+    if let Some(overrides) = overrides {
+        let limits = &mut config.config.limits;
+        limits.run_usd = limits.run_usd.min(overrides.most_usd);
+        limits.run_tokens = limits.run_tokens.min(overrides.most_tokens);
+    }
+    Ok(Opening::Ready(Box::new(OpenedTarget {
+        settings: config.config.review.clone(),
+        config: Ok(Arc::new(config)),
+        history: ReviewHistory::default(),
+        source: ChangeSource::Local {
+            input: Box::new(input),
+            naive: overrides.is_some_and(|overrides| overrides.naive),
+        },
+    })))
+}
+
+async fn open_merge_request(run: &Run, target: &MergeRequestTarget) -> Result<Opening> {
+    run.events.emit(RunEvent::Step("Reading the merge request"));
+    let skipped = |opening, reason: &str| {
+        run.log.record(StageResult::Skipped(reason.to_owned()));
+        Ok(opening)
+    };
+    let (host, is_event) = (
+        &target.host,
+        matches!(target.trigger, Trigger::Event { .. }),
+    );
+    let (account, project, merge_request) =
+        tokio::join!(host.account(), host.project(), host.merge_request());
+    let account = account?;
+    if matches!(target.trigger, Trigger::Event { actor } if actor == Some(account.user.id)) {
+        return skipped(Opening::Irrelevant, "the event is one of our own");
+    }
+    let project = project?;
+    if is_event {
+        check_allowed(run, project.id, &project.path)?;
+    }
+    let merge_request = merge_request?;
+    run.log.record(StageResult::Identified(MergeRequestRef {
+        project: project.path.clone(),
+        iid: merge_request.iid,
+        url: merge_request.web_url.clone(),
+        author: merge_request.author.username.clone(),
+    }));
+    match merge_request.state {
+        MergeRequestState::Open => {}
+        _ if is_event => {
+            return skipped(Opening::Irrelevant, "the merge request is no longer open");
+        }
+        state => bail!(SetupError(format!(
+            "Merge request !{} is {}. Reopen it, or check out its branch and run `tribunal review` there.",
+            merge_request.iid,
+            if state == MergeRequestState::Merged {
+                "merged"
+            } else {
+                "closed"
+            },
+        ))),
+    }
+
+    let job_commit = match &target.trigger {
+        Trigger::Pipeline { head, .. } => head.as_ref(),
+        Trigger::Event { .. } | Trigger::Url => None,
+    };
+    let access = async {
+        if target.post {
+            host.check_write_access().await?;
+        }
+        Ok(())
+    };
+    let (Some(mut snapshot), ()) =
+        tokio::try_join!(host.snapshot(merge_request, job_commit), access)?
+    else {
+        return skipped(
+            Opening::Replaced,
+            "a later push has replaced this job's commit",
+        );
+    };
+
+    let config = config_with(run, snapshot.config_file.as_deref());
+    let in_force = match &config {
+        Ok(effective) => effective.config.clone(),
+        Err(_) => run
+            .policy(None)
+            .map(|operator| operator.config)
+            .unwrap_or_default(),
+    };
+    let threads = std::mem::take(&mut snapshot.threads);
+    Ok(Opening::Ready(Box::new(OpenedTarget {
+        config: config.map(Arc::new),
+        settings: in_force.review,
+        history: ReviewHistory::read(threads, &account.user, &in_force.bot_users),
+        source: ChangeSource::MergeRequest(Box::new(OpenedMergeRequest {
+            target: target.clone(),
+            account,
+            project,
+            snapshot,
+            bot_users: in_force.bot_users,
+        })),
+    })))
+}
+
+fn config_with(run: &Run, repository_file: Option<&[u8]>) -> Result<EffectiveConfig, SetupError> {
+    match repository_file {
+        Some(bytes) if bytes.len() > MAX_CONFIG_BYTES => Err(SetupError(format!(
+            "{REPOSITORY_CONFIG} is larger than the limit of 1 MiB. Shorten it."
+        ))),
+        file => run.policy(file.map(clean_text)),
+    }
+}
+
+/// Whether central mode may review this project.
+pub fn check_allowed(run: &Run, id: u64, path: &str) -> Result<(), SetupError> {
+    // A broken file may have held an allow-list, so here alone it stands in the way of break glass.
+    let allowed = run.operator.clone()?.config()?.allowed_projects;
+    let anchored = |pattern: &String| {
+        let (not, path) = pattern.split_at(usize::from(pattern.starts_with('!')));
+        format!("{not}/{}", path.to_lowercase().trim_start_matches('/'))
+    };
+    let lower: Vec<String> = allowed.iter().map(anchored).collect();
+    let listed = Globs::new(&lower)
+        .map_err(SetupError)?
+        .matches(&path.to_lowercase());
+    match allowed.is_empty() || listed || allowed.contains(&id.to_string()) {
+        true => Ok(()),
+        false => Err(SetupError(format!(
+            "The project {path} is not in central.allow. Add it there, or remove its webhook."
+        ))),
+    }
+}
+
+impl OpenedTarget {
+    pub fn merge_request(&self) -> Option<&OpenedMergeRequest> {
+        match &self.source {
+            ChangeSource::MergeRequest(opened) => Some(opened),
+            ChangeSource::Local { .. } => None,
+        }
+    }
+
+    /// The rule by which it is not reviewed at all, as a clause.
+    pub fn skip_reason(&self) -> Option<String> {
+        let merge_request = &self.merge_request()?.snapshot.merge_request;
+        skip_reason(merge_request, &self.config.as_ref().ok()?.config)
+    }
+
+    pub fn history_is_readable(&self) -> Result<(), SetupError> {
+        self.history.newer_format.map_or(Ok(()), |version| {
+            Err(SetupError(format!(
+                "A later release of Tribunal has written to this merge request (marker format v{version}). Upgrade to it."
+            )))
+        })
+    }
+
+    /// What need not be read again.
+    pub fn coverage(&self, run: &Run) -> Coverage {
+        match run.full {
+            true => Coverage::default(),
+            false => self.history.state.coverage.clone(),
+        }
+    }
+
+    pub fn forge_context(&self) -> Option<ForgeContext> {
+        let host = self.merge_request()?.target.host.clone();
+        Some(ForgeContext::new(host, &self.history))
+    }
+}
+
+impl OpenedMergeRequest {
+    pub fn host(&self) -> &dyn MergeRequestHost {
+        &*self.target.host
+    }
+
+    pub async fn read_history(&self) -> Result<ReviewHistory> {
+        let threads = self.host().threads().await?;
+        Ok(ReviewHistory::read(
+            threads,
+            &self.account.user,
+            &self.bot_users,
+        ))
+    }
+}

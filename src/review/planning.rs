@@ -1,0 +1,152 @@
+//! Chooses the tier, and works out who has to read what.
+
+use std::sync::Arc;
+
+use super::filter::FilteredChange;
+use super::open::{ChangeSource, OpenedTarget};
+use super::panel::{FindingValidator, ShardPlanner};
+use super::plugins::Contributions;
+use super::{EffectiveConfig, ReviewInput, Run, StageResult};
+use crate::decide::triage::{Assignment, ReviewPlan, TriageInput};
+use crate::domain::{BASELINE, ChangedFile, ModelClass, ReviewEstimate, Reviewer, Tier};
+use crate::sanitize::{Redactor, secrets_in};
+use crate::view::prompt;
+
+/// All that is known before a model is asked.
+pub struct PlannedReview {
+    pub config: Arc<EffectiveConfig>,
+    pub input: ReviewInput,
+    pub files: FilteredChange,
+    pub context: Contributions,
+    pub plan: ReviewPlan,
+    /// Knows our secrets, and those that the change holds.
+    pub redactor: Redactor,
+    /// No coordinator judges the findings. Only an evaluation asks for that, and it posts nothing.
+    pub naive: bool,
+}
+
+pub fn triage(
+    run: &Run,
+    opened: &OpenedTarget,
+    config: Arc<EffectiveConfig>,
+    input: ReviewInput,
+    files: FilteredChange,
+    context: Contributions,
+) -> PlannedReview {
+    let mut plan = triage_input(&input, &files, &context).plan(&opened.coverage(run));
+    let skip = |reason: &str| run.log.record(StageResult::Skipped(reason.to_owned()));
+    if files.reviewable.is_empty() {
+        plan.assignments.clear();
+        if files.missing.is_empty() {
+            skip("no changed file needs a review");
+        }
+    } else if plan.no_reviewers {
+        plan.assignments.clear();
+        skip("every reviewer for this change is switched off");
+    } else {
+        run.log
+            .record(StageResult::Triaged(plan.tier, plan.reason.clone()));
+        run.log
+            .record(StageResult::Missing(context.missing.clone()));
+    }
+
+    let naive = matches!(opened.source, ChangeSource::Local { naive: true, .. });
+    if naive && !plan.assignments.is_empty() {
+        plan.assignments = vec![baseline(files.reviewable.clone())];
+    }
+    let secrets = input.change.files.iter().flat_map(|file| {
+        let lines: Vec<&str> = file.lines().map(|line| line.text.as_str()).collect();
+        secrets_in(&lines.join("\n"))
+    });
+    let redactor = run.redactor.with(secrets);
+    PlannedReview {
+        config,
+        input,
+        files,
+        context,
+        plan,
+        redactor,
+        naive,
+    }
+}
+
+fn triage_input<'a>(
+    input: &'a ReviewInput,
+    files: &'a FilteredChange,
+    context: &'a Contributions,
+) -> TriageInput<'a> {
+    TriageInput {
+        revision: &files.revision,
+        target_branch: &input.details.target_branch,
+        all: &input.change.files,
+        reviewable: &files.reviewable,
+        set_aside: &files.set_aside,
+        since: &files.since,
+        reviewers: &context.reviewers,
+        rules: &context.rules,
+        sensitive: &files.sensitive,
+    }
+}
+
+/// One reviewer with one prompt, in the panel's place.
+fn baseline(files: Vec<Arc<ChangedFile>>) -> Assignment {
+    let reviewer = Reviewer {
+        name: BASELINE.to_owned(),
+        description: String::new(),
+        class: ModelClass::Standard,
+        tiers: Vec::new(),
+        paths: Vec::new(),
+        timeout_factor: 2.0,
+        prompt: prompt::BASELINE.to_owned(),
+    };
+    Assignment {
+        reviewer,
+        files,
+        holds_rules: true,
+    }
+}
+
+impl PlannedReview {
+    pub fn triage_input(&self) -> TriageInput<'_> {
+        triage_input(&self.input, &self.files, &self.context)
+    }
+
+    /// No specialist can read it. Earlier findings and other tools' results are still judged.
+    pub fn has_nothing_to_read(&self) -> bool {
+        self.files.reviewable.is_empty() || self.plan.no_reviewers
+    }
+
+    pub fn coordinator_class(&self) -> ModelClass {
+        match self.plan.tier {
+            Tier::Trivial => ModelClass::Standard,
+            Tier::Lite | Tier::Full => ModelClass::Top,
+        }
+    }
+
+    pub fn validator(&self) -> FindingValidator {
+        FindingValidator {
+            repository: self.input.repository.clone(),
+            change: self.input.change.clone(),
+            rules: self.context.rules.clone().into(),
+            redactor: self.redactor.clone(),
+        }
+    }
+
+    pub fn shard_planner(&self) -> ShardPlanner {
+        ShardPlanner {
+            repository: self.input.repository.clone(),
+            change: self.input.change.clone(),
+            shared_context: self.context.shared_context.clone(),
+            files: self.files.outcomes.clone(),
+            rules: self.context.rules.clone().into(),
+            routes: self.context.routes.borrow().clone(),
+            sensitive: self.files.sensitive.clone(),
+            limits: self.config.config.limits.clone(),
+        }
+    }
+
+    pub fn estimate(&self) -> ReviewEstimate {
+        self.shard_planner()
+            .estimate(&self.plan.assignments, self.coordinator_class())
+    }
+}

@@ -1,0 +1,234 @@
+//! Writes the summary note, which also stores all that the next run needs to know.
+
+use anyhow::Result;
+use chrono::Utc;
+
+use super::apply::{ATTEMPTS, Publisher, SETTLE};
+use crate::decide::marker;
+use crate::decide::reconcile::ReviewHistory;
+use crate::domain::{
+    COORDINATOR, Completion, PublishedFinding, Report, RunFailure, RunRecord, Side, StoredState,
+    digest,
+};
+use crate::forge::merge_request::{LinkTarget, Trigger, WriteError};
+use crate::review::result::ReviewResult;
+use crate::view::render::{self, Links};
+
+/// Older runs stay in the totals.
+const MAX_RUN_RECORDS: usize = 200;
+
+/// What the other writes of this run add to the stored state.
+pub struct SummaryExtras {
+    /// The last of our requests for changes that was withdrawn.
+    pub lifted: u64,
+    /// The digest of the last check that was set.
+    pub check: String,
+    pub refused_votes: Vec<String>,
+}
+
+impl SummaryExtras {
+    pub fn of(history: &ReviewHistory) -> Self {
+        Self {
+            lifted: history.state.lifted,
+            check: history.state.gate.clone(),
+            refused_votes: Vec::new(),
+        }
+    }
+}
+
+impl Publisher<'_> {
+    pub(super) fn summary_is_due(&self, history: &ReviewHistory, extras: &SummaryExtras) -> bool {
+        let report = self.run.log.report();
+        !report.agents.is_empty() || history.stored != Some(self.state(&report, history, extras))
+    }
+
+    /// Edits the note `existing`, or posts the first summary.
+    pub(super) async fn write_summary(
+        &self,
+        history: &ReviewHistory,
+        extras: &SummaryExtras,
+        existing: Option<u64>,
+    ) -> Result<()> {
+        let mut report = Report {
+            duration: self.run.started.elapsed(),
+            ..self.run.log.report()
+        };
+        let mut state = self.state(&report, history, extras);
+        record_run(&mut state, &report);
+        let links = self.links(&report, history);
+        let mut reductions = [without_prose, without_titles].into_iter();
+        loop {
+            let body = render::summary(&report, &state, &links, &self.text);
+            match (self.write_note(&body, existing).await?, reductions.next()) {
+                (None, _) => return Ok(()),
+                (Some(_), Some(reduce)) => reduce(&mut report),
+                (Some(filtered), None) => return Err(filtered.fatal()),
+            }
+        }
+    }
+
+    /// Returns a firewall's refusal, if there was one.
+    async fn write_note(
+        &self,
+        body: &str,
+        mut existing: Option<u64>,
+    ) -> Result<Option<WriteError>> {
+        let mut attempt = 1;
+        loop {
+            match self.opened.host().write_note(existing, body).await {
+                Ok(()) => return Ok(None),
+                Err(error @ WriteError::Filtered(_)) => return Ok(Some(error)),
+                // The note may have been written, or deleted by somebody.
+                Err(WriteError::Unclear(_) | WriteError::Refused(_)) if attempt < ATTEMPTS => {
+                    attempt += 1
+                }
+                Err(error) => return Err(error.fatal()),
+            }
+            tokio::time::sleep(SETTLE).await;
+            let now = self.opened.read_history().await?;
+            if now
+                .own_summary()
+                .is_some_and(|note| marker::line_of(&note.body) == marker::line_of(body))
+            {
+                return Ok(None);
+            }
+            existing = now.own_summary().map(|note| note.id);
+        }
+    }
+
+    /// The state to store, without this run's own record.
+    fn state(
+        &self,
+        report: &Report,
+        history: &ReviewHistory,
+        extras: &SummaryExtras,
+    ) -> StoredState {
+        let mut state = history.state.clone();
+        state.findings.clone_from(&report.findings);
+        state.overview.clone_from(&report.overview);
+        if let ReviewResult::Reviewed(reconciled) = self.result {
+            state.coverage = reconciled.coverage.clone();
+        }
+        (state.head, state.verdict) = (report.head.clone(), report.verdict());
+        (state.lifted, state.gate) = (extras.lifted, extras.check.clone());
+        state.failure = failure(report);
+        if let Some(glass) = &report.break_glass
+            && state.overrides.iter().all(|each| each.note != glass.note)
+        {
+            state.overrides.push(glass.clone());
+        }
+        let (verdict, sentence) = render::headline(report);
+        let error = report.error.iter().map(|error| &error.message);
+        let said = (report.missing.iter().chain(&report.broken_settings))
+            .chain(&report.skipped)
+            .chain(error)
+            .chain(&extras.refused_votes);
+        state.shown = digest(
+            [verdict, &sentence]
+                .into_iter()
+                .chain(said.map(String::as_str)),
+        );
+        state
+    }
+
+    fn links(&self, report: &Report, history: &ReviewHistory) -> Links {
+        let (snapshot, target) = (&self.opened.snapshot, &self.opened.target);
+        let link = |published: &PublishedFinding| {
+            let finding = &published.finding;
+            let to = match history
+                .thread_of(published)
+                .and_then(|thread| thread.notes.first())
+            {
+                Some(note) => LinkTarget::Note(note.id),
+                None => LinkTarget::Line {
+                    commit: if finding.side == Side::Old {
+                        &snapshot.refs.base
+                    } else {
+                        &snapshot.refs.head
+                    },
+                    path: &finding.path,
+                    line: finding.line,
+                },
+            };
+            (
+                finding.id.clone(),
+                target.host.link(&snapshot.merge_request, to),
+            )
+        };
+        Links {
+            findings: report.findings.iter().map(link).collect(),
+            job: match &target.trigger {
+                Trigger::Pipeline { job_url, .. } => job_url.clone(),
+                Trigger::Event { .. } | Trigger::Url => None,
+            },
+            comments_start_runs: target.sets_check(),
+            dismiss_critical: self.settings.dismiss_critical,
+        }
+    }
+}
+
+fn failure(report: &Report) -> Option<RunFailure> {
+    match &report.error {
+        Some(error) if error.setup => Some(RunFailure::Setup),
+        _ => (report.completion() == Completion::Incomplete).then_some(RunFailure::Unfinished),
+    }
+}
+
+fn record_run(state: &mut StoredState, report: &Report) {
+    let specialists = report.agents.iter().any(|agent| agent.name != COORDINATOR);
+    state.spent_usd += report.spend.usd;
+    state.unpriced_tokens += report.spend.unpriced_tokens;
+    let now = Utc::now();
+    for published in &state.findings {
+        state
+            .raised
+            .entry(published.finding.id.clone())
+            .or_insert(now);
+    }
+    state.runs.push(RunRecord {
+        at: now,
+        tier: report
+            .tier
+            .as_ref()
+            .map(|(tier, _)| *tier)
+            .filter(|_| specialists),
+        complete: report.completion() != Completion::Incomplete,
+        failure: state.failure,
+        cost_usd: report.spend.cost_usd(),
+        seconds: (report.duration.as_secs_f64() * 10.0).round() / 10.0,
+        usage: report.spend.usage,
+    });
+    let excess = state.runs.len().saturating_sub(MAX_RUN_RECORDS);
+    state.runs.drain(..excess);
+    state.forgotten_runs += excess;
+}
+
+/// A firewall may take a description of an exploit for an attack. The marker is compressed, so it passes whole.
+fn without_prose(report: &mut Report) {
+    report.overview.clear();
+    report
+        .findings
+        .iter_mut()
+        .for_each(|each| each.finding.body.clear());
+    report
+        .candidates
+        .iter_mut()
+        .for_each(|each| each.body.clear());
+    report.warnings.push(
+        "A firewall refused the full text of this summary. The job's report has all of it."
+            .to_owned(),
+    );
+}
+
+fn without_titles(report: &mut Report) {
+    let titles = report
+        .findings
+        .iter_mut()
+        .map(|each| &mut each.finding.title);
+    for title in titles.chain(report.candidates.iter_mut().map(|each| &mut each.title)) {
+        "A finding".clone_into(title);
+    }
+    if let Some(glass) = &mut report.break_glass {
+        "see the comment".clone_into(&mut glass.reason);
+    }
+}

@@ -1,0 +1,109 @@
+//! How a review has ended, and the stage that joins the panel's rulings to the earlier findings.
+
+use anyhow::Result;
+
+use super::earlier::{LocatedHistory, locate_earlier, quoted};
+use super::latest::Latest;
+use super::open::OpenedTarget;
+use super::panel::PanelResult;
+use super::planning::PlannedReview;
+use super::{Run, StageResult};
+use crate::decide::reconcile::{ThreadAction, reconcile};
+use crate::domain::{BreakGlass, Coverage};
+use crate::sanitize::Redactor;
+
+pub enum ReviewResult {
+    Overridden(BreakGlass),
+    /// By a rule, which is given as a clause.
+    Skipped(String),
+    Failed(anyhow::Error),
+    Reviewed(Box<Reconciled>),
+    /// The findings are in the report, but the merge request could not be read again, so none may be posted.
+    Unposted(anyhow::Error),
+}
+
+pub struct Reconciled {
+    pub actions: Vec<ThreadAction>,
+    pub coverage: Coverage,
+    /// `None` when it was not read again.
+    pub latest: Option<Latest>,
+    /// Knows the secrets that the change holds.
+    pub redactor: Redactor,
+    /// The standards' own addresses, which may stand as links in comments.
+    pub links: Vec<String>,
+}
+
+pub async fn reconcile_with_latest(
+    run: &Run,
+    opened: &OpenedTarget,
+    planned: &PlannedReview,
+    earlier: LocatedHistory,
+    panel: PanelResult,
+) -> ReviewResult {
+    let (latest, located) = match reread(opened, planned, &panel).await {
+        Ok(Some((latest, located))) => (Ok(Some(latest)), located),
+        Ok(None) => (Ok(None), earlier),
+        Err(error) => (Err(error), earlier),
+    };
+    let reconciliation = reconcile(&located.input(opened, planned), &panel.rulings);
+    let coverage = coverage_after(opened, planned, &panel);
+    run.log.record(StageResult::Reconciled {
+        candidates: panel.candidates,
+        changed: reconciliation.changed,
+        quoted: quoted(&planned.input, &reconciliation.findings, &planned.redactor).await,
+    });
+    run.log
+        .record(StageResult::Findings(reconciliation.findings));
+    if let Some(overview) = panel.rulings.overview {
+        run.log.record(StageResult::Overview(overview));
+    }
+    match latest {
+        Err(error) => ReviewResult::Unposted(error),
+        Ok(latest) => ReviewResult::Reviewed(Box::new(Reconciled {
+            actions: reconciliation.actions,
+            coverage,
+            latest,
+            redactor: planned.redactor.clone(),
+            links: planned
+                .context
+                .rules
+                .iter()
+                .filter_map(|rule| rule.url.clone())
+                .collect(),
+        })),
+    }
+}
+
+/// `None` when nothing will be posted, or when no agent has taken any time.
+async fn reread(
+    opened: &OpenedTarget,
+    planned: &PlannedReview,
+    panel: &PanelResult,
+) -> Result<Option<(Latest, LocatedHistory)>> {
+    let Some(merge_request) = opened
+        .merge_request()
+        .filter(|each| each.target.post && !panel.agents.is_empty())
+    else {
+        return Ok(None);
+    };
+    let latest = Latest::read(merge_request, &opened.history).await?;
+    let history = if latest.superseded {
+        &opened.history
+    } else {
+        &latest.history
+    };
+    let located = locate_earlier(opened, planned, history.clone()).await?;
+    Ok(Some((latest, located)))
+}
+
+fn coverage_after(opened: &OpenedTarget, planned: &PlannedReview, panel: &PanelResult) -> Coverage {
+    let before = &opened.history.state.coverage;
+    let mut coverage = match planned.has_nothing_to_read() {
+        true => before.clone(),
+        false => planned
+            .triage_input()
+            .record(&planned.plan, &panel.readings),
+    };
+    coverage.leads = before.leads.union(&panel.judged_leads).cloned().collect();
+    coverage
+}

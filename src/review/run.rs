@@ -1,0 +1,77 @@
+//! What one run is given, and the configuration that it works under.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{RunLog, StageResult};
+use crate::config::{Config, Environment, Layers, SettingsFile};
+use crate::domain::{Events, REPOSITORY_CONFIG, SetupError, Sha};
+use crate::git::Repository;
+use crate::sanitize::Redactor;
+
+#[derive(Clone)]
+pub struct Run {
+    pub env: Environment,
+    pub http: reqwest::Client,
+    /// An error waits until it matters, because break glass must get past it.
+    pub operator: Result<Layers, SetupError>,
+    /// Knows every secret that we hold.
+    pub redactor: Redactor,
+    /// A private directory that outlives the run's children.
+    pub scratch: PathBuf,
+    /// Where artifacts go.
+    pub out: Option<PathBuf>,
+    pub events: Events,
+    pub log: RunLog,
+    pub cancel: CancellationToken,
+    pub started: Instant,
+    /// Read everything again.
+    pub full: bool,
+    /// Other tools' reports.
+    pub reports: Vec<PathBuf>,
+}
+
+/// The operator's settings and the target branch's, together.
+pub struct EffectiveConfig {
+    pub layers: Layers,
+    pub config: Config,
+}
+
+impl Run {
+    /// With the repository's file as that commit has it.
+    pub async fn policy_at(
+        &self,
+        repository: &Repository,
+        commit: &Sha,
+    ) -> Result<EffectiveConfig> {
+        Ok(self.policy(repository.settings_file(commit, REPOSITORY_CONFIG).await?)?)
+    }
+
+    pub fn policy(&self, repository_file: Option<String>) -> Result<EffectiveConfig, SetupError> {
+        let operator = self.operator.clone()?;
+        let layers = match repository_file {
+            Some(text) => operator.with_repository(&SettingsFile::new(REPOSITORY_CONFIG, text))?,
+            None => operator,
+        };
+        Ok(EffectiveConfig {
+            config: layers.config()?,
+            layers,
+        })
+    }
+
+    /// Shows a warning now, and keeps it for the summary and the report.
+    pub fn warn(&self, warning: impl Into<String>) {
+        let warning = warning.into();
+        self.events.warn(&warning);
+        self.log.record(StageResult::Warning(warning));
+    }
+
+    /// Gives up at a signal, which leaves time to withdraw an old approval.
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let finished = self.cancel.run_until_cancelled(work).await;
+        finished.unwrap_or_else(|| Err(anyhow!("The run was cancelled.")))
+    }
+}
