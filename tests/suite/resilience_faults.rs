@@ -126,7 +126,7 @@ fn direct_agents(
                 6..=7 => refusal(),
                 8..=9 => wordy.with(Mishap::Cut),
                 10..=11 => wordy.with(Mishap::EndsEarly),
-                12..=13 => wordy.with(Mishap::ErrorEvent),
+                12..=13 => read().with(Mishap::ErrorEvent),
                 14..=15 => wordy.with(Mishap::Stall(FOR_EVER)),
                 16..=17 => wordy.without_usage(),
                 18..=19 => say("So far").truncated(),

@@ -1,7 +1,8 @@
 //! A circuit breaker for each model, shared by all agents.
 //!
 //! Requests that fail together count once, and after a failure one request at a time tries again. So
-//! a short outage opens nothing, and a long one costs two requests more than were in flight.
+//! a short outage opens nothing, and a long one costs two requests more than were in flight. A rate limit
+//! opens the circuit only until it is expected to lift.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,10 +10,16 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use super::fault::{Cause, ProviderError};
+
 const FAILURES_TO_OPEN: u32 = 3;
 const OPEN_FOR: Duration = Duration::from_secs(120);
-/// A longer `Retry-After` opens the circuit at once.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// A longer stated wait opens the circuit at once, so that a failback takes over.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// For a rate limit that states no wait. It doubles twice, since most limits are per minute.
+const FIRST_GUESSED_WAIT: Duration = Duration::from_secs(15);
+/// Longer than any run.
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
 pub struct Breaker(watch::Sender<HashMap<String, Circuit>>);
@@ -27,6 +34,15 @@ struct Circuit {
     probing: bool,
     /// The last failure, for agents that never saw it.
     reason: String,
+    limit: Option<RateLimit>,
+}
+
+/// When a model that turned a request away is expected to take one again.
+#[derive(Debug, Clone, Copy)]
+pub struct RateLimit {
+    pub lifts: Instant,
+    /// The provider said so. Otherwise it is our guess.
+    pub is_stated: bool,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -60,6 +76,11 @@ impl Breaker {
         let circuit = circuits.get(model)?;
         matches!(circuit.state, State::Open(until) if Instant::now() < until)
             .then(|| circuit.reason.clone())
+    }
+
+    /// `None` unless the model's last failure was one that passes with time.
+    pub fn rate_limit(&self, model: &str) -> Option<RateLimit> {
+        self.0.borrow().get(model)?.limit
     }
 
     /// Waits out any back-off and probe. The error says why the circuit is open.
@@ -107,8 +128,12 @@ impl Circuit {
     }
 
     fn lift_doubt(&mut self) {
-        if matches!(self.state, State::Doubted(until) if until <= Instant::now()) {
-            self.state = State::Closed;
+        match self.state {
+            State::Doubted(until) if until <= Instant::now() => self.state = State::Closed,
+            State::Open(until) if until <= Instant::now() && self.limit.is_some() => {
+                self.state = State::Closed;
+            }
+            _ => {}
         }
     }
 }
@@ -130,7 +155,7 @@ impl Permit<'_> {
         });
     }
 
-    pub fn failed(self, reason: &str, retry_after: Option<Duration>) {
+    pub fn failed(self, reason: &str, fault: &ProviderError) {
         self.update(|circuit| {
             let is_news = self.round == circuit.round;
             if is_news {
@@ -139,17 +164,33 @@ impl Permit<'_> {
             }
             reason.clone_into(&mut circuit.reason);
             let now = Instant::now();
-            let asked = retry_after.unwrap_or_default();
-            let wait = asked.min(LONGEST_WAIT).max(back_off(circuit.failures));
+            let stated = fault.retry_after.map(|wait| wait.min(DAY));
+            let doublings = circuit.failures.saturating_sub(FAILURES_TO_OPEN).min(2);
+            let (open_for, passes) = match (fault.cause, stated) {
+                (Cause::DailyQuota, _) => (DAY, false),
+                (_, Some(wait)) => (wait.max(back_off(circuit.failures)), true),
+                (Cause::RateLimited, None) => (FIRST_GUESSED_WAIT * (1 << doublings), true),
+                (_, None) => (OPEN_FOR, false),
+            };
+            let opens = circuit.failures >= FAILURES_TO_OPEN
+                || fault.cause == Cause::DailyQuota
+                || stated > Some(LONGEST_WAIT);
+            let wait = stated.unwrap_or_default().max(back_off(circuit.failures));
+            let mut lifts = now + open_for;
             circuit.state = match circuit.state {
-                State::Open(until) if !is_news => State::Open(until),
-                State::Open(_) => State::Open(now + OPEN_FOR),
-                _ if circuit.failures >= FAILURES_TO_OPEN || asked > LONGEST_WAIT => {
-                    State::Open(now + OPEN_FOR)
+                State::Open(_) if !is_news && stated.is_none() => return,
+                State::Open(until) => {
+                    lifts = lifts.max(until);
+                    State::Open(lifts)
                 }
+                _ if opens => State::Open(lifts),
                 State::Doubted(until) => State::Doubted(until.max(now + wait)),
                 State::Closed => State::Doubted(now + wait),
             };
+            circuit.limit = passes.then_some(RateLimit {
+                lifts,
+                is_stated: stated.is_some(),
+            });
         });
     }
 

@@ -9,8 +9,9 @@ use super::dialogue::{Dialogue, PromptAccounting};
 use super::exchange::Exchange;
 use super::fault::{Cause, ProviderError};
 use super::handle::AgentState;
-use super::ledger::{MaxUsage, Reservation};
+use super::ledger::{MaxUsage, Reservation, bill};
 use super::transcript::Size;
+use super::truncation;
 use super::wire::{CacheBreakpoints, ModelAnswer, ModelRequest, StreamProgress};
 use crate::config::Model;
 use crate::domain::{AgentFailure, ModelCall, RunEvent, Spend, Usage};
@@ -104,10 +105,10 @@ pub async fn make(
     );
     let exchange =
         exchange.map_err(|fault| CallFailure::Final(agent.halt(fault.failure(model))))?;
-    let mut meter = Meter::start(agent, model, reservation, pinched);
+    let mut meter = Meter::start(agent, model, reservation, size.likely, pinched);
     let mut latest = StreamProgress::default();
     let mut observe = |progress: &StreamProgress| {
-        if let Some(prompt) = progress.prompt {
+        if let Some(prompt) = progress.prompt.filter(|_| progress.prompt != latest.prompt) {
             shared.prefixes.counted(&prefix, prompt.prompt());
         }
         meter.charge(progress);
@@ -123,6 +124,18 @@ pub async fn make(
         outcome = exchange.run(shared.settings.stall_timeout, &mut observe) => outcome,
         never = heartbeat(agent) => match never {},
     };
+    let outcome = outcome.and_then(|answer| {
+        if let Some(counted) = latest.prompt {
+            let earlier = dialogue.accounting.counted.map(|(_, tokens)| tokens);
+            truncation::check(
+                &dialogue.conversation,
+                model.context,
+                counted.prompt(),
+                earlier,
+            )?;
+        }
+        Ok(answer)
+    });
     meter.error = outcome.as_ref().err().map(|fault| fault.cause.label());
 
     // The verdict is in before the lead is dropped, so that no follower repeats a hopeless request.
@@ -135,12 +148,12 @@ pub async fn make(
             };
             Ok((answer, meter.spend.usage))
         }
-        Err(fault) if matches!(fault.cause, Cause::KeyRefused | Cause::NoCredit) => {
+        Err(fault) if fault.cause.is_setup() => {
             Err(CallFailure::Final(agent.halt(fault.failure(model))))
         }
         Err(fault) => {
-            if fault.cause.is_outage() {
-                pass.failed(&fault.failure(model).reason, fault.retry_after);
+            if fault.cause.is_outage() || fault.cause == Cause::DailyQuota {
+                pass.failed(&fault.failure(model).reason, &fault);
             }
             Err(CallFailure::Fault(fault))
         }
@@ -201,6 +214,7 @@ struct Meter<'a> {
     agent: &'a AgentState,
     model: &'a Model,
     reservation: Reservation<'a>,
+    likely_prompt: u64,
     started: (SystemTime, Instant),
     spend: Spend,
     error: Option<&'static str>,
@@ -212,13 +226,21 @@ impl<'a> Meter<'a> {
         agent: &'a AgentState,
         model: &'a Model,
         reservation: Reservation<'a>,
+        likely_prompt: u64,
         pinched: bool,
     ) -> Self {
+        let unheard = bill(
+            model,
+            &StreamProgress::default(),
+            reservation.worst,
+            likely_prompt,
+        );
         Self {
             agent,
             model,
-            spend: reservation.charge(reservation.worst),
+            spend: reservation.charge(unheard),
             reservation,
+            likely_prompt,
             started: (SystemTime::now(), Instant::now()),
             error: Some("abandoned"),
             pinched,
@@ -226,9 +248,13 @@ impl<'a> Meter<'a> {
     }
 
     fn charge(&mut self, progress: &StreamProgress) {
-        self.spend = self
-            .reservation
-            .charge(progress.usage(self.reservation.worst));
+        let spend = bill(
+            self.model,
+            progress,
+            self.reservation.worst,
+            self.likely_prompt,
+        );
+        self.spend = self.reservation.charge(spend);
     }
 }
 

@@ -1,5 +1,6 @@
 //! An agent's turns: tool results in, tool calls out, and the gateway's own words in between.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ const MAX_REMINDERS: u32 = 2;
 const MAX_REPLAYS: u32 = 3;
 /// With less of its share of the run's time left than this, an agent is told to submit.
 const CLOSING_TIME: Duration = Duration::from_secs(90);
+/// As `reasoning_from`, it leaves the reasoning out of every entry, later ones included.
+pub const NO_REASONING: usize = usize::MAX;
 
 pub struct Dialogue {
     pub conversation: Transcript,
@@ -24,8 +27,10 @@ pub struct Dialogue {
     pub model: Option<Arc<Model>>,
     /// What that model's provider said of the last request.
     pub accounting: PromptAccounting,
+    /// The first entry whose reasoning is sent back.
     pub reasoning_from: usize,
-    pub refused_by: Option<String>,
+    /// The models that declined to answer. None of them is asked again.
+    pub refused_by: BTreeSet<String>,
     pub told_to_submit: bool,
     turns: u32,
     reminders: u32,
@@ -63,7 +68,7 @@ impl Dialogue {
             model: None,
             accounting: PromptAccounting::default(),
             reasoning_from: 0,
-            refused_by: None,
+            refused_by: BTreeSet::new(),
             told_to_submit: false,
             turns: 0,
             reminders: 0,

@@ -8,8 +8,9 @@ use tokio::time::timeout;
 use super::Attribution;
 use super::exchange::Exchange;
 use super::fault::{Cause, ProviderError};
-use super::ledger::spend_of;
+use super::ledger::bill;
 use super::transcript::{Tool, Transcript};
+use super::truncation;
 use super::wire::{CacheBreakpoints, ModelAnswer, ModelRequest, StreamProgress};
 use crate::config::Model;
 use crate::domain::{AgentFailure, FailureKind, Spend, Usage};
@@ -118,10 +119,15 @@ async fn send(
         ))
     });
     let answer = answer.map_err(|fault| fault.failure(model))?;
+    if let Some(counted) = latest.prompt {
+        truncation::check(conversation, model.context, counted.prompt(), None)
+            .map_err(|fault| fault.failure(model))?;
+    }
+    let size = conversation.prefix_size() + conversation.own_size();
     let worst = Usage {
-        input: (conversation.prefix_size() + conversation.own_size()).most,
+        input: size.most,
         output: max_output,
         ..Usage::default()
     };
-    Ok((answer, spend_of(model.price, latest.usage(worst))))
+    Ok((answer, bill(model, &latest, worst, size.likely)))
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Attribution;
+use super::classify::wait_in_headers;
 use super::fault::{Cause, ProviderError};
 use super::sse::Splitter;
 use super::wire::{self, ModelAnswer, ModelRequest, StopReason, StreamProgress, StreamReader};
@@ -23,10 +24,12 @@ const ANTHROPIC_VERSION: &str = "2023-06-01";
 const PROVIDER_WITH_AFFINITY: &str = "workers-ai";
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// A stream may wrap every token in an event of its own.
-const ANSWER_BYTES_A_TOKEN: usize = 512;
+const ANSWER_BYTES_PER_TOKEN: usize = 512;
 const ANSWER_BYTES_BESIDES: usize = 4 << 20;
 /// How long to wait for the end of a finished stream, which lets the connection be used again.
 const LINGER: Duration = Duration::from_millis(50);
+/// How long to wait for the reason, once a stream has said that it failed.
+const WAIT_FOR_REASON: Duration = Duration::from_secs(2);
 
 pub struct Exchange {
     request: RequestBuilder,
@@ -52,7 +55,7 @@ impl Exchange {
                 .body(body),
             protocol: provider.protocol,
             max_bytes: (request.max_output as usize)
-                .saturating_mul(ANSWER_BYTES_A_TOKEN)
+                .saturating_mul(ANSWER_BYTES_PER_TOKEN)
                 .saturating_add(ANSWER_BYTES_BESIDES),
         })
     }
@@ -92,9 +95,22 @@ impl Exchange {
             progress: StreamProgress::default(),
             observe,
         };
-        response_reader
+        let stated_wait = wait_in_headers(response.headers());
+        let received = response_reader
             .receive(response, stall, self.max_bytes)
-            .await?;
+            .await;
+        let received = match received {
+            Err(fault) if !matches!(fault.cause, Cause::Cut | Cause::Stalled) => Err(fault),
+            _ if response_reader.progress.failed => Err(ProviderError::new(
+                Cause::ServerError,
+                "the answer ended in an error",
+            )),
+            other => other,
+        };
+        received.map_err(|fault| ProviderError {
+            retry_after: stated_wait.or(fault.retry_after),
+            ..fault
+        })?;
         match response_reader.progress.ending {
             Some(StopReason::Refused) => Err(ProviderError::new(Cause::Refusal, "")),
             Some(StopReason::ContextFull) => Err(ProviderError::new(Cause::Overflow, "")),
@@ -191,7 +207,11 @@ impl ResponseReader<'_> {
     ) -> Result<(), ProviderError> {
         let mut received = 0;
         while !self.progress.closed {
-            let chunk = match timeout(stall, response.chunk()).await {
+            let patience = match self.progress.failed {
+                true => stall.min(WAIT_FOR_REASON),
+                false => stall,
+            };
+            let chunk = match timeout(patience, response.chunk()).await {
                 Ok(Ok(Some(chunk))) => chunk,
                 Ok(Ok(None)) => return self.end(),
                 // Only the usage or the last event is missing.
@@ -284,9 +304,10 @@ impl ResponseReader<'_> {
     ) -> Result<(), ProviderError> {
         let before = self.progress;
         let outcome = step(self.reader.as_mut(), &mut self.progress);
+        self.progress.failed |= outcome.is_err();
         // An error in place of an answer is an HTTP error in all but its status.
         self.progress.unbilled =
-            outcome.is_err() && !self.progress.begun && self.progress.prompt.is_none();
+            self.progress.failed && !self.progress.begun && self.progress.prompt.is_none();
         if self.progress != before {
             (self.observe)(&self.progress);
         }

@@ -1,10 +1,13 @@
-//! Gets one answer for an agent: chooses the model, retries, and fails back along its chain.
+//! Gets one answer for an agent: chooses the model, retries, fails back along its chain, and
+//! when no model is left waits for a rate limit to lift.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep_until};
+
 use super::call::{self, CallFailure};
-use super::dialogue::Dialogue;
+use super::dialogue::{Dialogue, NO_REASONING};
 use super::fault::Cause;
 use super::handle::{AgentSpec, AgentState};
 use super::wire::ModelAnswer;
@@ -14,6 +17,11 @@ use crate::domain::{AgentFailure, FailureKind, RunEvent, Usage};
 /// For one turn on one model. The breaker alone would not stop a request that fails while others succeed.
 const MAX_ATTEMPTS: u32 = 3;
 const NO_RETRY_WITHIN: Duration = Duration::from_secs(120);
+/// How often one turn waits for one model, when the provider states the wait and when we guess it.
+const MAX_STATED_WAITS: usize = 8;
+const MAX_GUESSED_WAITS: usize = 3;
+/// A wait must leave the agent at least this long to answer.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
 
 /// A model that this turn has given up, and why.
 struct AbandonedModel {
@@ -61,9 +69,17 @@ pub async fn answer(
     dialogue: &mut Dialogue,
 ) -> Result<(Arc<Model>, ModelAnswer, Usage), AgentFailure> {
     let mut left: Vec<AbandonedModel> = Vec::new();
+    let mut waited_for: Vec<String> = Vec::new();
     loop {
-        let model = next_model(agent, dialogue, &left)?;
-        if let Some(last) = left.last() {
+        let model = match next_model(agent, dialogue, &left) {
+            Ok(model) => model,
+            Err(failure) => {
+                let position = wait_for_one(agent, &left, &waited_for, failure).await?;
+                waited_for.push(left.remove(position).model);
+                continue;
+            }
+        };
+        if let Some(last) = left.last().filter(|_| waited_for.is_empty()) {
             agent.shared.settings.events.emit(RunEvent::FailedBack {
                 agent: agent.spec.label.clone(),
                 from: last.model.clone(),
@@ -88,6 +104,44 @@ pub async fn answer(
     }
 }
 
+/// Waits for the abandoned model whose rate limit lifts first, and returns its position. With none
+/// worth waiting for, `failure` stands.
+async fn wait_for_one(
+    agent: &AgentState,
+    left: &[AbandonedModel],
+    waited_for: &[String],
+    mut failure: AgentFailure,
+) -> Result<usize, AgentFailure> {
+    let limited = left.iter().enumerate().filter_map(|(position, each)| {
+        let limit = agent.shared.breaker.rate_limit(&each.model)?;
+        let waits = waited_for.iter().filter(|id| **id == each.model).count();
+        let most = match limit.is_stated {
+            true => MAX_STATED_WAITS,
+            false => MAX_GUESSED_WAITS,
+        };
+        let is_hopeful = each.failure.kind == FailureKind::Unavailable && waits < most;
+        is_hopeful.then_some((limit.lifts, position))
+    });
+    let Some((lifts, position)) = limited.min() else {
+        return Err(failure);
+    };
+    let wait = lifts.saturating_duration_since(Instant::now());
+    let seconds = wait.as_secs_f64().ceil();
+    if Instant::now() + wait + TIME_TO_ANSWER > agent.deadline() {
+        failure.reason += &format!("; limits.total_timeout leaves no time to wait {seconds} s");
+        return Err(failure);
+    }
+    if !wait.is_zero() {
+        agent.shared.settings.events.info(format!(
+            "{}: no other model is left, so it waits {seconds} s for {} to take requests again.",
+            agent.spec.label, left[position].model
+        ));
+    }
+    let _waiting = agent.clock.pause();
+    sleep_until(lifts).await;
+    Ok(position)
+}
+
 fn next_model(
     agent: &AgentState,
     dialogue: &Dialogue,
@@ -96,7 +150,7 @@ fn next_model(
     let routes = agent.shared.settings.routes.borrow().clone();
     let is_untried = |model: &Arc<Model>| {
         left.iter().all(|earlier| earlier.model != model.id)
-            && dialogue.refused_by.as_ref() != Some(&model.id)
+            && !dialogue.refused_by.contains(&model.id)
     };
     // Its present model is tried even when switched off, so that leaving it is reported.
     let chain = routes.chain(&agent.spec.name, agent.spec.class);
@@ -148,7 +202,17 @@ async fn persist(
     model: &Model,
     is_failback: bool,
 ) -> Result<(ModelAnswer, Usage), Next> {
-    let (mut outages, mut squeezed) = (0, false);
+    let (mut outages, mut bad_calls, mut squeezed) = (0, 0, false);
+    if dialogue
+        .model
+        .as_ref()
+        .is_some_and(|last| last.id != model.id)
+    {
+        // That one model refuses the field says nothing about the next.
+        dialogue.reasoning_from = dialogue
+            .reasoning_from
+            .min(dialogue.conversation.entries.len());
+    }
     loop {
         let fault = match call::make(agent, dialogue, model, squeezed).await {
             Ok(answered) => return Ok(answered),
@@ -187,8 +251,19 @@ async fn persist(
                 dialogue.reasoning_from = entries;
                 dialogue.accounting.cached = None;
             }
-            Cause::Refusal if dialogue.refused_by.is_none() => {
-                dialogue.refused_by = Some(model.id.clone());
+            Cause::ReasoningField if entries > 0 && dialogue.reasoning_from != NO_REASONING => {
+                dialogue.reasoning_from = NO_REASONING;
+                dialogue.accounting.cached = None;
+            }
+            Cause::BadToolCall => {
+                bad_calls += 1;
+                if bad_calls == MAX_ATTEMPTS {
+                    return Err(Next::Model(failure));
+                }
+            }
+            Cause::DailyQuota => return Err(Next::Model(failure)),
+            Cause::Refusal => {
+                dialogue.refused_by.insert(model.id.clone());
                 return Err(Next::Model(failure));
             }
             // A failback that was retired or never deployed is one more model that is down.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use tokio::sync::watch;
 
-use crate::config::Price;
+use super::wire::StreamProgress;
+use crate::config::{Model, Price};
 use crate::domain::{AgentFailure, FailureKind, Spend, Usage};
 
 #[derive(Debug, Clone)]
@@ -41,6 +42,10 @@ struct LedgerState {
     settled: BTreeMap<usize, Spend>,
     open: BTreeMap<u64, Line>,
     lines_opened: u64,
+    /// Tokens of models with no price whose provider stated a cost. The token ceiling bounds them too.
+    stated_tokens: u64,
+    /// The dearest such request: all that is known of what the next one may cost.
+    dearest_stated_usd: f64,
 }
 
 struct Line {
@@ -56,6 +61,19 @@ pub struct Reservation<'a> {
     price: Option<Price>,
     /// `output` is the limit that the request must carry.
     pub worst: Usage,
+}
+
+/// What a request has cost so far. The provider's own figure comes before our table.
+pub fn bill(model: &Model, progress: &StreamProgress, worst: Usage, likely_prompt: u64) -> Spend {
+    let usage = progress.usage(worst, likely_prompt);
+    match progress.stated_usd {
+        Some(usd) => Spend {
+            usage,
+            usd,
+            unpriced_tokens: 0,
+        },
+        None => spend_of(model.price, usage),
+    }
 }
 
 pub fn spend_of(price: Option<Price>, usage: Usage) -> Spend {
@@ -161,6 +179,19 @@ impl Ledger {
         account: usize,
         claim: &MaxUsage,
     ) -> Option<Result<Reservation<'_>, AgentFailure>> {
+        if claim.price.is_none() && state.dearest_stated_usd > 0.0 {
+            let in_dollars = MaxUsage {
+                price: Some(Price::default()),
+                ..*claim
+            };
+            let requests = (state.open.len() + 1) as f64;
+            if self.unspent(state, &in_dollars) < requests * state.dearest_stated_usd {
+                return state
+                    .open
+                    .is_empty()
+                    .then(|| Err(self.exhausted(&in_dollars)));
+            }
+        }
         let reserved: f64 = state
             .open
             .values()
@@ -203,7 +234,7 @@ impl Ledger {
         let (limit, held_back) = match claim.price {
             Some(_) => (self.budget.usd, self.budget.held_back_usd),
             None => (
-                self.budget.tokens as f64,
+                self.budget.tokens.saturating_sub(state.stated_tokens) as f64,
                 self.budget.held_back_tokens as f64,
             ),
         };
@@ -236,8 +267,7 @@ impl Ledger {
 
 impl Reservation<'_> {
     /// What the request costs if nothing more is heard of it.
-    pub fn charge(&self, usage: Usage) -> Spend {
-        let amount = spend_of(self.price, usage);
+    pub fn charge(&self, amount: Spend) -> Spend {
         self.ledger.state.send_modify(|state| {
             if let Some(line) = state.open.get_mut(&self.line) {
                 (line.amount, line.sent) = (amount, true);
@@ -252,6 +282,10 @@ impl Drop for Reservation<'_> {
         self.ledger.state.send_modify(|state| {
             if let Some(line) = state.open.remove(&self.line).filter(|line| line.sent) {
                 *state.settled.entry(line.account).or_default() += line.amount;
+                if self.price.is_none() && line.amount.unpriced_tokens == 0 {
+                    state.stated_tokens += line.amount.usage.total();
+                    state.dearest_stated_usd = state.dearest_stated_usd.max(line.amount.usd);
+                }
             }
         });
     }

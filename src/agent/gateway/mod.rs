@@ -7,6 +7,7 @@
 
 mod breaker;
 mod call;
+mod classify;
 mod clock;
 mod dialogue;
 mod direct;
@@ -22,6 +23,7 @@ mod sse;
 #[cfg(test)]
 mod tests;
 mod transcript;
+mod truncation;
 mod wire;
 
 use std::sync::Arc;

@@ -9,6 +9,7 @@ use serde_json::Value;
 const FRAME_TOKENS: u64 = 32;
 /// What a provider may add to a prompt to teach the model its tools.
 const PREAMBLE_TOKENS: u64 = 1024;
+const LONGEST_RUN: usize = 8;
 
 #[derive(Debug, Clone, Default)]
 pub struct Transcript {
@@ -126,6 +127,30 @@ impl Transcript {
             .iter()
             .map(TranscriptEntry::size)
             .sum()
+    }
+
+    /// The bytes of text that every server must read: no schema, framing or reasoning. A tokenizer
+    /// has single tokens for long runs of one character, so those count as short ones.
+    pub fn text_bytes(&self) -> u64 {
+        let opening = [&self.system, &self.shared, &self.role];
+        let tools = self.tools.iter().map(|tool| &tool.description);
+        let entries = self.entries.iter().filter_map(|entry| match entry {
+            TranscriptEntry::Answer { .. } => None,
+            TranscriptEntry::ToolResult { result, .. } => Some(&result.text),
+            TranscriptEntry::Note(text) => Some(text),
+        });
+        let texts = opening.into_iter().chain(tools).chain(entries);
+        let runs = texts.flat_map(|text| text.as_bytes().chunk_by(u8::eq));
+        runs.map(|run| run.len().min(LONGEST_RUN) as u64).sum()
+    }
+
+    /// The tokens of all answers. A provider may leave their reasoning out of a later prompt.
+    pub fn answer_tokens(&self) -> u64 {
+        let answers = self.entries.iter().map(|entry| match entry {
+            TranscriptEntry::Answer { output_tokens, .. } => *output_tokens,
+            _ => 0,
+        });
+        answers.sum()
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use crate::agent::gateway::*;
 use crate::config::{Caching, Credential, Model, Price, Protocol, Provider, Routes};
-use crate::domain::{Events, ModelClass};
+use crate::domain::{Events, ModelClass, RunEvent};
 
 pub const KEY: &str = "sk-provider-key";
 pub const PRICE: Price = Price {
@@ -36,6 +36,7 @@ pub struct Bench {
     pub url: String,
     pub http: reqwest::Client,
     seen: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
+    events: Arc<Mutex<Vec<RunEvent>>>,
 }
 
 pub fn budget(usd: f64) -> Budget {
@@ -192,6 +193,8 @@ impl Bench {
             .unwrap();
         let endpoint = Endpoint::bind().await.unwrap();
         let url = format!("{}/messages", endpoint.base_url());
+        let events = Arc::new(Mutex::new(Vec::new()));
+        let heard = events.clone();
         let settings = GatewaySettings {
             routes: routes.subscribe(),
             http: http.clone(),
@@ -203,7 +206,7 @@ impl Bench {
                 project: "shop".into(),
                 author: "Zoë".into(),
             },
-            events: Events::new(|_| {}),
+            events: Events::new(move |event| heard.lock().unwrap().push(event)),
         };
         Self {
             gateway: Gateway::start(endpoint, settings).await.unwrap(),
@@ -213,6 +216,7 @@ impl Bench {
             url,
             http,
             seen,
+            events,
         }
     }
 
@@ -235,7 +239,7 @@ impl Bench {
         handle.bind_api_key(&key);
         let opening = format!(
             "{}{}Your role.",
-            "Shared context. ".repeat(500),
+            "Shared context. ".repeat(400),
             handle.separator()
         );
         Client {
@@ -248,6 +252,10 @@ impl Bench {
 
     pub fn seen(&self) -> Vec<(HeaderMap, Value)> {
         self.seen.lock().unwrap().clone()
+    }
+
+    pub fn has_logged(&self, text: &str) -> bool {
+        format!("{:?}", self.events.lock().unwrap()).contains(text)
     }
 
     pub fn models_asked(&self) -> Vec<String> {

@@ -9,9 +9,10 @@ use tokio::time::{Instant, sleep};
 use super::bench::{PRICE, budget};
 use crate::agent::gateway::Budget;
 use crate::agent::gateway::breaker::Breaker;
-use crate::agent::gateway::ledger::{Ledger, MaxUsage};
+use crate::agent::gateway::fault::{Cause, ProviderError};
+use crate::agent::gateway::ledger::{Ledger, MaxUsage, spend_of};
 use crate::agent::gateway::prefix::Prefixes;
-use crate::domain::{FailureKind, Usage};
+use crate::domain::{FailureKind, Spend, Usage};
 
 /// $0.375 of input and $0.24 of output.
 const CLAIM: MaxUsage = MaxUsage {
@@ -22,11 +23,22 @@ const CLAIM: MaxUsage = MaxUsage {
     may_use_held_back: false,
 };
 
+fn fault(cause: Cause, wait_seconds: Option<u64>) -> ProviderError {
+    ProviderError {
+        retry_after: wait_seconds.map(Duration::from_secs),
+        ..ProviderError::new(cause, "")
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn an_open_circuit_lets_one_probe_through_after_two_minutes() {
     let breaker = Breaker::default();
     for _ in 0..3 {
-        breaker.pass("m").await.unwrap().failed("down", None);
+        breaker
+            .pass("m")
+            .await
+            .unwrap()
+            .failed("down", &fault(Cause::ServerError, None));
     }
     for recovers in [false, true] {
         sleep(Duration::from_secs(119)).await;
@@ -38,7 +50,7 @@ async fn an_open_circuit_lets_one_probe_through_after_two_minutes() {
         if recovers {
             probe.succeeded()
         } else {
-            probe.failed("down", None)
+            probe.failed("down", &fault(Cause::ServerError, None))
         }
     }
     assert!(
@@ -54,11 +66,11 @@ async fn failing_together_counts_once_and_only_a_short_retry_after_is_waited_for
     let (breaker, start) = (Breaker::default(), Instant::now());
     for pass in join_all([(); 4].map(|()| breaker.pass("m"))).await {
         pass.unwrap()
-            .failed("slow down", Some(Duration::from_secs(7)));
+            .failed("slow down", &fault(Cause::RateLimited, Some(7)));
     }
     let pass = breaker.pass("m").await.unwrap();
     assert_eq!(start.elapsed().as_secs(), 7);
-    pass.failed("come back later", Some(Duration::from_secs(3600)));
+    pass.failed("come back later", &fault(Cause::RateLimited, Some(3600)));
     assert!(breaker.open_because("m").is_some());
 }
 
@@ -84,11 +96,11 @@ async fn a_reservation_waits_then_shrinks_then_is_refused_but_not_to_the_coordin
     });
     let first = ledger.reserve(0, || CLAIM).await.unwrap();
     assert!(ledger.reserve(1, || CLAIM).now_or_never().is_none());
-    first.charge(CLAIM.worst(10_000));
+    first.charge(spend_of(CLAIM.price, CLAIM.worst(10_000)));
     drop(first);
     let second = ledger.reserve(1, || CLAIM).await.unwrap();
     assert_eq!(second.worst.output, 6665);
-    second.charge(second.worst);
+    second.charge(spend_of(CLAIM.price, second.worst));
     drop(second);
     assert_eq!(
         ledger.reserve(1, || CLAIM).await.err().unwrap().kind,
@@ -124,7 +136,7 @@ async fn concurrent_requests_never_pass_the_budget() {
                 ..CLAIM
             };
             while let Ok(reservation) = ledger.reserve(account, || claim).await {
-                reservation.charge(reservation.worst);
+                reservation.charge(spend_of(claim.price, reservation.worst));
                 let spend = ledger.spend(None);
                 assert!(
                     spend.usd <= 2.0 && spend.unpriced_tokens <= 50_000,
@@ -132,14 +144,61 @@ async fn concurrent_requests_never_pass_the_budget() {
                 );
                 sleep(Duration::from_millis(random.u64(1..500))).await;
                 if random.bool() {
-                    reservation.charge(Usage {
-                        cache_read: claim.input,
-                        output: random.u64(..=reservation.worst.output),
-                        ..Usage::default()
-                    });
+                    reservation.charge(spend_of(
+                        claim.price,
+                        Usage {
+                            cache_read: claim.input,
+                            output: random.u64(..=reservation.worst.output),
+                            ..Usage::default()
+                        },
+                    ));
                 }
             }
         });
         join_all(agents).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_opens_the_circuit_until_it_should_lift_and_a_daily_quota_for_good() {
+    let (breaker, mut waits) = (Breaker::default(), Vec::new());
+    for failures in 1..=6 {
+        let pass = breaker.pass("m").await.unwrap();
+        pass.failed("slow down", &fault(Cause::RateLimited, None));
+        if failures >= 3 {
+            assert!(breaker.open_because("m").is_some());
+            let wait = breaker.rate_limit("m").unwrap().lifts - Instant::now();
+            waits.push(wait.as_secs());
+            sleep(wait).await;
+        }
+    }
+    assert_eq!(waits, [15, 30, 60, 60]);
+
+    let pass = breaker.pass("m").await.unwrap();
+    pass.failed("tomorrow", &fault(Cause::DailyQuota, Some(5)));
+    sleep(Duration::from_secs(3600)).await;
+    assert!(breaker.rate_limit("m").is_none() && breaker.open_because("m").is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_with_no_price_but_a_stated_cost_stays_under_both_ceilings() {
+    let claim = MaxUsage {
+        price: None,
+        input: 1000,
+        output: 2048,
+        ..CLAIM
+    };
+    for (usd, requests, ceiling) in [(0.75, 2, "the dollars"), (0.01, 16, "the tokens")] {
+        let ledger = Ledger::new(budget(2.0));
+        for _ in 0..requests {
+            let reservation = ledger.reserve(0, || claim).await.unwrap();
+            reservation.charge(Spend {
+                usage: reservation.worst,
+                usd,
+                unpriced_tokens: 0,
+            });
+        }
+        let refused = ledger.reserve(0, || claim).await.err().unwrap();
+        assert!(refused.reason.starts_with(ceiling), "{}", refused.reason);
     }
 }

@@ -81,7 +81,7 @@ async fn cut_and_stalled_streams_are_retried_and_charged() {
 }
 
 #[tokio::test]
-async fn a_refusal_fails_back_once_with_the_work_so_far() {
+async fn a_refusal_goes_down_the_whole_chain_with_the_work_so_far() {
     let refusal = answer(Anthropic, false).replace("end_turn", "refusal");
     let bench = Bench::start(Anthropic, move |n, _| {
         if n == 0 {
@@ -95,7 +95,7 @@ async fn a_refusal_fails_back_once_with_the_work_so_far() {
     agent.turn().await.unwrap();
     assert_eq!(agent.turn().await, None);
     assert_eq!(agent.handle.failed().await.kind, FailureKind::Refusal);
-    assert_eq!(bench.models_asked(), ["new", "new", "old"]);
+    assert_eq!(bench.models_asked(), ["new", "new", "old", "other"]);
     assert_eq!(bench.seen()[1].1["messages"], bench.seen()[2].1["messages"]);
 }
 
@@ -241,4 +241,46 @@ async fn with_under_two_minutes_left_an_outage_is_failed_back_but_not_retried() 
     tokio::time::resume();
     assert!(bench.agent(None).turn().await.is_some());
     assert_eq!(bench.models_asked(), ["new", "old"]);
+}
+
+/// Every model turns the first request away with this 429.
+async fn rate_limited_once(message: &'static str) -> Bench {
+    Bench::start(Anthropic, move |n, _| match n {
+        0..3 => Script::Send(429, message.into()),
+        _ => reads(),
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_stated_wait_is_waited_out_once_no_failback_is_left() {
+    let mut bench = rate_limited_once("Please retry after 40 seconds.").await;
+    bench.agent_timeout = Duration::from_secs(30);
+    let mut agent = bench.agent(None);
+    let skip_the_wait = async {
+        while !bench.has_logged("it waits") {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        assert_eq!(bench.models_asked(), ["new", "old", "other"]);
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(40)).await;
+        tokio::time::resume();
+    };
+    assert!(tokio::join!(agent.turn(), skip_the_wait).0.is_some());
+    assert_eq!(bench.models_asked(), ["new", "old", "other", "new"]);
+}
+
+#[tokio::test]
+async fn neither_a_daily_quota_nor_a_wait_beyond_the_run_is_waited_for() {
+    for (message, reason) in [
+        ("Limit on tokens per day. Try again in 20s.", "daily quota"),
+        ("Try again in 1h.", "no time to wait"),
+    ] {
+        let bench = rate_limited_once(message).await;
+        let mut agent = bench.agent(None);
+        assert_eq!(agent.turn().await, None);
+        let failure = agent.handle.failed().await;
+        assert!(failure.reason.contains(reason), "{}", failure.reason);
+        assert_eq!(bench.models_asked(), ["new", "old", "other"]);
+    }
 }

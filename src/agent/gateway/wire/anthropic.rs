@@ -89,7 +89,10 @@ impl StreamReader for Blocks {
                 count_prompt(&event["message"]["usage"], progress);
             }
             "content_block_start" => self.start(index, &event["content_block"]),
-            "content_block_delta" => self.delta(index, &event["delta"]),
+            "content_block_delta" => {
+                progress.add_output(&event["delta"]);
+                self.delta(index, &event["delta"]);
+            }
             "message_delta" => end(&event["delta"]["stop_reason"], &event["usage"], progress),
             "message_stop" => progress.closed = true,
             _ if !event["error"].is_null() => return Err(ProviderError::of_event(&event["error"])),
@@ -149,6 +152,7 @@ impl StreamReader for Blocks {
 
 fn end(stop_reason: &Value, usage: &Value, progress: &mut StreamProgress) {
     count_prompt(usage, progress);
+    progress.count_cost(usage);
     progress.ending = match text(stop_reason) {
         "" => progress.ending,
         "max_tokens" => Some(StopReason::OutputLimit),
@@ -156,9 +160,7 @@ fn end(stop_reason: &Value, usage: &Value, progress: &mut StreamProgress) {
         "model_context_window_exceeded" => Some(StopReason::ContextFull),
         _ => Some(StopReason::Finished),
     };
-    if progress.ending.is_some() {
-        progress.output = count(&usage["output_tokens"]).or(progress.output);
-    }
+    progress.output = count(&usage["output_tokens"]).or(progress.output);
 }
 
 /// Later counts are totals, and may repeat, null or leave out the earlier ones.

@@ -1,5 +1,7 @@
 //! OpenAI's Chat Completions protocol, as compatible servers speak it.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -9,9 +11,11 @@ use super::{
 use crate::agent::gateway::fault::{Cause, ProviderError};
 use crate::agent::gateway::transcript::TranscriptEntry;
 
-/// Servers that send reasoning in these fields need it back between tool calls.
-const REASONING_TEXT: &str = "reasoning_content";
-const REASONING_DETAILS: &str = "reasoning_details";
+/// Servers that send reasoning need it back between tool calls, in the field that it came in.
+const REASONING_TEXTS: [&str; 2] = ["reasoning_content", "reasoning"];
+const REASONING_LISTS: [&str; 2] = ["reasoning_details", "thinking_blocks"];
+/// Gemini refuses a tool call with no signature. It takes this in place of one that it cannot check.
+const NO_THOUGHT_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub fn write(request: &ModelRequest, body: &mut Value) {
     let conversation = request.conversation;
@@ -54,18 +58,42 @@ pub fn write(request: &ModelRequest, body: &mut Value) {
                     json!({"role": "tool", "tool_call_id": id, "content": content(&result.text)}),
                 );
             }
-            TranscriptEntry::Note(note) => {
-                messages.push(json!({"role": "user", "content": content(note)}))
-            }
+            // Mistral refuses a user's message straight after a tool's.
+            TranscriptEntry::Note(note) => match messages.last_mut() {
+                Some(last) if last["role"] == "tool" => {
+                    append(&mut last["content"], content(&format!("\n\n{note}")));
+                }
+                _ => messages.push(json!({"role": "user", "content": content(note)})),
+            },
         }
     }
     body["messages"] = Value::Array(messages);
 }
 
+/// Each content is a string or a list of parts.
+fn append(content: &mut Value, more: Value) {
+    let parts = |content: Value| match content {
+        Value::Array(parts) => parts,
+        text => vec![json!({"type": "text", "text": text})],
+    };
+    *content = match (content.take(), more) {
+        (Value::String(text), Value::String(more)) => Value::String(text + &more),
+        (first, more) => Value::Array([parts(first), parts(more)].concat()),
+    };
+}
+
 fn without_reasoning(message: &Value) -> Value {
     let mut message = message.clone();
     if let Some(fields) = message.as_object_mut() {
-        fields.retain(|name, _| name != REASONING_TEXT && name != REASONING_DETAILS);
+        for name in REASONING_TEXTS.into_iter().chain(REASONING_LISTS) {
+            fields.shift_remove(name);
+        }
+    }
+    let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut);
+    for call in calls.into_iter().flatten() {
+        if let Some(signature) = call.pointer_mut("/extra_content/google/thought_signature") {
+            *signature = json!(NO_THOUGHT_SIGNATURE);
+        }
     }
     message
 }
@@ -73,8 +101,8 @@ fn without_reasoning(message: &Value) -> Value {
 #[derive(Default)]
 pub struct ChatMessage {
     text: String,
-    reasoning: String,
-    details: Vec<Value>,
+    reasoning_texts: BTreeMap<&'static str, String>,
+    reasoning_lists: BTreeMap<&'static str, Vec<Value>>,
     calls: Vec<Call>,
     refused: bool,
 }
@@ -97,33 +125,24 @@ impl ChatMessage {
                 .iter()
                 .map(|part| text(&part["text"])),
         );
-        self.reasoning.push_str(text(&delta[REASONING_TEXT]));
         self.refused |= !text(&delta["refusal"]).is_empty();
-        list(&delta[REASONING_DETAILS])
-            .iter()
-            .for_each(|detail| self.add_detail(detail));
+        for field in REASONING_TEXTS {
+            // DeepSeek wants even an empty one back.
+            if let Some(piece) = delta[field].as_str() {
+                self.reasoning_texts
+                    .entry(field)
+                    .or_default()
+                    .push_str(piece);
+            }
+        }
+        for field in REASONING_LISTS {
+            for piece in list(&delta[field]) {
+                join_block(self.reasoning_lists.entry(field).or_default(), piece);
+            }
+        }
         list(&delta["tool_calls"])
             .iter()
             .for_each(|call| self.add_call(call));
-    }
-
-    fn add_detail(&mut self, detail: &Value) {
-        let Some(fields) = detail.as_object() else {
-            return;
-        };
-        let continued = self.details.last_mut().filter(|last| {
-            let is_sealed = !text(&last["signature"]).is_empty() || !last["data"].is_null();
-            !is_sealed && last["type"] == detail["type"] && last["index"] == detail["index"]
-        });
-        let Some(last) = continued else {
-            return self.details.push(detail.clone());
-        };
-        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
-            match name.as_str() {
-                "text" | "summary" => extend(last, name, text(value)),
-                _ => last[name] = value.clone(),
-            }
-        }
     }
 
     /// Some servers give no index, or the same one for every call, so a new id also starts a call.
@@ -159,6 +178,26 @@ impl ChatMessage {
     }
 }
 
+/// A piece continues the last block of reasoning until a signature or encrypted data ends that.
+fn join_block(blocks: &mut Vec<Value>, piece: &Value) {
+    let Some(fields) = piece.as_object() else {
+        return;
+    };
+    let continued = blocks.last_mut().filter(|last| {
+        let is_sealed = !text(&last["signature"]).is_empty() || !last["data"].is_null();
+        !is_sealed && last["type"] == piece["type"] && last["index"] == piece["index"]
+    });
+    let Some(last) = continued else {
+        return blocks.push(piece.clone());
+    };
+    for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+        match name.as_str() {
+            "text" | "summary" | "thinking" => extend(last, name, text(value)),
+            _ => last[name] = value.clone(),
+        }
+    }
+}
+
 impl StreamReader for ChatMessage {
     fn event(&mut self, event: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError> {
         let choice = &event["choices"][0];
@@ -169,7 +208,9 @@ impl StreamReader for ChatMessage {
             return Err(ProviderError::of_event(error));
         }
         progress.begun |= choice.is_object();
-        self.add(choice.get("delta").unwrap_or(&choice["message"]));
+        let delta = choice.get("delta").unwrap_or(&choice["message"]);
+        progress.add_output(delta);
+        self.add(delta);
         progress.ending = match text(&choice["finish_reason"]) {
             "" => progress.ending,
             "error" => {
@@ -177,6 +218,9 @@ impl StreamReader for ChatMessage {
                     Cause::ServerError,
                     "the answer ended in an error",
                 ));
+            }
+            reason if reason.to_lowercase().contains("malformed_function_call") => {
+                return Err(ProviderError::new(Cause::BadToolCall, reason));
             }
             "content_filter" => Some(StopReason::Refused),
             _ if self.refused => Some(StopReason::Refused),
@@ -188,9 +232,12 @@ impl StreamReader for ChatMessage {
             .filter(|usage| usage.is_object())
             .unwrap_or(&choice["usage"]);
         progress.count_inclusive(
-            &usage["prompt_tokens"],
-            &usage["prompt_tokens_details"],
-            &usage["completion_tokens"],
+            usage,
+            [
+                "prompt_tokens",
+                "prompt_tokens_details",
+                "completion_tokens",
+            ],
         );
         // Some providers bill reasoning as output, and count it only in the total.
         if let (Some(output), Some(total), Some(prompt)) = (
@@ -249,13 +296,14 @@ impl StreamReader for ChatMessage {
             return answer;
         }
         let mut message = json!({"role": "assistant", "content": answer.text});
-        if !self.reasoning.is_empty() {
-            message[REASONING_TEXT] = Value::String(self.reasoning);
+        for (field, reasoning) in self.reasoning_texts {
+            message[field] = Value::String(reasoning);
         }
-        for (field, values) in [
-            (REASONING_DETAILS, self.details),
-            ("tool_calls", calls_said),
-        ] {
+        for (field, values) in self
+            .reasoning_lists
+            .into_iter()
+            .chain([("tool_calls", calls_said)])
+        {
             if !values.is_empty() {
                 message[field] = Value::Array(values);
             }

@@ -32,7 +32,7 @@ pub struct CacheBreakpoints {
 }
 
 /// How far an answer has come.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct StreamProgress {
     /// The prompt has been processed, so its prefix is in the cache.
     pub begun: bool,
@@ -41,7 +41,14 @@ pub struct StreamProgress {
     pub closed: bool,
     /// Without output.
     pub prompt: Option<Usage>,
+    /// The provider's count, unless more output has arrived since.
     pub output: Option<u64>,
+    /// The bytes of output so far. No token is shorter than a byte.
+    pub arrived: u64,
+    /// What the provider says that the request cost.
+    pub stated_usd: Option<f64>,
+    /// The provider has said that the answer ends in an error.
+    pub failed: bool,
     /// The provider turned the request away, or never got it.
     pub unbilled: bool,
 }
@@ -146,32 +153,84 @@ impl ModelRequest<'_> {
 }
 
 impl StreamProgress {
-    /// What is known, and the worst case for the rest.
-    pub fn usage(&self, worst: Usage) -> Usage {
+    /// What is known, and the worst case for the rest. `likely_prompt` is our own estimate.
+    pub fn usage(&self, worst: Usage, likely_prompt: u64) -> Usage {
         if self.unbilled {
             return Usage::default();
         }
+        if self.failed {
+            // A provider that gives up cannot bill output that it never made.
+            let estimate = Usage {
+                input: worst.prompt().min(likely_prompt * 4 / 3),
+                ..Usage::default()
+            };
+            return Usage {
+                output: self.output.unwrap_or(self.arrived.min(worst.output)),
+                ..self.prompt.unwrap_or(estimate)
+            };
+        }
+        let is_final = self.ending.is_some() || self.closed;
         Usage {
-            output: self.output.unwrap_or(worst.output),
+            output: self.output.filter(|_| is_final).unwrap_or(worst.output),
             ..self.prompt.unwrap_or(worst)
         }
     }
 
+    /// Counts the text in a piece of the answer.
+    fn add_output(&mut self, piece: &Value) {
+        match piece {
+            Value::String(text) if !text.is_empty() => {
+                self.arrived += text.len() as u64;
+                self.output = None;
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.add_output(item)),
+            Value::Object(fields) => {
+                let content = fields
+                    .iter()
+                    .filter(|(name, _)| !["role", "type"].contains(&name.as_str()));
+                content.for_each(|(_, value)| self.add_output(value));
+            }
+            _ => {}
+        }
+    }
+
     /// OpenAI's prompt count includes what was read from the cache and written to it.
-    fn count_inclusive(&mut self, prompt: &Value, details: &Value, output: &Value) {
+    fn count_inclusive(&mut self, usage: &Value, [prompt, details, output]: [&str; 3]) {
+        self.count_cost(usage);
         // Some servers send zeros where they have no count.
-        if let Some(total) = count(prompt).filter(|&total| total > 0) {
-            let cache_read = count(&details["cached_tokens"]).unwrap_or(0).min(total);
-            let cache_write = count(&details["cache_write_tokens"])
-                .unwrap_or(0)
-                .min(total - cache_read);
-            self.prompt = Some(Usage {
-                input: total - cache_read - cache_write,
-                output: 0,
-                cache_read,
-                cache_write,
-            });
-            self.output = count(output).filter(|_| self.ending.is_some());
+        let Some(total) = count(&usage[prompt]).filter(|&total| total > 0) else {
+            return;
+        };
+        // Moonshot and DeepSeek have places of their own.
+        let cached = [
+            &usage[details]["cached_tokens"],
+            &usage["cached_tokens"],
+            &usage["prompt_cache_hit_tokens"],
+        ];
+        let cache_read = cached.into_iter().filter_map(count).max().unwrap_or(0);
+        // A count that is smaller than its cached part does not include it.
+        let uncached = total.checked_sub(cache_read).unwrap_or(total);
+        let cache_write = count(&usage[details]["cache_write_tokens"])
+            .unwrap_or(0)
+            .min(uncached);
+        self.prompt = Some(Usage {
+            input: uncached - cache_write,
+            output: 0,
+            cache_read,
+            cache_write,
+        });
+        self.output = count(&usage[output]);
+    }
+
+    /// With a key of the customer's own, OpenRouter's `cost` is only its fee.
+    fn count_cost(&mut self, usage: &Value) {
+        let dollars = |value: &Value| value.as_f64().filter(|usd| *usd >= 0.0);
+        let upstream = match usage["is_byok"] == true {
+            true => dollars(&usage["cost_details"]["upstream_inference_cost"]),
+            false => Some(0.0),
+        };
+        if let (Some(cost), Some(upstream)) = (dollars(&usage["cost"]), upstream) {
+            self.stated_usd = Some(cost + upstream);
         }
     }
 }

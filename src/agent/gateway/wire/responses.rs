@@ -84,7 +84,7 @@ impl StreamReader for Items {
             }
             _ if !event["error"].is_null() => return Err(ProviderError::of_event(&event["error"])),
             "error" => return Err(ProviderError::of_event(event)),
-            _ => {}
+            _ => progress.add_output(&event["delta"]),
         }
         Ok(())
     }
@@ -109,14 +109,16 @@ impl StreamReader for Items {
             "" => Some(StopReason::Finished),
             _ => Some(StopReason::OutputLimit),
         };
-        let usage = &response["usage"];
         progress.count_inclusive(
-            &usage["input_tokens"],
-            &usage["input_tokens_details"],
-            &usage["output_tokens"],
+            &response["usage"],
+            ["input_tokens", "input_tokens_details", "output_tokens"],
         );
-        if !response["error"].is_null() || response["status"] == "failed" {
+        if !response["error"].is_null() {
             return Err(ProviderError::of_event(&response["error"]));
+        }
+        if response["status"] == "failed" {
+            // Azure gives the reason in an event that follows.
+            (progress.failed, progress.ending) = (true, None);
         }
         progress.closed = progress.ending.is_some();
         progress.begun |= progress.closed;
