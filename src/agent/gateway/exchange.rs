@@ -253,8 +253,10 @@ impl ResponseReader<'_> {
 
     fn event(&mut self, data: &[u8]) -> Result<(), ProviderError> {
         if data == b"[DONE]" {
-            self.progress.closed = self.progress.begun;
-            return Ok(());
+            return self.read(|_, progress| {
+                progress.closed = progress.begun;
+                Ok(())
+            });
         }
         match serde_json::from_slice(data) {
             Ok(event) => self.read(|reader, progress| reader.event(&event, progress)),
