@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum, value_parser};
 
 use super::context::{Context, print};
 use super::path_from;
-use crate::commands::eval::{self, EvalConfig, Evaluation, Gates, Journal, Judge, Results};
+use crate::commands::eval::{self, EvalConfig, Evaluation, Gates, Journal, Judge, Results, Suite};
 use crate::config;
 use crate::domain::{BASELINE, SetupError};
 use crate::io::net;
@@ -22,10 +22,13 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR", group = "source")]
     cases: Option<PathBuf>,
     /// A project whose merged merge requests are reviewed as they first stood
-    #[arg(long, value_name = "PROJECT_URL", group = "source")]
+    #[arg(long, value_name = "PROJECT_URL", groups = ["source", "past"])]
     replay: Option<String>,
-    /// How many merge requests to replay
-    #[arg(long, value_name = "N", default_value_t = 20, requires = "replay", value_parser = value_parser!(u16).range(1..))]
+    /// A git repository whose commits are reviewed, labelled by the later commits that fixed them [default: .]
+    #[arg(long, value_name = "DIR", groups = ["source", "past"], num_args = 0..=1, default_missing_value = ".")]
+    history: Option<PathBuf>,
+    /// How many changes to take from --replay or --history
+    #[arg(long, value_name = "N", default_value_t = 20, requires = "past", value_parser = value_parser!(u16).range(1..))]
     last: u16,
     /// The file positive_samples.json of AACR-Bench
     #[arg(long, value_name = "FILE", group = "source")]
@@ -33,6 +36,9 @@ pub struct Arguments {
     /// Only the cases with these names, and their twins
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
+    /// List the cases and their labels, and call no model
+    #[arg(long)]
+    list: bool,
     /// How often each case is reviewed
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=100))]
     repeats: u32,
@@ -101,6 +107,9 @@ fn parse_dollars(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
+    if arguments.list {
+        return context.unless_cancelled(list(context, &arguments)).await;
+    }
     let out =
         path_from(arguments.out.clone(), context, "TRIBUNAL_OUT").unwrap_or("tribunal-eval".into());
     let evaluation = context
@@ -128,6 +137,34 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     eval_run.stopped.map_or(Ok(results.exit_code()), Err)
 }
 
+async fn list(context: &Context, arguments: &Arguments) -> Result<u8> {
+    let run = context.run().await?;
+    let suite = suite(context, arguments, &run).await?;
+    context.log.finish();
+    match arguments.format {
+        Format::Text => print(&run.redactor.redact(&suite.listing_text())),
+        Format::Json => print(&report::pretty(&suite.listing_json(), &run.redactor)),
+    }
+    Ok(0)
+}
+
+async fn suite(context: &Context, arguments: &Arguments, run: &Run) -> Result<Suite> {
+    let last = arguments.last.into();
+    let mut suite = if let Some(directory) = &arguments.cases {
+        eval::in_directory(directory)?
+    } else if let Some(url) = &arguments.replay {
+        eval::replay(&context.gitlab(&run.http)?, url, last, run).await?
+    } else if let Some(directory) = &arguments.history {
+        eval::history(directory, last, run).await?
+    } else if let Some(file) = &arguments.aacr {
+        eval::aacr_bench(file, run).await?
+    } else {
+        eval::built_in()
+    };
+    suite.keep(&arguments.only)?;
+    Ok(suite)
+}
+
 async fn prepare(context: &Context, arguments: &Arguments, out: &Path) -> Result<Evaluation> {
     let mut run = context.run().await?;
     let eval_configs = eval_configs(context, arguments, &run).await?;
@@ -146,21 +183,7 @@ async fn prepare(context: &Context, arguments: &Arguments, out: &Path) -> Result
         )?),
         None => None,
     };
-    let mut suite = match (&arguments.cases, &arguments.replay, &arguments.aacr) {
-        (Some(directory), ..) => eval::in_directory(directory)?,
-        (_, Some(url), _) => {
-            eval::replay(
-                &context.gitlab(&run.http)?,
-                url,
-                arguments.last.into(),
-                &run,
-            )
-            .await?
-        }
-        (.., Some(file)) => eval::aacr_bench(file, &run).await?,
-        _ => eval::built_in(),
-    };
-    suite.keep(&arguments.only)?;
+    let suite = suite(context, arguments, &run).await?;
     Ok(Evaluation {
         run,
         suite,

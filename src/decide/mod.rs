@@ -1,6 +1,7 @@
 //! The decisions of a review, as functions of their inputs. Pure.
 
 pub mod answer;
+pub mod callers;
 pub mod evidence;
 pub mod marker;
 pub mod reconcile;

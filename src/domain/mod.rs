@@ -16,6 +16,7 @@ mod path;
 mod report;
 mod reviewer;
 mod rule;
+pub mod source;
 mod state;
 mod text;
 

@@ -28,6 +28,17 @@ impl Checkout {
             .find_map(Self::at)
     }
 
+    /// A repository with no work tree.
+    pub fn bare(directory: &Path) -> Option<Self> {
+        let directory = directory.canonicalize().ok()?;
+        let checkout = Self {
+            root: directory.clone(),
+            git_dir: directory.clone(),
+            common_dir: directory,
+        };
+        (checkout.objects().is_dir() && checkout.git_dir.join("HEAD").is_file()).then_some(checkout)
+    }
+
     fn at(root: &Path) -> Option<Self> {
         let mut git_dir = root.join(".git");
         if let Ok(pointer) = fs::read_to_string(&git_dir) {
@@ -45,6 +56,11 @@ impl Checkout {
 
     pub fn objects(&self) -> PathBuf {
         self.common_dir.join("objects")
+    }
+
+    /// The commits at which a shallow clone's history is cut off, as git lists them.
+    pub fn shallow_ends(&self) -> Option<Vec<u8>> {
+        fs::read(self.common_dir.join("shallow")).ok()
     }
 
     /// A partial clone can hold a commit without its files.

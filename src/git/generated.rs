@@ -53,6 +53,21 @@ impl Repository {
         Ok(found)
     }
 
+    /// Those of the paths that the commit itself declares generated, by an attribute or a marker.
+    pub async fn generated_among(&self, commit: &Sha, paths: &[&str]) -> Result<BTreeSet<String>> {
+        let declared = self.attributes(commit, paths).await?;
+        let mut found = BTreeSet::new();
+        for &path in paths {
+            let is_generated = match (declared.get(path), self.entry(commit, path).await?) {
+                (Some(kind), _) => kind.is_some(),
+                (None, Some(entry)) => !self.marked(&[&entry.id]).await?.is_empty(),
+                (None, None) => false,
+            };
+            found.extend(is_generated.then(|| path.to_owned()));
+        }
+        Ok(found)
+    }
+
     async fn marked<'a>(&self, ids: &[&'a Sha]) -> Result<BTreeSet<&'a Sha>> {
         let (mut small, mut marked) = (Vec::new(), BTreeSet::new());
         for (&id, size) in ids.iter().zip(self.sizes(ids).await?) {

@@ -9,6 +9,7 @@ mod compare;
 mod content;
 mod fetch;
 mod generated;
+mod history;
 mod objects;
 mod process;
 mod search;
@@ -27,7 +28,9 @@ use std::sync::{Arc, Mutex};
 pub use checkout::root_around;
 pub use content::{FileContent, MAX_FILE_BYTES, decode};
 pub use fetch::MissingCommit;
+pub use history::{LineOrigin, PastCommit};
 pub use process::{or_too_old, version};
+pub use search::SearchMatch;
 pub use snapshots::Snapshot;
 pub use transport::Remote;
 

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::pattern;
 use super::plain::{join_lines, visible};
 
-const BOUNDARY_TAGS: [&str; 23] = [
+const BOUNDARY_TAGS: [&str; 27] = [
     "merge_request",
     "mr_body",
     "title",
@@ -22,6 +22,8 @@ const BOUNDARY_TAGS: [&str; 23] = [
     "files",
     "scope",
     "diff",
+    "callers",
+    "found",
     "role",
     "rules",
     "question",
@@ -30,6 +32,8 @@ const BOUNDARY_TAGS: [&str; 23] = [
     "previous_summary",
     "memory",
     "candidate",
+    "evidence",
+    "walkthrough",
     "thread",
     "reply",
 ];

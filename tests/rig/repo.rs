@@ -267,7 +267,7 @@ pub fn git(folder: &Path, args: &[&str]) -> String {
     text(feed(command(folder).args(args), b""))
 }
 
-pub(super) fn command(folder: &Path) -> Command {
+pub fn command(folder: &Path) -> Command {
     let mut git = Command::new("git");
     git.current_dir(folder)
         .env_clear()

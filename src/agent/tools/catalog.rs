@@ -80,11 +80,11 @@ fn read_file() -> Definition {
 fn search() -> Definition {
     let properties = json!({
         "pattern": described("Regular expression"),
-        "path": described("Limit to a file, directory or glob"),
+        "path": described("Limit to a file, a directory or a glob such as src/**/*.{ts,tsx}"),
     });
     Definition {
         name: "search",
-        description: "Find matching lines in the repository after the change.",
+        description: "Find matching lines in the repository after the change. A few matches come with the lines around them.",
         schema: object(properties, &["pattern"]),
     }
 }

@@ -91,11 +91,13 @@ async fn a_nul_byte_does_not_hide_source() {
             file.path
         );
     }
-    let found = repository
-        .search(&change.head, r"evil\(", "", 9)
-        .await
-        .unwrap();
-    assert_eq!(found.matches[0].path, "new.py");
+    let mut paths = Vec::new();
+    let search = repository.search(&change.head, r"evil\(", "", |found| {
+        paths.push(found.path);
+        std::ops::ControlFlow::Break(())
+    });
+    search.await.unwrap();
+    assert_eq!(paths, ["new.py"]);
 }
 
 #[tokio::test]

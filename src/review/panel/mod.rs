@@ -1,6 +1,7 @@
 //! Has the specialists read the change and the coordinator judge what they propose.
 
 mod batch;
+mod callers;
 mod coordinator;
 mod coordinator_tools;
 mod proposals;

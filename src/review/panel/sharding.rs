@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::callers;
 use crate::config::{Limits, Model, Routes};
+use crate::decide::callers::SymbolUses;
 use crate::decide::triage;
 use crate::decide::triage::Assignment;
 use crate::domain::diff;
@@ -32,6 +34,8 @@ const LEAST_BUDGETED_BYTES: usize = 48_000;
 /// For lines of enclosing functions, in one block.
 const WIDENING_BYTES: usize = 24_000;
 const MAX_WIDENED_FILES: usize = 60;
+/// For the callers of what changed, in one block. They get no more than a tenth of what the code may have.
+const CALLERS_BYTES: usize = 8000;
 
 type Files = Vec<Arc<ChangedFile>>;
 
@@ -224,14 +228,17 @@ impl ShardPlanner {
         files
     }
 
-    async fn block(&self, cut: &Shards, shard: usize) -> Arc<str> {
+    async fn block(&self, cut: &Shards, shard: usize, uses: &[SymbolUses]) -> Arc<str> {
         let scope = ShardScope {
             shard: shard + 1,
             shards: cut.shards.len(),
             partial: cut.partial,
         };
         let files = self.widened(&cut.shards[shard], cut.room).await;
-        prompt::shared_context(&self.shared_context, &cut.file_list, scope, &files).into()
+        let in_shard = |uses: &&SymbolUses| files.iter().any(|file| file.path == uses.symbol.path);
+        let uses: Vec<&SymbolUses> = uses.iter().filter(in_shard).collect();
+        let block = prompt::shared_context(&self.shared_context, &cut.file_list, scope, &files);
+        (block + &prompt::callers(&uses, CALLERS_BYTES.min(cut.room / 10))).into()
     }
 
     fn session(
@@ -262,6 +269,7 @@ impl ShardPlanner {
     /// Every reviewer's riskiest shard comes first.
     pub async fn sessions(&self, assignments: &[Assignment]) -> Vec<SpecialistTask> {
         let (cuts, indexes) = self.cuts(assignments);
+        let uses = callers::find(&self.repository, &self.change, assignments).await;
         let mut sessions = Vec::new();
         for shard in 0..cuts.iter().map(|cut| cut.shards.len()).max().unwrap_or(0) {
             let mut blocks: HashMap<usize, Arc<str>> = HashMap::new();
@@ -270,7 +278,7 @@ impl ShardPlanner {
                 .enumerate()
                 .filter(|(_, cut)| shard < cut.shards.len())
             {
-                blocks.insert(index, self.block(cut, shard).await);
+                blocks.insert(index, self.block(cut, shard, &uses).await);
             }
             let seat = |(assignment, index): (&Assignment, &usize)| {
                 let model = self.model(&assignment.reviewer.name, assignment.reviewer.class);
@@ -314,10 +322,16 @@ impl ShardPlanner {
                 .count()
         };
         let shard = (0..cut.shards.len()).rev().max_by_key(relevance)?;
+        let uses = callers::find(
+            &self.repository,
+            &self.change,
+            std::slice::from_ref(assignment),
+        )
+        .await;
         Some(self.session(
             assignment,
             &cut.shards[shard],
-            self.block(&cut, shard).await,
+            self.block(&cut, shard, &uses).await,
             question,
         ))
     }

@@ -3,6 +3,7 @@
 //! System prompts are fixed text. Everything untrusted goes in the user message: prose without our
 //! boundary tags, and code exactly as it is, inside a fence that it cannot close.
 
+mod callers;
 mod coordinator;
 mod drafter;
 mod excerpt;
@@ -10,6 +11,7 @@ mod specialist;
 
 use std::fmt::Write;
 
+pub use callers::callers;
 pub use coordinator::{CoordinatorContext, candidate, thread};
 pub use drafter::drafter_brief;
 pub use excerpt::excerpt;
@@ -18,8 +20,14 @@ pub use specialist::{ShardScope, file_list, role, shared_context};
 use crate::domain::{Issue, Rule};
 use crate::sanitize::{Redactor, clip, prompt_attribute, prompt_prose};
 
-pub const SPECIALIST: &str = include_str!("../../../prompts/shared.md");
-pub const COORDINATOR: &str = include_str!("../../../prompts/coordinator.md");
+pub const SPECIALIST: &str = concat!(
+    include_str!("../../../prompts/shared.md"),
+    include_str!("../../../prompts/severity.md")
+);
+pub const COORDINATOR: &str = concat!(
+    include_str!("../../../prompts/coordinator.md"),
+    include_str!("../../../prompts/severity.md")
+);
 pub const BASELINE: &str = include_str!("../../../prompts/baseline.md");
 pub const DRAFTER: &str = include_str!("../../../prompts/agents-md-draft.md");
 

@@ -2,6 +2,7 @@
 
 mod aacr;
 mod corpus;
+mod history;
 mod real_server;
 mod replay;
 mod resuming;
