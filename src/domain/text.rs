@@ -7,13 +7,17 @@ pub fn clean_text(bytes: &[u8]) -> String {
         String::from_utf16_lossy(&units)
     };
     let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes).into(),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes).into(),
+        _ => String::from_utf8_lossy(bytes),
     };
-    text.trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n")
+    // Each copy counts, since a scanner's report may have many megabytes.
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    if text.contains('\r') {
+        text.replace('\r', "\n")
+    } else {
+        text
+    }
 }
 
 /// `1 file`, `2 files`.

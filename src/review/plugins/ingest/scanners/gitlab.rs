@@ -1,69 +1,157 @@
 //! GitLab's Code Quality and SAST reports.
 
+use std::ops::RangeInclusive;
+
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::{decoded, file_url_path, lines, list, text, word, wording};
-use crate::domain::{ExternalFinding, Severity};
+use super::{
+    OrDefault, ResultLocation, ResultText, Scalar, ScannerResult, decoded, file_url_path, lines,
+};
+use crate::domain::Severity;
 
-fn path(value: &Value) -> Option<String> {
-    let written = text(value)?;
-    Some(file_url_path(written).map_or(written.to_owned(), decoded))
+#[derive(Deserialize)]
+struct QualityIssue {
+    location: QualityLocation,
+    #[serde(default)]
+    engine_name: Scalar,
+    #[serde(default)]
+    check_name: Scalar,
+    #[serde(default)]
+    description: Scalar,
+    #[serde(default)]
+    severity: Scalar,
+    /// An object with a `body`, or the text itself.
+    #[serde(default)]
+    content: Value,
 }
 
-pub fn code_quality(issue: &Value) -> Option<ExternalFinding> {
-    let location = &issue["location"];
-    let (whole, exact) = (&location["lines"], &location["positions"]);
-    let tool = text(&issue["engine_name"]).unwrap_or("Code Quality");
-    let check = text(&issue["check_name"]);
-    let message = text(&issue["description"]).or(check)?;
-    let (title, body) = wording(tool, check, message, &[text(&issue["content"]["body"])]);
-    Some(ExternalFinding {
-        tool: tool.to_owned(),
-        path: path(&location["path"])?,
-        lines: lines(&whole["begin"], &whole["end"])
-            .or_else(|| lines(&exact["begin"]["line"], &exact["end"]["line"]))?,
-        severity: match word(&issue["severity"]).as_str() {
-            "blocker" => Severity::Critical,
-            "critical" | "major" => Severity::Warning,
-            _ => Severity::Suggestion,
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct QualityLocation {
+    path: Scalar,
+    lines: OrDefault<Span<Scalar>>,
+    positions: OrDefault<Span<OrDefault<Position>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Span<T: Default> {
+    begin: T,
+    end: T,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Position {
+    line: Scalar,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Scan {
+    scanner: OrDefault<Named>,
+    status: Scalar,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: Scalar,
+    r#type: Scalar,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Vulnerability {
+    name: Scalar,
+    message: Scalar,
+    description: Scalar,
+    solution: Scalar,
+    severity: Scalar,
+    scanner: OrDefault<Named>,
+    identifiers: OrDefault<Vec<Named>>,
+    flags: OrDefault<Vec<Named>>,
+    location: OrDefault<SastLocation>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SastLocation {
+    file: Scalar,
+    start_line: Scalar,
+    end_line: Scalar,
+}
+
+impl Scan {
+    pub fn has_failed(&self) -> bool {
+        self.status.is_any(&["failure"])
+    }
+}
+
+fn locations(path: &Scalar, lines: Option<RangeInclusive<u32>>) -> Vec<ResultLocation> {
+    let path = (path.text()).map(|path| file_url_path(path).map_or(path.to_owned(), decoded));
+    Vec::from_iter(path.map(|path| ResultLocation { path, lines }))
+}
+
+fn severity(grade: &Scalar, critical: &[&str], warning: &[&str]) -> Severity {
+    if grade.is_any(critical) {
+        Severity::Critical
+    } else if grade.is_any(warning) {
+        Severity::Warning
+    } else {
+        Severity::Suggestion
+    }
+}
+
+pub fn code_quality(raw: &RawValue) -> Option<ScannerResult> {
+    let issue: QualityIssue = serde_json::from_str(raw.get()).ok()?;
+    let (whole, exact) = (&issue.location.lines, &issue.location.positions);
+    let lines =
+        lines(&whole.begin, &whole.end).or_else(|| lines(&exact.begin.line, &exact.end.line));
+    let content = issue.content["body"].as_str().or(issue.content.as_str());
+    Some(ScannerResult {
+        locations: locations(&issue.location.path, lines),
+        severity: severity(&issue.severity, &["blocker"], &["critical", "major"]),
+        is_suppressed: false,
+        text: ResultText {
+            tool: issue
+                .engine_name
+                .text()
+                .unwrap_or("Code Quality")
+                .to_owned(),
+            rule: issue.check_name.owned(),
+            message: issue.description.owned(),
+            rule_summary: None,
+            details: Vec::from_iter(content.map(str::to_owned)),
         },
-        title,
-        body,
     })
 }
 
-pub fn sast(report: &Value) -> Vec<ExternalFinding> {
-    let lead = |found: &Value| {
-        if list(&found["flags"])
-            .iter()
-            .any(|flag| flag["type"] == "flagged-as-likely-false-positive")
-        {
-            return None;
-        }
-        let location = &found["location"];
-        let tool = text(&found["scanner"]["name"])
-            .or(text(&report["scan"]["scanner"]["name"]))
-            .unwrap_or("SAST");
-        let message = ["name", "message", "description"]
-            .into_iter()
-            .find_map(|key| text(&found[key]))?;
-        let more = [text(&found["description"]), text(&found["solution"])];
-        let (title, body) = wording(tool, text(&found["identifiers"][0]["name"]), message, &more);
-        Some(ExternalFinding {
-            tool: tool.to_owned(),
-            path: path(&location["file"])?,
-            lines: lines(&location["start_line"], &location["end_line"])?,
-            severity: match word(&found["severity"]).as_str() {
-                "critical" => Severity::Critical,
-                "high" | "medium" => Severity::Warning,
-                _ => Severity::Suggestion,
-            },
-            title,
-            body,
-        })
-    };
-    list(&report["vulnerabilities"])
-        .iter()
-        .filter_map(lead)
-        .collect()
+pub fn sast(scan: &Scan, raw: &RawValue) -> Option<ScannerResult> {
+    let found: Vulnerability = serde_json::from_str(raw.get()).ok()?;
+    let location = &found.location;
+    let tool = found.scanner.name.text().or(scan.scanner.name.text());
+    let is_doubt = |flag: &Named| flag.r#type.is_any(&["flagged-as-likely-false-positive"]);
+    Some(ScannerResult {
+        locations: locations(
+            &location.file,
+            lines(&location.start_line, &location.end_line),
+        ),
+        severity: severity(&found.severity, &["critical"], &["high", "medium"]),
+        is_suppressed: found.flags.iter().any(is_doubt),
+        text: ResultText {
+            tool: tool.unwrap_or("SAST").to_owned(),
+            rule: found.identifiers.first().and_then(|rule| rule.name.owned()),
+            message: [&found.name, &found.message, &found.description]
+                .into_iter()
+                .find_map(Scalar::owned),
+            rule_summary: None,
+            details: [&found.description, &found.solution]
+                .into_iter()
+                .filter_map(Scalar::owned)
+                .collect(),
+        },
+    })
 }

@@ -1,63 +1,163 @@
-//! Reads other tools' reports. Pure. A lead's path is as the tool wrote it, and may be absolute.
+//! Reads other tools' reports. Pure.
+//!
+//! Results stay in the report's text and are read one at a time, so a report costs little more memory than its size.
 
 mod gitlab;
 mod sarif;
 #[cfg(test)]
 mod tests;
+mod wording;
 
-use std::ops::RangeInclusive;
+use std::ops::{Deref, RangeInclusive};
 
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::domain::ExternalFinding;
+pub use self::wording::ResultText;
+use crate::domain::Severity;
 
-/// SARIF, GitLab Code Quality or GitLab SAST, told apart by their shape. The error names the report.
-pub fn parse(name: &str, text: &str) -> Result<Vec<ExternalFinding>, String> {
-    if text.trim().is_empty() {
-        return Ok(Vec::new());
+/// One thing that a tool found.
+#[derive(Debug)]
+pub struct ScannerResult {
+    pub locations: Vec<ResultLocation>,
+    pub severity: Severity,
+    /// The tool itself says that it does not count: it passed, or somebody switched it off.
+    pub is_suppressed: bool,
+    pub text: ResultText,
+}
+
+#[derive(Debug)]
+pub struct ResultLocation {
+    /// As the tool wrote it. It may be absolute, or start at any directory.
+    pub path: String,
+    /// `None` for the file as a whole.
+    pub lines: Option<RangeInclusive<u32>>,
+}
+
+pub enum ScannerReport<'a> {
+    Sarif(Vec<sarif::SarifRun<'a>>),
+    CodeQuality(Vec<&'a RawValue>),
+    Sast(gitlab::Scan, Vec<&'a RawValue>),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Document<'a> {
+    #[serde(borrow)]
+    runs: Option<Vec<sarif::SarifRun<'a>>>,
+    #[serde(borrow)]
+    vulnerabilities: Option<Vec<&'a RawValue>>,
+    scan: OrDefault<gitlab::Scan>,
+}
+
+impl<'a> ScannerReport<'a> {
+    /// The formats are told apart by their shape. The error names the report.
+    pub fn parse(name: &str, text: &'a str) -> Result<Self, String> {
+        let unknown = "it is not a SARIF, GitLab Code Quality or GitLab SAST report";
+        let broken = |error: serde_json::Error| {
+            let problem = if error.is_data() {
+                unknown
+            } else {
+                "it is not JSON"
+            };
+            format!("{name}:{}: {problem}: {error}", error.line())
+        };
+        let report = match text.trim_start().chars().next() {
+            None => Some(Self::CodeQuality(Vec::new())),
+            Some('[') => {
+                let issues: Vec<&RawValue> = serde_json::from_str(text).map_err(broken)?;
+                let is_issue = |issue: &&RawValue| gitlab::code_quality(issue).is_some();
+                (issues.is_empty() || issues.iter().any(is_issue))
+                    .then_some(Self::CodeQuality(issues))
+            }
+            Some(_) => {
+                let document: Document = serde_json::from_str(text).map_err(broken)?;
+                let sast =
+                    (document.vulnerabilities).map(|found| Self::Sast(document.scan.0, found));
+                document.runs.map(Self::Sarif).or(sast)
+            }
+        };
+        report
+            .ok_or_else(|| format!("{name}: {unknown}. Have the tool write one of those formats."))
     }
-    let report: Value = serde_json::from_str(text)
-        .map_err(|error| format!("{name}:{}: it is not JSON: {error}", error.line()))?;
-    let is_code_quality = |issues: &[Value]| {
-        issues.is_empty() || issues.iter().any(|issue| issue["location"].is_object())
-    };
-    match &report {
-        Value::Array(issues) if is_code_quality(issues) => {
-            Ok(issues.iter().filter_map(gitlab::code_quality).collect())
+
+    /// `None` stands for a result that cannot be read.
+    pub fn results(&self) -> Box<dyn Iterator<Item = Option<ScannerResult>> + '_> {
+        match self {
+            Self::Sarif(runs) => Box::new(runs.iter().flat_map(sarif::SarifRun::results)),
+            Self::CodeQuality(issues) => Box::new(issues.iter().copied().map(gitlab::code_quality)),
+            Self::Sast(scan, found) => Box::new(found.iter().map(|each| gitlab::sast(scan, each))),
         }
-        _ if report["runs"].is_array() => Ok(list(&report["runs"])
-            .iter()
-            .flat_map(sarif::leads)
-            .collect()),
-        _ if report["vulnerabilities"].is_array() => Ok(gitlab::sast(&report)),
-        _ => Err(format!(
-            "{name}: it is not a SARIF, GitLab Code Quality or GitLab SAST report"
-        )),
+    }
+
+    /// Whether the tool says that it failed, so that results may be missing.
+    pub fn is_unfinished(&self) -> bool {
+        match self {
+            Self::Sarif(runs) => runs.iter().any(sarif::SarifRun::has_failed),
+            Self::CodeQuality(_) => false,
+            Self::Sast(scan, _) => scan.has_failed(),
+        }
     }
 }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+/// A list or an object, for which some tools write `null` when it is empty.
+#[derive(Default)]
+struct OrDefault<T>(T);
+
+impl<'de, T: Default + Deserialize<'de>> Deserialize<'de> for OrDefault<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Option::deserialize(deserializer).map(|value| Self(value.unwrap_or_default()))
+    }
 }
 
-fn text(value: &Value) -> Option<&str> {
-    value
-        .as_str()
-        .map(str::trim)
-        .filter(|text| !text.is_empty())
+impl<T> Deref for OrDefault<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
 }
 
-fn word(value: &Value) -> String {
-    text(value).unwrap_or_default().to_lowercase()
+/// A string or a number: tools write either for lines, scores and ids. Anything else counts as absent.
+#[derive(Default, Deserialize)]
+#[serde(from = "Value")]
+struct Scalar(Box<str>);
+
+impl From<Value> for Scalar {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::String(text) => Self(text.into()),
+            Value::Number(number) => Self(number.to_string().into()),
+            _ => Self::default(),
+        }
+    }
 }
 
-/// `None` for a finding on no line, which cannot touch a changed one.
-fn lines(start: &Value, end: &Value) -> Option<RangeInclusive<u32>> {
-    let number =
-        |value: &Value| u32::try_from(value.as_u64().or_else(|| text(value)?.parse().ok())?).ok();
-    let start = number(start).filter(|line| *line > 0)?;
-    Some(start..=number(end).unwrap_or(start).max(start))
+impl Scalar {
+    fn text(&self) -> Option<&str> {
+        Some(self.0.trim()).filter(|text| !text.is_empty())
+    }
+
+    fn owned(&self) -> Option<String> {
+        self.text().map(str::to_owned)
+    }
+
+    fn number<T: std::str::FromStr>(&self) -> Option<T> {
+        self.text()?.parse().ok()
+    }
+
+    fn is_any(&self, words: &[&str]) -> bool {
+        words
+            .iter()
+            .any(|word| self.0.trim().eq_ignore_ascii_case(word))
+    }
+}
+
+fn lines(start: &Scalar, end: &Scalar) -> Option<RangeInclusive<u32>> {
+    let start = start.number().filter(|line| *line > 0)?;
+    Some(start..=end.number::<u32>().unwrap_or(start).max(start))
 }
 
 fn decoded(uri: &str) -> String {
@@ -73,25 +173,5 @@ fn file_url_path(uri: &str) -> Option<&str> {
         rest.strip_prefix('/')
             .filter(|rest| rest.starts_with('/'))
             .unwrap_or(rest),
-    )
-}
-
-/// The first line for a title, and all of it with its source for a body.
-fn wording(
-    tool: &str,
-    rule: Option<&str>,
-    message: &str,
-    more: &[Option<&str>],
-) -> (String, String) {
-    let rule = rule.map(|rule| format!(" ({rule})")).unwrap_or_default();
-    let source = format!("Reported by {tool}{rule}.");
-    let mut paragraphs = vec![message];
-    for paragraph in more.iter().flatten() {
-        paragraphs.extend((!paragraphs.contains(paragraph)).then_some(paragraph));
-    }
-    paragraphs.push(&source);
-    (
-        message.lines().next().unwrap_or_default().to_owned(),
-        paragraphs.join("\n\n"),
     )
 }

@@ -1,7 +1,27 @@
 use serde_json::{Value, json};
 
-use super::parse;
+use super::ScannerReport;
 use crate::domain::{ExternalFinding, Severity};
+
+/// The results that stand, each at its first location. Line 0 is the whole file.
+fn parse(name: &str, text: &str) -> Result<Vec<ExternalFinding>, String> {
+    let report = ScannerReport::parse(name, text)?;
+    let results = report.results().map(Option::unwrap);
+    let findings = results
+        .filter(|result| !result.is_suppressed)
+        .filter_map(|result| {
+            let location = result.locations.first()?;
+            Some(ExternalFinding {
+                tool: result.text.tool.clone(),
+                path: location.path.clone(),
+                lines: location.lines.clone().unwrap_or(0..=0),
+                severity: result.severity,
+                title: result.text.title(),
+                body: result.text.body(),
+            })
+        });
+    Ok(findings.collect())
+}
 
 fn leads(report: &Value) -> Vec<ExternalFinding> {
     parse("report.json", &report.to_string()).unwrap()
@@ -106,7 +126,8 @@ fn code_quality_has_lines_or_positions() {
         places,
         [
             ("100%25.py", 4..=6, Severity::Warning),
-            ("//a b.py", 2..=2, Severity::Suggestion)
+            ("//a b.py", 2..=2, Severity::Suggestion),
+            ("a.py", 0..=0, Severity::Suggestion),
         ]
     );
 }
@@ -138,4 +159,134 @@ fn an_empty_report_is_clean_and_a_broken_one_is_named() {
     for other in ["{}", "7", r#"[{"filePath": "a.js", "messages": []}]"#] {
         assert!(parse("r.json", other).unwrap_err().contains("not a SARIF"));
     }
+}
+
+/// One result of a tool, whose one rule is `R1`.
+fn written_by(tool: &str, mut rule: Value, message: Value) -> ExternalFinding {
+    rule["id"] = json!("R1");
+    let result = result(json!({"uri": "a"}), json!({"message": message}));
+    let run = json!({"tool": {"driver": {"name": tool, "rules": [rule]}}, "results": [result]});
+    leads(&json!({"runs": [run]})).remove(0)
+}
+
+#[test]
+fn a_title_names_the_fault_whichever_tool_wrote_it() {
+    for (tool, summary, message, title) in [
+        (
+            "Trivy",
+            "Bucket access",
+            "Artifact: a.tf\nType: terraform\nVulnerability R1\nSeverity: HIGH\nMessage: Anyone may write to the bucket.\nLink: [R1](https://example.com)",
+            "Anyone may write to the bucket. (R1)",
+        ),
+        (
+            "Trivy",
+            "thumbs: overflow in the resizer",
+            "Package: thumbs\nInstalled Version: 1.0\nVulnerability R1\nSeverity: HIGH\nFixed Version: 1.1",
+            "thumbs: overflow in the resizer (R1 in thumbs)",
+        ),
+        (
+            "Trivy",
+            "",
+            "Package: thumbs\nVulnerability R1\nSeverity: LOW",
+            "R1 in thumbs",
+        ),
+        (
+            "Trivy",
+            "Deploy token",
+            "Artifact: .env\nType: \nSecret Deploy token\nSeverity: CRITICAL\nMatch: TOKEN=****",
+            "Deploy token (R1)",
+        ),
+        (
+            "Semgrep OSS",
+            "Semgrep Finding: R1",
+            "A request's value, e.g. A name, reaches a shell. An attacker could run any command.",
+            "A request's value, e.g. A name, reaches a shell.",
+        ),
+        (
+            "CodeQL",
+            "Path built from user input",
+            "This path comes from [a request](1).",
+            "Path built from user input",
+        ),
+        (
+            "ESLint",
+            "Disallow unused variables",
+            "'size' is never used.",
+            "'size' is never used.",
+        ),
+        (
+            "lint",
+            "",
+            "Do not call handlers[name](1) here",
+            "Do not call handlers[name](1) here",
+        ),
+        ("lint", "Unclosed file", "", "Unclosed file"),
+    ] {
+        let found = written_by(
+            tool,
+            json!({"shortDescription": {"text": summary}}),
+            json!({"text": message}),
+        );
+        assert_eq!(found.title, title);
+        assert!(!found.body.contains("Semgrep Finding"));
+    }
+}
+
+#[test]
+fn spotbugs_gives_a_general_text_and_a_template() {
+    let found = written_by(
+        "SpotBugs",
+        json!({"shortDescription": {"text": "Stream left open."}, "messageStrings": {"default": {"text": "{0} leaves {1} open."}}}),
+        json!({"id": "default", "text": "Stream left open", "arguments": ["Album.load()", "photos"]}),
+    );
+    assert_eq!(found.title, "Stream left open");
+    assert_eq!(
+        found.body,
+        "Stream left open\n\nAlbum.load() leaves photos open.\n\nReported by SpotBugs (R1)."
+    );
+}
+
+#[test]
+fn codeql_keeps_its_rules_in_extensions_and_repeats_its_message() {
+    let rule = json!({"id": "js/path", "properties": {"security-severity": "9.1"}});
+    let more = json!({
+        "ruleId": null, "ruleIndex": -1, "rule": {"index": 0, "toolComponent": {"index": 1}}, "suppressions": null,
+        "message": {"text": "It comes from [a request](1).\nIt comes from [a request](2)."},
+    });
+    let found = leads(&json!({"runs": [{
+        "tool": {"driver": {"name": "CodeQL", "rules": null}, "extensions": [{}, {"rules": [rule]}]},
+        "results": [result(json!({"uri": "a.js"}), more)],
+    }]}));
+    assert_eq!(found[0].severity, Severity::Critical);
+    assert_eq!(
+        found[0].body,
+        "It comes from a request.\n\nReported by CodeQL (js/path)."
+    );
+}
+
+#[test]
+fn a_security_severity_may_be_a_word_or_a_number() {
+    for (score, severity) in [
+        (json!("CRITICAL"), Severity::Critical),
+        (json!(9), Severity::Critical),
+        (json!("High"), Severity::Warning),
+        (json!("Medium"), Severity::Suggestion),
+    ] {
+        let rule = json!({"properties": {"security-severity": score}});
+        assert_eq!(written_by("Semgrep", rule, json!({})).severity, severity);
+    }
+}
+
+#[test]
+fn one_bad_result_spoils_no_other_and_a_failed_tool_is_noticed() {
+    let results = json!([{"locations": 7}, result(json!({"uri": "a.js"}), json!({}))]);
+    let text =
+        json!({"runs": [{"results": results, "invocations": [{"executionSuccessful": false}]}]})
+            .to_string();
+    let report = ScannerReport::parse("r.sarif", &text).unwrap();
+    let readable: Vec<bool> = report.results().map(|result| result.is_some()).collect();
+    assert_eq!(
+        (readable, report.is_unfinished()),
+        (vec![false, true], true)
+    );
 }
