@@ -106,3 +106,89 @@ fn code_and_placeholders_are_not() {
         assert_eq!(secrets_in(code), [""; 0], "{code}");
     }
 }
+
+#[test]
+fn types_and_expressions_stay_in_many_languages() {
+    for code in [
+        "export function seal(secret: Uint8Array, size: number) {",
+        "interface Box {\n  secret: Uint8Array\n  token: Base64Url\n}",
+        "  privateKey: Ed25519Seed | null",
+        "    password: Argon2idHash",
+        "    secret: Slip10Node",
+        "fn open(secret: Aes256Gcm) -> Token::Utf8Text",
+        "let token: Vec<u8> = Zeroizing2::new();",
+        "fun login(password: Form2Entry) {",
+        "val secret: Curve448Point = load()",
+        "token := sha256Sum",
+        "Config{Password: cfg.DB2.Pass, Token: &session2}",
+        "this.password = typedTwice2;",
+        "connect(password=entered2, API_KEY=settings.primary)",
+        "token = newValue1",
+        "second2go = read()\npassword = second2go",
+        "import { Zx81Cipher } from 'x'\n  secret: Zx81Cipher",
+        "'password' => $request->input2,",
+        "password: @current2user",
+        "secret = 0x5F3759DF",
+        "if token == \"end_of_statement\" or token == next2token:",
+        "password: *shared2login",
+    ] {
+        assert_eq!(secrets_in(code), [""; 0], "{code}");
+    }
+}
+
+#[test]
+fn what_only_stands_in_for_a_secret_stays() {
+    for value in [
+        "X-Auth-Token-V2",
+        "oauth2_token",
+        "DB2_PASSWORD",
+        "example-value-123",
+        "REPLACE_WITH_KEY_1",
+        "user_{id}_2024",
+        "$(cat-token2)",
+        "$DEPLOY_PASS_2",
+        "^[a-z0-9]{32}$",
+        "/run/secrets/db1",
+        "vault:kv/app2#password",
+    ] {
+        assert_eq!(
+            secrets_in(&format!("token = \"{value}\"")),
+            [""; 0],
+            "{value}"
+        );
+    }
+}
+
+#[test]
+fn real_secrets_go_wherever_they_are_assigned() {
+    for secret in [
+        "Zq8vN3xT7bL0wR5",
+        "9f86d081884c7d65",
+        "Winter2024",
+        "hunter2hunter2",
+    ] {
+        for code in [
+            "password: SECRET",
+            "password = SECRET",
+            "db: {password: SECRET, port: 1}",
+            "      - DB_PASSWORD=SECRET",
+            "\"Server=db;Password=SECRET;Pooling=true\"",
+            "const secret: Base64String = \"SECRET\";",
+            "var apiKey string = \"SECRET\"",
+            "login(password=\"SECRET\", retry=True)",
+            "if (password === 'SECRET') {",
+            "'secret' => 'SECRET',",
+        ] {
+            let code = code.replace("SECRET", secret);
+            assert_eq!(secrets_in(&code), [secret], "{code}");
+        }
+    }
+    for (code, secret) in [
+        ("DB_PASSWORD=open<sesame7", "open<sesame7"),
+        ("token: ab.Zq8vN3_xT7bL0wR5", "ab.Zq8vN3_xT7bL0wR5"),
+        ("secret = \"/Zq8vN3xT7bL0+wR5=\"", "/Zq8vN3xT7bL0+wR5="),
+        ("password = '$uper5afe!now'", "$uper5afe!now"),
+    ] {
+        assert_eq!(secrets_in(code), [secret], "{code}");
+    }
+}
