@@ -120,3 +120,48 @@ async fn a_missing_git_is_a_setup_error() {
         .unwrap_err();
     assert!(SetupError::caused(&error), "{error:#}");
 }
+
+#[tokio::test]
+async fn work_in_a_fork_is_compared_with_the_branch_that_it_left_last() {
+    let project = Project::new();
+    project.commit(None, &[put("a", "1\n")]);
+    let clone = project.clone_with("-q");
+    let run = |commands: &str| {
+        commands
+            .split("; ")
+            .for_each(|command| drop(git(&clone, command)))
+    };
+    let base = async || match open(&project, &clone, None).await {
+        Ok((tree, _)) => tree.target_name,
+        Err(error) => error.to_string(),
+    };
+    run(
+        "switch -qc work; commit -q --allow-empty -m Theirs; tag theirs; commit -q --allow-empty -m Mine",
+    );
+
+    // A pushed copy of the work is no base, whatever it is called.
+    run("update-ref refs/remotes/origin/pushed HEAD; branch -qu origin/pushed");
+    assert_eq!(base().await, "origin/main");
+
+    run("remote add other nowhere; update-ref refs/remotes/other/main theirs");
+    assert!(
+        base()
+            .await
+            .contains("origin/main or for other/main. Name the branch")
+    );
+    run("branch -qu other/main");
+    assert_eq!(base().await, "other/main");
+
+    run("branch --unset-upstream; remote rename other upstream");
+    assert_eq!(base().await, "upstream/main");
+
+    // The fork has moved on from the project that it came from.
+    run("update-ref refs/remotes/upstream/main main; update-ref refs/remotes/origin/main theirs");
+    assert_eq!(base().await, "origin/main");
+
+    // The work holds commits of both, and neither holds the other's.
+    run(
+        "switch -q main; commit -q --allow-empty -m Apart; update-ref refs/remotes/upstream/main HEAD; switch -q work; merge -q --no-edit main",
+    );
+    assert!(base().await.contains("origin/main or for upstream/main"));
+}
