@@ -32,6 +32,14 @@ pub fn is_settings_file(path: &str) -> bool {
     kind(path).is_some()
 }
 
+/// The reviewer that the file at this path from the repository's root defines.
+pub fn reviewer_name(path: &str) -> Option<String> {
+    match kind(path)? {
+        Kind::Reviewer(name) => Some(name),
+        _ => None,
+    }
+}
+
 /// `path` is from the repository's root. A file that Tribunal does not read has no error.
 pub fn check_file(path: &str, text: &str, layers: &Layers) -> Option<FileError> {
     let file = SettingsFile::new(path, text);

@@ -25,7 +25,7 @@ mod store;
 mod tests;
 mod validate;
 
-pub use check::{check_file, is_settings_file, is_standard_name};
+pub use check::{check_file, is_settings_file, is_standard_name, reviewer_name};
 pub use environment::Environment;
 pub use file::{BackstageSettings, schema};
 pub use layers::{Layers, Overrides};

@@ -43,13 +43,14 @@ pub async fn run_panel(
     }
 
     let context = plugin_context(run, &planned.config, &planned.input);
-    load_remote_overrides(run, context, &mut plugins, &planned.context).await;
+    let shared_context = load_remote_overrides(run, context, &mut plugins, &planned.context).await;
     check_routes(planned)?;
     publish::announce(run, opened, !planned.plan.assignments.is_empty()).await;
     log_start(run, planned, to_judge);
 
     let runner = start_runner(run, opened, planned, runtime).await?;
     let mut planner = planned.shard_planner();
+    planner.shared_context = shared_context;
     planner.shared_context.redact(&run.redactor);
     let tasks = planner.sessions(&planned.plan.assignments).await;
     save_context(run, planned, &tasks);

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::plugins::{Contributions, ForgeContext, PluginContext, Plugins};
-use super::{EffectiveConfig, ReviewInput, Run, StageResult};
+use super::{EffectiveConfig, ReviewInput, Run};
+use crate::view::prompt::SharedContext;
 
 pub fn plugin_context<'a>(
     run: &'a Run,
@@ -14,7 +15,6 @@ pub fn plugin_context<'a>(
         env: &run.env,
         http: &run.http,
         events: &run.events,
-        layers: &config.layers,
         config: &config.config,
         repository: &input.repository,
         change: &input.change,
@@ -43,24 +43,24 @@ pub async fn load_plugins(
         .warnings
         .drain(..)
         .for_each(|warning| run.warn(warning));
-    run.log
-        .record(StageResult::BrokenSettings(given.broken_settings.clone()));
     Ok((given, plugins))
 }
 
-/// Only when a model is about to be called. The overrides reach the agents through `given.routes`.
+/// Only when a model is about to be called. Updates `given.routes`, and returns the shared context with what was fetched.
 pub async fn load_remote_overrides(
     run: &Run,
     context: PluginContext<'_>,
     plugins: &mut Plugins,
     given: &Contributions,
-) {
+) -> SharedContext {
     let mut late = Contributions {
         routes: given.routes.clone(),
+        shared_context: given.shared_context.clone(),
         ..Contributions::default()
     };
     plugins.post_configure(context, &mut late).await;
     late.warnings
         .into_iter()
         .for_each(|warning| run.warn(warning));
+    late.shared_context
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{EffectiveConfig, ReviewInput, Run, StageResult};
+use super::{EffectiveConfig, ReviewInput, Run, StageResult, file_checks};
 use crate::decide::triage::{self, ChangesSinceReview, Exclusion, earlier_revisions};
 use crate::domain::{
     ChangedFile, Coverage, FileOutcome, Globs, LineKind, Revision, SetupError, diff, names,
@@ -62,6 +62,8 @@ pub async fn filter(
         .record(StageResult::Filtered(filtered.outcomes.clone()));
     run.log
         .record(StageResult::Missing(filtered.missing.clone()));
+    let broken = file_checks::broken_settings(config, input).await;
+    run.log.record(StageResult::BrokenSettings(broken));
     Ok(filtered)
 }
 

@@ -10,6 +10,7 @@ mod comments;
 mod context;
 mod earlier;
 mod fetch;
+mod file_checks;
 mod filter;
 mod latest;
 mod open;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::gitlab::Mr;
+use crate::rig::gitlab::{Fault, Mr};
 use crate::rig::model::*;
 use crate::rig::repo::Files;
 use crate::rig::sample;
@@ -291,6 +291,49 @@ fn a_standard_that_cannot_be_read_leaves_the_review_incomplete() {
             "no reviewer is read from it",
         ],
     );
+}
+
+#[test]
+fn a_broken_source_has_the_outcome_that_the_manual_gives_it() {
+    let manual = include_str!("../../docs/teaching.md");
+    let table = manual.lines().skip_while(|line| !line.starts_with("|---"));
+    let rows: Vec<&str> = table.skip(1).take_while(|line| !line.is_empty()).collect();
+    let mut tried = 0;
+    for (outcome, exit) in [("| a warning |", 0), ("(exit 2) |", 2), ("(exit 3) |", 3)] {
+        let world = crate::world();
+        let (mut files, mut named) = (sample::base(), Vec::new());
+        for row in rows.iter().filter(|row| row.ends_with(outcome)) {
+            let (_, anchor) = row.split_once("(#").unwrap();
+            let (path, text) = match anchor.split_once(')').unwrap().0 {
+                "standards" => (".tribunal/standards/a.json", "{".to_owned()),
+                "instructions" => ("AGENTS.md", "Too long.\n".repeat(110_000)),
+                "catalogue" => ("catalog-info.yaml", "spec: a: b\n".to_owned()),
+                "memory" => (".tribunal/memory.toml", "[[".to_owned()),
+                "reviewers" => (".tribunal/reviewers/a.md", "+++\n".to_owned()),
+                "other-tools-findings" => ("lint.sarif", "{".to_owned()),
+                "linked-issues" => {
+                    let refusal = Fault::on("GET .*_issues").always().status(400);
+                    world.gitlab.inject(refusal);
+                    named.push("linked issues could not be read");
+                    continue;
+                }
+                other => panic!("this test does not break {other} yet"),
+            };
+            files = files.write(path, text);
+            named.push(path);
+        }
+        world.project.commit(files);
+        let mr = world.project.open([("README.md", "# Albums\n")]);
+        let mut job = world.ci(&mr);
+        if named.contains(&"lint.sarif") {
+            job = job.arg("--ingest").arg("lint.sarif");
+        }
+        let run = job.run().exits(exit);
+        assert_holds(&run.report().to_string(), &named);
+        assert_eq!(mr.approved(), exit == 0);
+        tried += named.len();
+    }
+    assert_eq!(tried, rows.len());
 }
 
 #[test]

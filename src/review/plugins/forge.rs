@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Contributions, Plugin, PluginContext};
+use super::{Contribution, Plugin, PluginContext};
 use crate::decide::reconcile::ReviewHistory;
 use crate::domain::Issue;
 use crate::forge::merge_request::MergeRequestHost;
@@ -43,18 +43,20 @@ impl ForgeContext {
 
 #[async_trait]
 impl Plugin for ForgeContext {
+    fn name(&self) -> &'static str {
+        "linked issues"
+    }
+
     async fn bootstrap(&mut self, _: PluginContext<'_>) -> Result<()> {
-        self.issues = self
-            .host
-            .linked_issues()
-            .await
-            .context("the linked issues could not be read")?;
+        self.issues = self.host.linked_issues().await?;
         Ok(())
     }
 
-    async fn configure(&mut self, _: PluginContext<'_>, into: &mut Contributions) -> Result<()> {
-        into.shared_context.comments.append(&mut self.comments);
-        into.shared_context.issues.append(&mut self.issues);
-        Ok(())
+    fn configure(&mut self, _: PluginContext<'_>) -> Contribution {
+        Contribution {
+            comments: std::mem::take(&mut self.comments),
+            issues: std::mem::take(&mut self.issues),
+            ..Contribution::default()
+        }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
+use smart_default::SmartDefault;
 
-use super::{Contributions, Plugin, PluginContext, nearby};
+use super::{Contribution, Plugin, PluginContext, nearby};
 use crate::domain::{Globs, SetupError, clean_text, counted};
 use crate::io::net;
 use crate::view::prompt::Instruction;
@@ -20,24 +21,22 @@ const TEMPLATE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_TEMPLATE_BYTES: usize = 1 << 20;
 const NAMED_IN_A_WARNING: usize = 3;
 
-pub struct InstructionsPlugin;
+#[derive(Default)]
+pub struct InstructionsPlugin {
+    budget: InstructionBudget,
+    warnings: Vec<String>,
+}
 
 /// Takes instructions while there is room, and remembers what did not fit.
+#[derive(SmartDefault)]
 struct InstructionBudget {
+    #[default(BYTES_OF_ALL)]
     room: usize,
     taken: Vec<Instruction>,
     shortened: Vec<String>,
 }
 
 impl InstructionBudget {
-    fn new(room: usize) -> Self {
-        Self {
-            room,
-            taken: Vec::new(),
-            shortened: Vec::new(),
-        }
-    }
-
     fn is_full(&self) -> bool {
         self.room < LEAST_ROOM
     }
@@ -136,43 +135,53 @@ async fn add_files(
 
 #[async_trait]
 impl Plugin for InstructionsPlugin {
-    async fn configure(
-        &mut self,
-        context: PluginContext<'_>,
-        into: &mut Contributions,
-    ) -> Result<()> {
-        let mut budget = InstructionBudget::new(BYTES_OF_ALL);
+    fn name(&self) -> &'static str {
+        "instructions"
+    }
+
+    async fn bootstrap(&mut self, context: PluginContext<'_>) -> Result<()> {
         for entry in &context.config.instructions.paths {
             let globs = Globs::new(&entry.paths).map_err(SetupError)?;
             let mut changed = context.change.files.iter().flat_map(|file| file.paths());
             if changed.any(|path| globs.matches(path)) {
                 let source = format!("the configuration for {}", entry.paths.join(", "));
-                budget.add(&source, source.clone(), &entry.text);
+                self.budget.add(&source, source.clone(), &entry.text);
             }
         }
-        add_files(context, &mut budget, &mut into.warnings).await?;
-        into.warnings.extend(budget.warning());
-        into.shared_context.instructions.extend(budget.taken);
-        Ok(())
+        add_files(context, &mut self.budget, &mut self.warnings).await
     }
 
-    async fn post_configure(
-        &mut self,
-        context: PluginContext<'_>,
-        into: &mut Contributions,
-    ) -> Result<()> {
+    fn configure(&mut self, _: PluginContext<'_>) -> Contribution {
+        let Self {
+            budget,
+            mut warnings,
+        } = std::mem::take(self);
+        warnings.extend(budget.warning());
+        Contribution {
+            instructions: budget.taken,
+            warnings,
+            ..Contribution::default()
+        }
+    }
+
+    async fn post_configure(&mut self, context: PluginContext<'_>) -> Contribution {
+        let mut given = Contribution::default();
         let Some(place) = &context.config.instructions.url else {
-            return Ok(());
+            return given;
         };
         let name = net::without_secrets(place);
-        let bytes = net::read_place(context.http, place, TEMPLATE_TIMEOUT, MAX_TEMPLATE_BYTES)
-            .await
-            .with_context(|| format!("The organisation's instructions at {name} were left out"))?;
-        let mut budget = InstructionBudget::new(BYTES_OF_ALL);
-        budget.add(&name, "the organisation".to_owned(), &clean_text(&bytes));
-        into.warnings.extend(budget.warning());
-        into.shared_context.instructions.splice(..0, budget.taken);
-        Ok(())
+        match net::read_place(context.http, place, TEMPLATE_TIMEOUT, MAX_TEMPLATE_BYTES).await {
+            Ok(bytes) => {
+                let mut budget = InstructionBudget::default();
+                budget.add(&name, "the organisation".to_owned(), &clean_text(&bytes));
+                given.warnings.extend(budget.warning());
+                given.leading_instructions = budget.taken;
+            }
+            Err(error) => given.failures.push(error.context(format!(
+                "The organisation's instructions at {name} were left out"
+            ))),
+        }
+        given
     }
 }
 
@@ -189,7 +198,7 @@ mod tests {
 
     #[test]
     fn what_does_not_fit_is_named() {
-        let mut budget = InstructionBudget::new(BYTES_OF_ALL);
+        let mut budget = InstructionBudget::default();
         budget.add("small", "small".to_owned(), "Use tabs.\n");
         assert_eq!(budget.warning(), None);
         for name in ["a", "b", "c", "d", "e"] {

@@ -1,33 +1,37 @@
 //! Contributes the findings that did not stand in earlier merge requests.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 
-use super::{Contributions, Plugin, PluginContext};
+use super::{Contribution, Plugin, PluginContext};
 use crate::config::{MEMORY_FILE, SettingsFile, parse_memory};
-use crate::domain::MemoryEntry;
-
-const LEFT_OUT: &str = "The memory was left out";
 
 #[derive(Default)]
-pub struct Memory(Vec<MemoryEntry>);
+pub struct Memory {
+    text: String,
+}
 
 #[async_trait]
 impl Plugin for Memory {
+    fn name(&self) -> &'static str {
+        "memory"
+    }
+
     async fn bootstrap(&mut self, context: PluginContext<'_>) -> Result<()> {
-        let text = context
-            .repository
-            .settings_file(context.target, MEMORY_FILE)
-            .await;
-        let file = SettingsFile::new(MEMORY_FILE, text.context(LEFT_OUT)?.unwrap_or_default());
-        self.0 = parse_memory(&file)
-            .map_err(|error| anyhow!(error.brief()))
-            .context(LEFT_OUT)?;
+        let (repository, target) = (context.repository, context.target);
+        let text = repository.settings_file(target, MEMORY_FILE).await?;
+        self.text = text.unwrap_or_default();
         Ok(())
     }
 
-    async fn configure(&mut self, _: PluginContext<'_>, into: &mut Contributions) -> Result<()> {
-        into.memory.append(&mut self.0);
-        Ok(())
+    fn configure(&mut self, _: PluginContext<'_>) -> Contribution {
+        let mut given = Contribution::default();
+        match parse_memory(&SettingsFile::new(MEMORY_FILE, &self.text)) {
+            Ok(entries) => given.memory = entries,
+            Err(error) => {
+                given.failures = vec![anyhow!("The memory was left out: {}", error.brief())]
+            }
+        }
+        given
     }
 }

@@ -1,21 +1,19 @@
 //! Everything that contributes to a review, behind one lifecycle. A plugin never sees another.
 
 pub mod catalogue;
-mod control_plane;
 mod forge;
 mod ingest;
 mod instructions;
 mod memory;
 mod nearby;
-mod providers;
 mod reviewers;
-mod settings_check;
+mod routing;
 pub mod standards;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use tokio::sync::watch;
@@ -23,10 +21,10 @@ use tokio::sync::watch;
 pub use catalogue::read_catalogue;
 pub use forge::ForgeContext;
 
-use crate::config::{Config, Environment, Layers, Routes};
-use crate::domain::{Change, Events, ExternalFinding, MemoryEntry, Reviewer, Rule, Sha};
+use crate::config::{Config, Environment, Routes};
+use crate::domain::{Change, Events, ExternalFinding, Issue, MemoryEntry, Reviewer, Rule, Sha};
 use crate::git::Repository;
-use crate::view::prompt::SharedContext;
+use crate::view::prompt::{Comment, Instruction, SharedContext};
 
 /// What a plugin may look at. Knowledge comes from `target` or the operator, never from the change.
 #[derive(Clone, Copy)]
@@ -34,7 +32,6 @@ pub struct PluginContext<'a> {
     pub env: &'a Environment,
     pub http: &'a reqwest::Client,
     pub events: &'a Events,
-    pub layers: &'a Layers,
     pub config: &'a Config,
     pub repository: &'a Repository,
     pub change: &'a Change,
@@ -44,10 +41,30 @@ pub struct PluginContext<'a> {
     pub reports: &'a [PathBuf],
 }
 
-/// What the plugins have added.
+/// What one hook of one plugin gives.
+#[derive(Default)]
+struct Contribution {
+    /// A plugin that keeps a clone can reroute agents while they run.
+    routes: Option<watch::Sender<Arc<Routes>>>,
+    reviewers: Vec<Reviewer>,
+    rules: Vec<Rule>,
+    memory: Vec<MemoryEntry>,
+    external_findings: Vec<ExternalFinding>,
+    /// They go before all instructions that were given earlier.
+    leading_instructions: Vec<Instruction>,
+    instructions: Vec<Instruction>,
+    /// It replaces an earlier one.
+    catalogue: Option<Vec<String>>,
+    comments: Vec<Comment>,
+    issues: Vec<Issue>,
+    warnings: Vec<String>,
+    /// The parts of its source that it could not use. [`Plugin::on_failure`] says what they mean.
+    failures: Vec<Error>,
+}
+
+/// What all plugins have given.
 #[derive(Default)]
 pub struct Contributions {
-    /// A plugin that keeps a clone can reroute agents while they run.
     pub routes: watch::Sender<Arc<Routes>>,
     pub reviewers: Vec<Reviewer>,
     pub shared_context: SharedContext,
@@ -56,35 +73,62 @@ pub struct Contributions {
     pub leads: Vec<ExternalFinding>,
     /// A required source that could not be read: the review is incomplete.
     pub missing: Vec<String>,
-    /// Files under `.tribunal/` that the change breaks.
-    pub broken_settings: Vec<String>,
     /// For the summary.
     pub warnings: Vec<String>,
 }
 
+impl Contributions {
+    /// Returns the failures, for the caller to weigh.
+    fn merge(&mut self, given: Contribution) -> Vec<Error> {
+        let shared = &mut self.shared_context;
+        if let Some(routes) = given.routes {
+            self.routes = routes;
+        }
+        if let Some(catalogue) = given.catalogue {
+            shared.catalogue = catalogue;
+        }
+        shared.instructions.splice(..0, given.leading_instructions);
+        shared.instructions.extend(given.instructions);
+        shared.comments.extend(given.comments);
+        shared.issues.extend(given.issues);
+        self.reviewers.extend(given.reviewers);
+        self.rules.extend(given.rules);
+        self.memory.extend(given.memory);
+        self.leads.extend(given.external_findings);
+        self.warnings.extend(given.warnings);
+        given.failures
+    }
+}
+
+/// What it means for the review when a plugin cannot use its source.
+#[derive(Clone, Copy)]
+enum OnFailure {
+    Warn,
+    /// The review goes on, but it has no verdict.
+    Incomplete,
+    Fatal,
+}
+
 #[async_trait]
-pub trait Plugin: Send {
-    /// Fetches what it needs, at the same time as the others. A failure is a warning, in the error's own words.
-    async fn bootstrap(&mut self, _site: PluginContext<'_>) -> Result<()> {
+trait Plugin: Send {
+    /// It completes the sentence "The … could not be read".
+    fn name(&self) -> &'static str;
+
+    fn on_failure(&self) -> OnFailure {
+        OnFailure::Warn
+    }
+
+    /// Reads what every run needs, at the same time as the others. A failure waits for `configure`.
+    async fn bootstrap(&mut self, _context: PluginContext<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// Contributes, in order. A failure ends the run.
-    async fn configure(
-        &mut self,
-        _site: PluginContext<'_>,
-        _into: &mut Contributions,
-    ) -> Result<()> {
-        Ok(())
-    }
+    /// Gives what was read, in the order of the list. It is called even if `bootstrap` failed.
+    fn configure(&mut self, context: PluginContext<'_>) -> Contribution;
 
-    /// Fetches remote overrides, only when a model is about to be called. A failure is a warning.
-    async fn post_configure(
-        &mut self,
-        _site: PluginContext<'_>,
-        _into: &mut Contributions,
-    ) -> Result<()> {
-        Ok(())
+    /// Fetches remote overrides, only when a model is about to be called. A failure is always a warning.
+    async fn post_configure(&mut self, _context: PluginContext<'_>) -> Contribution {
+        Contribution::default()
     }
 }
 
@@ -92,25 +136,20 @@ pub trait Plugin: Send {
 pub struct Plugins(Vec<Box<dyn Plugin>>);
 
 impl Plugins {
-    /// Only those that choose the models, for work that is not a review.
+    /// Only the one that chooses the models, for work that is not a review.
     pub fn routing() -> Self {
-        Self(vec![
-            Box::new(providers::Providers),
-            Box::new(control_plane::ControlPlane::default()),
-        ])
+        Self(vec![Box::<routing::RoutingPlugin>::default()])
     }
 
     pub fn new(forge: Option<ForgeContext>) -> Self {
         let mut plugins: Vec<Box<dyn Plugin>> = vec![
-            Box::new(providers::Providers),
-            Box::new(control_plane::ControlPlane::default()),
-            Box::new(reviewers::Reviewers),
-            Box::new(standards::Standards::default()),
-            Box::new(instructions::InstructionsPlugin),
-            Box::new(catalogue::CataloguePlugin::default()),
-            Box::new(memory::Memory::default()),
-            Box::new(ingest::Ingest),
-            Box::new(settings_check::SettingsCheck),
+            Box::<routing::RoutingPlugin>::default(),
+            Box::<reviewers::Reviewers>::default(),
+            Box::<standards::Standards>::default(),
+            Box::<instructions::InstructionsPlugin>::default(),
+            Box::<catalogue::CataloguePlugin>::default(),
+            Box::<memory::Memory>::default(),
+            Box::<ingest::Ingest>::default(),
         ];
         plugins.extend(forge.map(|forge| Box::new(forge) as Box<dyn Plugin>));
         Self(plugins)
@@ -122,22 +161,26 @@ impl Plugins {
         into: &mut Contributions,
     ) -> Result<()> {
         let started = join_all(self.0.iter_mut().map(|plugin| plugin.bootstrap(context))).await;
-        into.warnings.extend(
-            started
-                .into_iter()
-                .filter_map(Result::err)
-                .map(|error| format!("{error:#}")),
-        );
-        for plugin in &mut self.0 {
-            plugin.configure(context, into).await?;
+        for (plugin, started) in self.0.iter_mut().zip(started) {
+            let subject = format!("The {} could not be read", plugin.name());
+            let unread = started.err().map(|error| error.context(subject));
+            let unusable = into.merge(plugin.configure(context));
+            for failure in unread.into_iter().chain(unusable) {
+                match plugin.on_failure() {
+                    OnFailure::Warn => into.warnings.push(format!("{failure:#}")),
+                    OnFailure::Incomplete => into.missing.push(format!("{failure:#}")),
+                    OnFailure::Fatal => return Err(failure),
+                }
+            }
         }
         Ok(())
     }
 
     pub async fn post_configure(&mut self, context: PluginContext<'_>, into: &mut Contributions) {
-        for plugin in &mut self.0 {
-            if let Err(error) = plugin.post_configure(context, into).await {
-                into.warnings.push(format!("{error:#}"));
+        let plugins = self.0.iter_mut();
+        for given in join_all(plugins.map(|plugin| plugin.post_configure(context))).await {
+            for failure in into.merge(given) {
+                into.warnings.push(format!("{failure:#}"));
             }
         }
     }

@@ -3,59 +3,68 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Contributions, Plugin, PluginContext};
-use crate::config::{SettingsFile, builtin_reviewers, parse_reviewer};
+use super::{Contribution, OnFailure, Plugin, PluginContext};
+use crate::config::{SettingsFile, builtin_reviewers, parse_reviewer, reviewer_name};
 use crate::domain::SetupError;
 
 const DIRECTORY: &str = ".tribunal/reviewers";
 
-pub struct Reviewers;
+#[derive(Default)]
+pub struct Reviewers {
+    /// The team's own, each with its reviewer's name.
+    files: Vec<(String, SettingsFile)>,
+    warnings: Vec<String>,
+}
 
 #[async_trait]
 impl Plugin for Reviewers {
-    async fn configure(
-        &mut self,
-        context: PluginContext<'_>,
-        into: &mut Contributions,
-    ) -> Result<()> {
-        let mut reviewers = builtin_reviewers();
-        for path in context
-            .repository
-            .detours(context.target, DIRECTORY)
-            .await?
-        {
-            into.warnings.push(format!(
+    fn name(&self) -> &'static str {
+        "reviewers"
+    }
+
+    fn on_failure(&self) -> OnFailure {
+        OnFailure::Fatal
+    }
+
+    async fn bootstrap(&mut self, context: PluginContext<'_>) -> Result<()> {
+        let (repository, target) = (context.repository, context.target);
+        for path in repository.detours(target, DIRECTORY).await? {
+            self.warnings.push(format!(
                 "{path} is a submodule or a link to a directory, so no reviewer is read from it. Commit the files."
             ));
         }
-        for path in context.repository.list(context.target, DIRECTORY).await? {
-            let file_name = path[DIRECTORY.len() + 1..].to_lowercase();
-            let Some(name) = file_name
-                .strip_suffix(".md")
-                .filter(|name| !name.contains('/') && *name != "readme")
-            else {
+        for path in repository.list(target, DIRECTORY).await? {
+            let Some(name) = reviewer_name(&path) else {
                 continue;
             };
-            if context.config.locks_reviewer(name) {
-                into.warnings.push(format!(
+            if context.config.locks_reviewer(&name) {
+                self.warnings.push(format!(
                     "{path} is ignored, because the operator has locked that reviewer"
                 ));
                 continue;
             }
-            let text = context
-                .repository
-                .settings_file(context.target, &path)
-                .await?
-                .unwrap_or_default();
-            if text.trim().is_empty() {
-                into.warnings
-                    .push(format!("{path} is empty, so it adds no reviewer"));
-                continue;
+            match repository.settings_file(target, &path).await? {
+                Some(text) if !text.trim().is_empty() => {
+                    self.files.push((name, SettingsFile::new(path, text)));
+                }
+                _ => self
+                    .warnings
+                    .push(format!("{path} is empty, so it adds no reviewer")),
             }
-            let reviewer =
-                parse_reviewer(name, &SettingsFile::new(&path, text)).map_err(SetupError::from)?;
-            reviewers.retain(|earlier| earlier.name != reviewer.name);
-            reviewers.push(reviewer);
+        }
+        Ok(())
+    }
+
+    fn configure(&mut self, context: PluginContext<'_>) -> Contribution {
+        let (mut reviewers, mut failures) = (builtin_reviewers(), Vec::new());
+        for (name, file) in &self.files {
+            match parse_reviewer(name, file) {
+                Ok(reviewer) => {
+                    reviewers.retain(|earlier| earlier.name != reviewer.name);
+                    reviewers.push(reviewer);
+                }
+                Err(error) => failures.push(SetupError::from(error).into()),
+            }
         }
         for (name, settings) in &context.config.reviewers {
             if let Some(reviewer) = reviewers.iter_mut().find(|reviewer| reviewer.name == *name) {
@@ -68,7 +77,11 @@ impl Plugin for Reviewers {
             }
             reviewers.retain(|reviewer| settings.enabled || reviewer.name != *name);
         }
-        into.reviewers = reviewers;
-        Ok(())
+        Contribution {
+            reviewers,
+            failures,
+            warnings: std::mem::take(&mut self.warnings),
+            ..Contribution::default()
+        }
     }
 }

@@ -6,12 +6,15 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use self::backstage::DESCRIPTOR_NAMES;
-use super::{Contributions, Plugin, PluginContext, nearby};
+use super::{Contribution, Plugin, PluginContext, nearby};
 use crate::domain::Sha;
 use crate::git::Repository;
 
 #[derive(Default)]
-pub struct CataloguePlugin(backstage::Catalogue);
+pub struct CataloguePlugin {
+    catalogue: backstage::Catalogue,
+    warnings: Vec<String>,
+}
 
 /// The entities in those descriptor files, and in the files that they name.
 pub async fn read_catalogue(
@@ -37,33 +40,36 @@ pub async fn read_catalogue(
 
 #[async_trait]
 impl Plugin for CataloguePlugin {
-    async fn configure(
-        &mut self,
-        context: PluginContext<'_>,
-        into: &mut Contributions,
-    ) -> Result<()> {
+    fn name(&self) -> &'static str {
+        "catalogue"
+    }
+
+    async fn bootstrap(&mut self, context: PluginContext<'_>) -> Result<()> {
+        let (repository, target) = (context.repository, context.target);
         let files = nearby::files_named(context, &DESCRIPTOR_NAMES).await?;
-        self.0 = read_catalogue(
-            context.repository,
-            context.target,
-            files.concat(),
-            &mut into.warnings,
-        )
-        .await;
-        into.shared_context.catalogue = self.0.lines();
+        self.catalogue =
+            read_catalogue(repository, target, files.concat(), &mut self.warnings).await;
         Ok(())
     }
 
-    async fn post_configure(
-        &mut self,
-        context: PluginContext<'_>,
-        into: &mut Contributions,
-    ) -> Result<()> {
-        let result = self
-            .0
-            .complete(&context.config.backstage, context.http, context.env)
+    fn configure(&mut self, _: PluginContext<'_>) -> Contribution {
+        Contribution {
+            catalogue: Some(self.catalogue.lines()),
+            warnings: std::mem::take(&mut self.warnings),
+            ..Contribution::default()
+        }
+    }
+
+    async fn post_configure(&mut self, context: PluginContext<'_>) -> Contribution {
+        let backstage = &context.config.backstage;
+        let completed = self
+            .catalogue
+            .complete(backstage, context.http, context.env)
             .await;
-        into.shared_context.catalogue = self.0.lines();
-        result
+        Contribution {
+            catalogue: Some(self.catalogue.lines()),
+            failures: Vec::from_iter(completed.err()),
+            ..Contribution::default()
+        }
     }
 }

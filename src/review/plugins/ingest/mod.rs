@@ -8,13 +8,13 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use async_trait::async_trait;
 
 use self::paths::FileIndex;
 use self::scanners::ScannerReport;
 use self::selection::{AddedLines, Selected, Selection};
-use super::{Contributions, Plugin, PluginContext};
+use super::{Contribution, OnFailure, Plugin, PluginContext};
 use crate::decide::triage;
 use crate::domain::diff::LineMap;
 use crate::domain::{Globs, LineKind, SetupError, clean_text};
@@ -25,7 +25,8 @@ use crate::io::net;
 const MAX_REPORT_BYTES: usize = 32 << 20;
 const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Ingest;
+#[derive(Default)]
+pub struct Ingest(Selected);
 
 async fn read(context: PluginContext<'_>, place: &str, name: &str) -> Result<String, String> {
     let bytes = net::read_place(context.http, place, REPORT_TIMEOUT, MAX_REPORT_BYTES).await;
@@ -113,22 +114,32 @@ async fn select(context: PluginContext<'_>) -> Result<Selected> {
 
 #[async_trait]
 impl Plugin for Ingest {
-    async fn configure(
-        &mut self,
-        context: PluginContext<'_>,
-        into: &mut Contributions,
-    ) -> Result<()> {
-        if context.reports.is_empty() {
-            return Ok(());
+    fn name(&self) -> &'static str {
+        "results of other tools"
+    }
+
+    /// A report that is absent or broken is only a warning, since the job that writes it has failed already.
+    fn on_failure(&self) -> OnFailure {
+        OnFailure::Incomplete
+    }
+
+    async fn bootstrap(&mut self, context: PluginContext<'_>) -> Result<()> {
+        if !context.reports.is_empty() {
+            self.0 = select(context).await?;
         }
-        let selected = select(context).await?;
-        selected
-            .notes
-            .iter()
-            .for_each(|note| context.events.info(note));
-        into.leads.extend(selected.findings);
-        into.warnings.extend(selected.warnings);
-        into.missing.extend(selected.missing);
         Ok(())
+    }
+
+    fn configure(&mut self, context: PluginContext<'_>) -> Contribution {
+        let selected = std::mem::take(&mut self.0);
+        for note in selected.notes {
+            context.events.info(note);
+        }
+        Contribution {
+            external_findings: selected.findings,
+            warnings: selected.warnings,
+            failures: selected.missing.into_iter().map(Error::msg).collect(),
+            ..Contribution::default()
+        }
     }
 }

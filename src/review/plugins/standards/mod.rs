@@ -7,26 +7,13 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 
 use self::sources::{REPOSITORY_STANDARDS, StandardSet};
-use super::{Contributions, Plugin, PluginContext};
+use super::{Contribution, OnFailure, Plugin, PluginContext};
 use crate::config::{SettingsFile, is_settings_file};
 
 #[derive(Default)]
 pub struct Standards {
-    library: StandardSet,
-    unread: Vec<String>,
-}
-
-impl Standards {
-    fn add(&mut self, layer: Vec<Result<Vec<SettingsFile>>>) {
-        let mut files = Vec::new();
-        for source in layer {
-            match source {
-                Ok(found) => files.extend(found),
-                Err(error) => self.unread.push(format!("{error:#}")),
-            }
-        }
-        self.library.add(&files);
-    }
+    /// The operator's sources, and then the repository's, which cannot replace an operator's rule.
+    layers: [Vec<Result<Vec<SettingsFile>>>; 2],
 }
 
 async fn on_target(context: PluginContext<'_>) -> Vec<Result<Vec<SettingsFile>>> {
@@ -60,27 +47,44 @@ async fn on_target(context: PluginContext<'_>) -> Vec<Result<Vec<SettingsFile>>>
 
 #[async_trait]
 impl Plugin for Standards {
+    fn name(&self) -> &'static str {
+        "standards"
+    }
+
+    fn on_failure(&self) -> OnFailure {
+        OnFailure::Incomplete
+    }
+
     async fn bootstrap(&mut self, context: PluginContext<'_>) -> Result<()> {
         let places = context.config.standards_sources.iter();
         let (operator, repository) = tokio::join!(
             join_all(places.map(|place| sources::read(place, context.http, context.env))),
             on_target(context)
         );
-        // In this order, so that a repository cannot replace an operator's rule.
-        self.add(operator);
-        self.add(repository);
+        self.layers = [operator, repository];
         Ok(())
     }
 
-    async fn configure(&mut self, _: PluginContext<'_>, into: &mut Contributions) -> Result<()> {
-        let Self { library, unread } = std::mem::take(self);
-        into.missing.extend(unread);
-        let broken = library.broken.iter();
-        into.missing
-            .extend(broken.map(|error| format!("A standard cannot be read: {}", error.brief())));
-        into.warnings
-            .extend(library.clashes.iter().map(ToString::to_string));
-        into.rules.extend(library.rules);
-        Ok(())
+    fn configure(&mut self, _: PluginContext<'_>) -> Contribution {
+        let (mut standards, mut failures) = (StandardSet::default(), Vec::new());
+        for layer in std::mem::take(&mut self.layers) {
+            let mut files = Vec::new();
+            for source in layer {
+                match source {
+                    Ok(found) => files.extend(found),
+                    Err(error) => failures.push(error),
+                }
+            }
+            standards.add(&files);
+        }
+        let broken = standards.broken.iter();
+        failures
+            .extend(broken.map(|error| anyhow!("A standard cannot be read: {}", error.brief())));
+        Contribution {
+            warnings: standards.clashes.iter().map(ToString::to_string).collect(),
+            rules: standards.rules,
+            failures,
+            ..Contribution::default()
+        }
     }
 }

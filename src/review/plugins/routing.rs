@@ -1,4 +1,4 @@
-//! Lays the control plane's routing document over the configured routes, and follows it while the run lasts.
+//! Contributes the operator's models. Lays the control plane's routing document over them, and follows it while the run lasts.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::{Contributions, Plugin, PluginContext};
+use super::{Contribution, Plugin, PluginContext};
 use crate::config::Routes;
 use crate::domain::Events;
 use crate::io::net;
@@ -18,31 +18,46 @@ const TIMEOUT: Duration = Duration::from_millis(1800);
 const INTERVAL: Duration = Duration::from_secs(3);
 const MAX_BYTES: usize = 256 << 10;
 
-/// Dropping it ends the polling.
 #[derive(Default)]
-pub struct ControlPlane(JoinSet<()>);
+pub struct RoutingPlugin {
+    routes: watch::Sender<Arc<Routes>>,
+    /// Dropping it ends the polling.
+    polling: JoinSet<()>,
+}
 
 #[async_trait]
-impl Plugin for ControlPlane {
-    async fn post_configure(
-        &mut self,
-        context: PluginContext<'_>,
-        into: &mut Contributions,
-    ) -> Result<()> {
+impl Plugin for RoutingPlugin {
+    fn name(&self) -> &'static str {
+        "routes"
+    }
+
+    fn configure(&mut self, context: PluginContext<'_>) -> Contribution {
+        let configured = Arc::new(context.config.routes.clone());
+        self.routes.send_replace(configured);
+        Contribution {
+            routes: Some(self.routes.clone()),
+            ..Contribution::default()
+        }
+    }
+
+    async fn post_configure(&mut self, context: PluginContext<'_>) -> Contribution {
         let Some(url) = &context.config.routing_url else {
-            return Ok(());
+            return Contribution::default();
         };
         let mut poller = RoutingPoller {
             http: context.http.clone(),
             url: url.clone(),
-            configured: into.routes.borrow().clone(),
-            routes: into.routes.clone(),
+            configured: self.routes.borrow().clone(),
+            routes: self.routes.clone(),
             in_force: None,
         };
-        let first = poller.read().await;
-        self.0
-            .spawn(poller.follow(context.events.clone(), first.is_err()));
-        first.map(drop)
+        let failure = poller.read().await.err();
+        self.polling
+            .spawn(poller.follow(context.events.clone(), failure.is_some()));
+        Contribution {
+            failures: Vec::from_iter(failure),
+            ..Contribution::default()
+        }
     }
 }
 
