@@ -43,11 +43,6 @@ impl Repository {
                 "{name} is not in a git repository. Give --history the directory of a clone."
             )));
         };
-        if checkout.is_partial() {
-            bail!(SetupError(format!(
-                "{name} is a partial clone, which lacks old versions of files. Clone it again without --filter."
-            )));
-        }
         let git = Git::new(env, &checkout.root).variable("GIT_DIR", &checkout.git_dir);
         let head = git.text(&["rev-parse", "--revs-only", "HEAD"]).await?;
         let Some(head) = Sha::parse(&head) else {

@@ -112,7 +112,7 @@ pub async fn history(directory: &Path, last: usize, run: &Run) -> Result<Suite> 
     if cases.is_empty() {
         bail!(SetupError(format!(
             "No fix in the last {} of {} points at an earlier change. A fix is a small commit whose subject has a \
-             word such as \"fix\" or \"bug\". In a shallow clone, run git fetch --unshallow. {}",
+             word such as \"fix\" or \"bug\". In a shallow clone, run git fetch --unshallow; a clone made with --filter may lack old files. {}",
             counted(commits.len(), "commit"),
             directory.display(),
             notes[1..].concat(),
