@@ -3,6 +3,7 @@
 pub mod answer;
 pub mod callers;
 pub mod evidence;
+pub mod intake;
 pub mod marker;
 pub mod reconcile;
 pub mod skip;

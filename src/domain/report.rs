@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentOutcome, AssignedFiles, BreakGlass, Candidate, CandidateOutcome, Finding,
+    AgentOutcome, AssignedFiles, BreakGlass, Candidate, CandidateOutcome, Finding, Handling,
     PublishedFinding, SetupError, Severity, Sha, Spend, Tier,
 };
 
@@ -24,14 +24,17 @@ impl Verdict {
     const WARNINGS_THAT_HOLD_APPROVAL: usize = 3;
 
     pub fn of<'a>(open: impl IntoIterator<Item = &'a Finding>) -> Self {
-        let severities: Vec<Severity> = open.into_iter().map(|finding| finding.severity).collect();
+        let open: Vec<&Finding> = open.into_iter().collect();
+        let counted = open.iter().filter(|each| each.handling.is_ordinary());
+        let severities: Vec<Severity> = counted.map(|finding| finding.severity).collect();
+        let unusable = open.iter().any(|each| each.is_unusable());
         let warnings = severities
             .iter()
             .filter(|each| **each == Severity::Warning)
             .count();
         if severities.contains(&Severity::Critical) {
             Self::SignificantConcerns
-        } else if warnings >= Self::WARNINGS_THAT_HOLD_APPROVAL {
+        } else if unusable || warnings >= Self::WARNINGS_THAT_HOLD_APPROVAL {
             Self::MinorIssues
         } else if severities.is_empty() {
             Self::Approved
@@ -147,17 +150,30 @@ impl RunError {
 }
 
 impl Report {
-    /// Worst first, then by place.
+    /// The ordinary ones, which the verdict counts by their grade.
     pub fn open_findings(&self) -> Vec<&PublishedFinding> {
-        let mut open: Vec<&PublishedFinding> =
-            self.findings.iter().filter(|each| each.is_open()).collect();
+        self.open_with(Handling::is_ordinary)
+    }
+
+    pub fn unusable_findings(&self) -> Vec<&PublishedFinding> {
+        self.open_with(|handling| matches!(handling, Handling::Unusable(_)))
+    }
+
+    pub fn small_findings(&self) -> Vec<&PublishedFinding> {
+        self.open_with(|handling| *handling == Handling::Small)
+    }
+
+    pub fn preexisting_findings(&self) -> Vec<&PublishedFinding> {
+        self.open_with(|handling| *handling == Handling::Preexisting)
+    }
+
+    /// By priority, then by place.
+    fn open_with(&self, wanted: fn(&Handling) -> bool) -> Vec<&PublishedFinding> {
+        let open = self.findings.iter().filter(|each| each.is_open());
+        let mut open: Vec<_> = open.filter(|each| wanted(&each.finding.handling)).collect();
         open.sort_by_key(|each| {
             let finding = &each.finding;
-            (
-                std::cmp::Reverse(finding.severity),
-                &finding.path,
-                finding.line,
-            )
+            (finding.priority(), &finding.path, finding.line)
         });
         open
     }

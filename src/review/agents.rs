@@ -31,15 +31,19 @@ pub async fn run_panel(
     runtime: Option<StartingRuntime>,
 ) -> Result<PanelResult> {
     let (input, config) = (earlier.input(opened, planned), &planned.config.config);
-    let leads = panel::new_leads(
+    let scanned = panel::new_leads(
         &planned.validator(),
         &planned.context.leads,
         &opened.coverage(run).leads,
     )
-    .await;
-    let to_judge = leads.len() + findings_to_recheck(&input, false).len();
+    .await?;
+    if let Some(warning) = scanned.warning {
+        run.events.warn(&warning);
+        run.log.record(StageResult::Warning(warning));
+    }
+    let to_judge = scanned.candidates.len() + findings_to_recheck(&input, false).len();
     if planned.plan.assignments.is_empty() && to_judge == 0 {
-        return Ok(PanelResult::default());
+        return Ok(PanelResult::with_fates(scanned.settled));
     }
 
     let context = plugin_context(run, &planned.config, &planned.input);
@@ -74,9 +78,9 @@ pub async fn run_panel(
         },
         limits: config.limits.clone(),
         deadline: run.started + config.limits.total_timeout,
-        record: Mutex::default(),
+        record: Mutex::new(PanelResult::with_fates(scanned.settled)),
     });
-    let result = panel.hear(tasks, leads, &input).await;
+    let result = panel.run(tasks, scanned.candidates, &input).await;
     runner.stop().await;
     record(run, planned, &result, runner.spend());
     Ok(result)

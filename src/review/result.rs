@@ -38,7 +38,7 @@ pub async fn reconcile_with_latest(
     opened: &OpenedTarget,
     planned: &PlannedReview,
     earlier: LocatedHistory,
-    panel: PanelResult,
+    mut panel: PanelResult,
 ) -> ReviewResult {
     let (latest, located) = match reread(opened, planned, &panel).await {
         Ok(Some((latest, located))) => (Ok(Some(latest)), located),
@@ -46,6 +46,7 @@ pub async fn reconcile_with_latest(
         Err(error) => (Err(error), earlier),
     };
     let reconciliation = reconcile(&located.input(opened, planned), &panel.rulings);
+    reconciliation.complete_fates(&mut panel.candidates);
     let coverage = coverage_after(opened, planned, &panel);
     run.log.record(StageResult::Reconciled {
         candidates: panel.candidates,

@@ -139,6 +139,8 @@ fn deleting_or_damaging_notes_clears_nothing() {
         title: "Path traversal".to_owned(),
         ..traversal()
     };
+    let merged = judge().duplicate(&reworded.title, CRITICAL);
+    world.model.script("coordinator", [merged.answer()]);
     world.model.script("general", [submit([reworded])]);
     let run = world.ci(&mr).run().exits(1);
     assert!(run.stderr.contains("damaged") && mr.summary().body.contains("damaged"));

@@ -170,12 +170,11 @@ fn a_longer_quote_of_unchanged_lines_joins_its_thread() {
     world.ci(&mr).run().exits(1);
     mr.resolve(&mr.threads()[0], MAINTAINER);
     mr.push([("src/other.js", "export const other = 1;\n")]);
-    let reworded = Finding {
-        title: "Any file can be read".to_owned(),
+    let longer = Finding {
         quote: traversal().quote + "\n  return readFile(file);",
         ..traversal()
     };
-    raise(&world, [reworded]);
+    raise(&world, [longer]);
     world.ci(&mr).run().exits(0);
     assert_eq!(mr.threads().len(), 1);
 }

@@ -248,8 +248,61 @@ fn invented_evidence_is_repaired_or_rejected_and_the_coordinator_can_call_in_a_s
     assert_eq!(report["rejected"][0]["title"], "A shell runs the name");
     assert_eq!(
         (mr.threads().len(), &report["verdict"]),
-        (2, &json!("approved_with_comments"))
+        (2, &json!("minor_issues"))
     );
+    assert!(mr.page().contains("A shell runs the name") && !mr.approved());
+    let retry = world.ci(&mr).run().exits(0);
+    assert!(retry.agents().is_empty() && !mr.approved());
+
+    let mut threads = mr.state().threads.into_iter();
+    let summary = threads.find(|each| each.first().has_marker("summary"));
+    mr.reply(&summary.unwrap(), AUTHOR, "There is no such call.");
+    world.model.reset();
+    let withdrawal = judge().thread("A shell runs the name", "withdrawn");
+    world.model.script("coordinator", [withdrawal.answer()]);
+    world.ci(&mr).run().exits(0);
+    assert!(mr.approved());
+}
+
+#[test]
+fn the_coordinator_is_shown_what_was_read_and_a_small_finding_costs_the_author_nothing() {
+    let world = crate::world();
+    let pager = "// Paging\n".repeat(40) + "function firstPage() {\n  return 1;\n}\n";
+    world.project.commit([
+        ("src/pager.js", pager),
+        ("src/route.js", "list(query.page);\n".to_owned()),
+    ]);
+    let mr = sample::open(&world.project, Size::Lite);
+    let doubt = Finding {
+        body: "`firstPage` counts from one, and src/route.js:1 passes that on.".to_owned(),
+        ..sample::skipped_page()
+    };
+    let read = use_tool("read_file", json!({"path": "src/pager.js"}));
+    world
+        .model
+        .script("code-quality", [read, submit([doubt.clone()])]);
+    let small = judge().candidate(&doubt.title, json!({"ruling": "small"}));
+    world.model.script("coordinator", [small.answer()]);
+
+    let run = world.ci(&mr).run().exits(0);
+
+    let seen = run.seen_by("coordinator");
+    assert!(
+        seen.contains("return 1;")
+            && seen.contains("list(query.page);")
+            && !seen.contains("// Paging")
+    );
+    let report = run.report();
+    assert_eq!(
+        report["agents"].as_array().unwrap().last().unwrap()["model"],
+        "rig/standard-2"
+    );
+    assert_eq!(
+        (&report["verdict"], mr.threads().len()),
+        (&json!("approved"), 0)
+    );
+    assert_eq!(report["candidates"][0]["finding"], report["small"][0]["id"]);
+    assert!(mr.page().contains("<summary>1 small finding</summary>") && mr.approved());
 }
 
 #[test]

@@ -145,10 +145,15 @@ fn submit_review() -> Definition {
     let candidate = json!({
         "id": text(),
         "reason": text(),
-        "ruling": one_of(&["keep", "drop", "duplicate"]),
+        "evidence": described("For a drop: the path:line that refutes it"),
+        "ruling": one_of(&["keep", "small", "preexisting", "drop", "duplicate"]),
         "of": described("For a duplicate: a candidate or thread id"),
         "severity": severity(),
+        "rank": integer(),
         "category": text(),
+        "title": text(),
+        "body": text(),
+        "strike_suggestion": {"type": "boolean"},
     });
     let thread = json!({
         "id": text(),

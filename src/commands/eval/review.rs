@@ -175,7 +175,9 @@ impl CaseReview {
         });
         let removed = report.candidates.iter().filter_map(|candidate| {
             let stage = match candidate.fate {
-                CandidateOutcome::Rejected(_) | CandidateOutcome::Stale => Stage::Rejected,
+                CandidateOutcome::Rejected(_)
+                | CandidateOutcome::Stale
+                | CandidateOutcome::OverLimit => Stage::Rejected,
                 CandidateOutcome::Dropped(_) => Stage::Dropped,
                 CandidateOutcome::Duplicate(_) => Stage::Merged,
                 CandidateOutcome::Unverified | CandidateOutcome::Kept => return None,

@@ -1,7 +1,5 @@
 //! The writes that bring the threads in line with the findings.
 
-use std::cmp::Reverse;
-
 use super::ReconcileInput;
 use super::plan::FindingUpdate;
 use crate::config::DismissCritical;
@@ -61,7 +59,7 @@ fn position(input: &ReconcileInput, finding: &Finding) -> Option<Position> {
     })
 }
 
-/// A finding gets its thread when it is new, comes back or turns critical, and when its thread was deleted.
+/// An ordinary finding gets its thread when it is new, comes back or turns critical, and when its thread was deleted.
 pub(super) fn thread_actions(
     input: &ReconcileInput,
     entries: &mut [FindingUpdate],
@@ -80,7 +78,7 @@ pub(super) fn thread_actions(
         .iter_mut()
         .filter(|entry| history.thread_of(&entry.previous.published).is_none())
         .collect();
-    without_thread.sort_by_key(|entry| Reverse(entry.previous.published.finding.severity));
+    without_thread.sort_by_key(|entry| entry.previous.published.finding.priority());
     let mut actions = Vec::new();
     for entry in without_thread {
         let published = &mut entry.previous.published;
@@ -90,11 +88,12 @@ pub(super) fn thread_actions(
         if deleted || (arrives && published.is_open() && entry.message.is_none()) {
             published.heard = published.heard.max(history.last_under_summary());
         }
-        let turned_critical =
-            |earlier: &PublishedFinding| earlier.finding.severity != Severity::Critical;
+        let earlier = entry.earlier.map(|earlier| &earlier.finding);
+        let turned_ordinary = earlier.is_some_and(|earlier| !earlier.handling.is_ordinary());
         let due = match critical {
-            true => arrives || entry.earlier.is_some_and(turned_critical),
-            false => arrives && actions.len() < allowance,
+            _ if !published.finding.handling.is_ordinary() => false,
+            true => arrives || earlier.is_some_and(|earlier| !earlier.blocks()),
+            false => (arrives || turned_ordinary) && actions.len() < allowance,
         };
         let position = position(input, &published.finding)
             .filter(|_| due && published.is_open() && !entry.previous.code_gone);

@@ -1,34 +1,50 @@
 //! Joins a confirmed finding to the earlier one that it repeats, or adds it.
 
-use super::identity::{outgrows, repeats, same_finding, same_title};
-use super::places::last_pushes;
+use super::identity::{repeats, same_finding};
 use super::plan::FindingUpdate;
 use super::recover::is_recovered;
 use super::{EarlierFinding, ReconcileInput, ReplyMessage};
-use crate::domain::{ConfirmedFinding, Finding, FindingStatus, PublishedFinding, Severity, digest};
+use crate::domain::{ConfirmedFinding, Finding, FindingStatus, Handling, PublishedFinding, digest};
 
+/// Returns the index of the entry that stands for it.
 pub fn admit(
     input: &ReconcileInput,
     entries: &mut Vec<FindingUpdate>,
     confirmed: &ConfirmedFinding,
-) {
+) -> usize {
     let finding = &confirmed.finding;
     let named = |entry: &FindingUpdate| {
-        let earlier = &entry.previous.published.finding;
-        // An enforced rule must not vanish into a thread that could be dismissed.
-        confirmed.repeats.as_ref() == Some(&earlier.id)
-            && (!finding.is_enforced() || earlier.is_enforced() || is_recovered(earlier))
+        let known = &entry.previous.published.finding;
+        let keeps_its_force = match takes_place_of(finding, known) {
+            true => is_recovered(known) || finding.can_stand_for(known),
+            false => known.can_stand_for(finding),
+        };
+        confirmed.repeats.as_ref() == Some(&known.id) && keeps_its_force
     };
-    let pushed = last_pushes(input.history, input.since).unwrap_or_default();
+    // Without a ruling, what cannot block must not make another finding block.
+    let may_join = |entry: &FindingUpdate| {
+        let PublishedFinding {
+            finding: known,
+            status,
+            ..
+        } = &entry.previous.published;
+        finding.handling.is_ordinary()
+            || finding.handling == known.handling
+            || (finding.is_unusable() && known.is_unusable())
+            || (known.handling.is_ordinary()
+                && known.severity >= finding.severity
+                && !status.is_mended())
+    };
     // A finding that stands on these very lines comes before one that once stood on lines like them.
     let here = |entry: &FindingUpdate| {
         let previous = &entry.previous;
         let in_place =
             entry.raised || !(previous.code_gone || previous.published.status.is_mended());
-        let outgrown = !entry.raised && outgrows(finding, &previous.published.finding, pushed);
-        in_place && !outgrown && same_finding(finding, &previous.published.finding)
+        in_place && may_join(entry) && same_finding(finding, &previous.published.finding)
     };
-    let once = |entry: &FindingUpdate| !entry.raised && repeats(finding, &entry.previous);
+    let once = |entry: &FindingUpdate| {
+        !entry.raised && may_join(entry) && repeats(finding, &entry.previous)
+    };
     let at = (entries.iter().position(named))
         .or_else(|| entries.iter().position(here))
         .or_else(|| entries.iter().position(once));
@@ -36,6 +52,12 @@ pub fn admit(
         Some(at) => join(input, &mut entries[at], confirmed),
         None => entries.push(new_entry(input, entries, finding)),
     }
+    at.unwrap_or(entries.len() - 1)
+}
+
+/// The known finding has lost its evidence or never had any, and the new one has it.
+fn takes_place_of(new: &Finding, known: &Finding) -> bool {
+    (is_recovered(known) || known.is_unusable()) && !new.is_unusable()
 }
 
 fn counts_again(previous: &EarlierFinding, finding: &Finding) -> bool {
@@ -45,16 +67,18 @@ fn counts_again(previous: &EarlierFinding, finding: &Finding) -> bool {
         ..
     } = &previous.published;
     let is_back = status.code_was_gone() && finding.code.code == known.code.code;
-    // Whoever closed a lesser finding has not accepted a critical one.
-    let turned_critical =
-        finding.severity == Severity::Critical && known.severity < Severity::Critical;
-    matches!(status, FindingStatus::Fixed { .. }) || is_back || turned_critical
+    // Whoever closed a lesser finding has not accepted a worse one, nor has one without evidence been refuted for good.
+    let is_stronger =
+        finding.severity > known.severity || (known.is_unusable() && !finding.is_unusable());
+    matches!(status, FindingStatus::Fixed { .. }) || is_back || is_stronger
 }
 
 fn join(
     input: &ReconcileInput,
     entry: &mut FindingUpdate,
-    ConfirmedFinding { finding, repeats }: &ConfirmedFinding,
+    ConfirmedFinding {
+        finding, repeats, ..
+    }: &ConfirmedFinding,
 ) {
     let previous = &mut entry.previous;
     let displaced = previous.code_gone || previous.published.status.is_mended();
@@ -67,27 +91,31 @@ fn join(
     }
     let published = &mut previous.published;
     let known = &mut published.finding;
-    if is_recovered(known) {
+    if takes_place_of(finding, known) {
         *known = Finding {
             id: known.id.clone(),
             severity: known.severity.max(finding.severity),
+            handling: Handling::Ordinary,
             ..finding.clone()
         };
-    } else if !entry.raised && displaced {
+    } else if !entry.raised && displaced && !finding.is_unusable() {
         known.path.clone_from(&finding.path);
         (known.side, known.line, known.code) = (finding.side, finding.line, finding.code.clone());
     }
-    previous.code_gone = false;
-    if let FindingStatus::Dismissed { code_gone, .. } = &mut published.status {
-        *code_gone = false;
-    }
-    if entry.earlier.is_none() && repeats.is_none() && !same_title(known, finding) {
-        // Two faults of one kind on one line share a thread, and neither is lost.
-        known.body += &format!("\n\nAlso: {}\n\n{}", finding.title, finding.body);
-        known.suggestion = None;
+    if !finding.is_unusable() {
+        previous.code_gone = false;
+        if let FindingStatus::Dismissed { code_gone, .. } = &mut published.status {
+            *code_gone = false;
+        }
     }
     if published.status == FindingStatus::Open {
-        if known.rule.is_none() && finding.severity > known.severity {
+        let is_worse = finding.severity > known.severity;
+        // To keep a candidate in its own right is to say that it counts.
+        let counts = !finding.handling.only_informs() && (is_worse || repeats.is_none());
+        if known.handling.only_informs() && counts {
+            known.handling = Handling::Ordinary;
+        }
+        if known.rule.is_none() && is_worse {
             known.severity = finding.severity;
             let grade = known.severity.name();
             let words = format!("This is now graded {grade}. {}", finding.body);
@@ -95,7 +123,7 @@ fn join(
         }
         published.judged.clone_from(&input.revision.patch);
     }
-    entry.raised = true;
+    entry.raised |= !finding.is_unusable();
 }
 
 fn new_entry<'a>(
@@ -104,7 +132,7 @@ fn new_entry<'a>(
     finding: &Finding,
 ) -> FindingUpdate<'a> {
     let mut finding = finding.clone();
-    // The same code can stand in the same surroundings twice.
+    // Two faults can share their lines, and the same code can stand in the same surroundings twice.
     while entries
         .iter()
         .any(|entry| entry.previous.published.finding.id == finding.id)

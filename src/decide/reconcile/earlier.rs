@@ -1,7 +1,9 @@
 //! Where each earlier finding stands before any model is asked, and which of them need a ruling.
 
 use super::{FindingLocation, ReconcileInput};
-use crate::domain::{Citation, FindingStatus, Note, PublishedFinding, Thread, User};
+use crate::domain::{
+    Citation, FindingStatus, Handling, Note, PublishedFinding, Severity, Thread, User,
+};
 use crate::sanitize::{Redactor, clip};
 
 const REASON_CHARS: usize = 600;
@@ -62,10 +64,11 @@ impl ReconcileInput<'_> {
         let history = self.history;
         let place = self.places.get(&earlier.finding.id);
         let thread = history.thread_of(earlier);
-        let code_gone = place.is_none();
+        // An unusable finding never had a place, so nothing shows that its code has gone.
+        let code_gone = place.is_none() && !earlier.finding.is_unusable();
 
         let mut published = earlier.clone();
-        // When a salvaged finding was last judged is unknown: only a change to its own line is sure to be one.
+        // When a recovered finding was last judged is unknown: only a change to its own line is sure to be one.
         let recovered_in_place = published.judged.is_empty() && !code_gone;
         // A filtered file counts as a change: a fix can be in a lock file.
         let unchanged = (self.since.get(&published.judged)).is_some_and(|(all, _)| all.is_empty());
@@ -80,6 +83,13 @@ impl ReconcileInput<'_> {
             .filter(|_| published.is_open())
             .and_then(|thread| self.resolver(thread));
         self.regrade(&mut published, place);
+        let finding = &mut published.finding;
+        // A stricter rule, or the reply of an interrupted run, can have raised its grade since it was set aside.
+        if finding.is_enforced()
+            || (finding.handling == Handling::Small && finding.severity == Severity::Critical)
+        {
+            finding.handling = Handling::Ordinary;
+        }
         if published.status.code_was_gone()
             && place.is_some_and(|place| place.code_match.familiar_sides == 2)
         {
@@ -102,9 +112,9 @@ impl ReconcileInput<'_> {
             published.status = dismissal(by, theirs.or(people().next_back()), code_gone);
             published.heard = published.heard.max(theirs.map_or(0, |note| note.id));
         }
-        let unheard = people().any(|note| note.id > published.heard);
+        let unanswered = people().any(|note| note.id > published.heard);
         EarlierFinding {
-            awaiting_answer: unheard && (published.is_open() || thread.is_some()),
+            awaiting_answer: unanswered && (published.is_open() || thread.is_some()),
             replies: replies
                 .iter()
                 .map(|note| ((*note).clone(), self.part_of(note)))
@@ -160,9 +170,11 @@ pub fn findings_to_recheck(input: &ReconcileInput, new_candidates: bool) -> Vec<
     findings
         .map(|published| input.previous(published))
         .filter(|previous| {
+            // What does not move the verdict is worth a model's time only once its own lines have changed.
+            let matters = previous.code_gone || !previous.published.finding.handling.only_informs();
             new_candidates
                 || previous.awaiting_answer
-                || (previous.published.is_open() && previous.code_changed)
+                || (previous.published.is_open() && previous.code_changed && matters)
         })
         .collect()
 }

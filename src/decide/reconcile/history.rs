@@ -349,8 +349,7 @@ impl ReviewHistory {
 
     /// The forge keeps no record of a withdrawn request, so a lost summary or an interrupted run can hide one.
     pub fn block_may_be_lifted(&self) -> bool {
-        let blocks =
-            |each: &PublishedFinding| each.is_open() && each.finding.severity == Severity::Critical;
+        let blocks = |each: &PublishedFinding| each.is_open() && each.finding.blocks();
         self.stored.is_none() || !self.state.findings.iter().any(blocks)
     }
 }

@@ -1,39 +1,33 @@
-//! Decides whether two findings are the same one.
-
-use std::sync::Arc;
+//! Decides whether two findings are the same one. It takes the same claim about the same code: a shared place
+//! only suggests a duplicate, and the coordinator's ruling makes one.
 
 use super::EarlierFinding;
 use super::recover::is_recovered;
-use crate::domain::diff;
-use crate::domain::{ChangedFile, Finding, FindingStatus, GENERAL};
+use crate::decide::evidence::same_words;
+use crate::domain::{Finding, FindingStatus};
 
-/// `general` covers every field, and the coordinator may have moved either finding to another category.
-fn same_kind(new: &Finding, known: &Finding) -> bool {
-    let fields = [&new.category, &new.reviewer];
-    let same_specialist = known.reviewer != GENERAL && fields.contains(&&known.reviewer);
-    let same_field = fields.contains(&&known.category) || same_specialist;
-    let general = new.category == GENERAL || known.category == GENERAL;
-    let same = same_field || general || same_title(new, known) || new.rule.is_some();
-    is_recovered(known) || (new.rule_id() == known.rule_id() && same)
+fn same_claim(new: &Finding, known: &Finding) -> bool {
+    let same_title = same_words(&new.title, &known.title);
+    if is_recovered(known) {
+        // Only what its thread shows is known of it.
+        same_title
+    } else if new.rule.is_some() || known.rule.is_some() {
+        new.rule_id() == known.rule_id() && (same_title || new.code.code == known.code.code)
+    } else if new.is_from_scanner() && known.is_from_scanner() {
+        // A scanner can give several results one title, and it never rewords a result.
+        same_title && same_words(&new.body, &known.body)
+    } else {
+        same_title
+    }
 }
 
-pub fn same_title(a: &Finding, b: &Finding) -> bool {
-    a.title.to_lowercase() == b.title.to_lowercase()
-}
-
-/// Of two findings on the same revision.
+/// Of two findings on the same revision. The line of an unusable finding is only a claim, so its file must do.
 pub fn same_finding(new: &Finding, known: &Finding) -> bool {
-    let same_code = new.overlaps(known) && (new.line == known.line || same_title(new, known));
-    same_code && same_kind(new, known)
-}
-
-/// A quote that runs on into newly pushed lines, under another title, is about those lines.
-pub fn outgrows(new: &Finding, known: &Finding, pushed: &[Arc<ChangedFile>]) -> bool {
-    let further = known.lines().end().saturating_add(1)..=*new.lines().end();
-    let is_new = |file: &Arc<ChangedFile>| {
-        file.path == new.path && diff::touches(file, new.side, further.clone())
+    let same_place = match new.is_unusable() || known.is_unusable() {
+        true => new.path == known.path,
+        false => new.overlaps(known),
     };
-    !same_title(new, known) && !is_recovered(known) && pushed.iter().any(is_new)
+    same_place && same_claim(new, known)
 }
 
 /// Whether it repeats a finding whose line means nothing in this revision, so that only digests can tell.
@@ -47,9 +41,9 @@ pub fn repeats(finding: &Finding, previous: &EarlierFinding) -> bool {
     // An edit that leaves the fault in place; a dismissal does not excuse new code.
     let edited = same_file
         && matches!(status, FindingStatus::Open | FindingStatus::Fixed { .. })
-        && same_title(finding, earlier)
+        && same_words(&finding.title, &earlier.title)
         && (familiar_sides > 0 || then.is_lost());
-    (previous.code_gone || status.is_mended()) && (back || edited) && same_kind(finding, earlier)
+    (previous.code_gone || status.is_mended()) && (back || edited) && same_claim(finding, earlier)
 }
 
 /// Whether it is a fixed finding that has come back, which a push can cause without touching its lines.

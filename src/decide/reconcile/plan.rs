@@ -1,13 +1,14 @@
 //! Applies a run's rulings and findings to the earlier findings, and lists the writes that follow.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::actions::{reply_actions, thread_actions};
 use super::dedupe::admit;
 use super::rulings::apply_ruling;
 use super::{EarlierFinding, ReconcileInput, ReplyMessage, ThreadAction};
-use crate::domain::{ConfirmedFinding, PublishedFinding, ReviewRulings};
+use crate::domain::{
+    Candidate, CandidateOutcome, ConfirmedFinding, PublishedFinding, ReviewRulings, RuledBy,
+};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reconciliation {
@@ -16,6 +17,25 @@ pub struct Reconciliation {
     pub actions: Vec<ThreadAction>,
     /// The ids of the findings that are new, or whose status differs from the last summary's.
     pub changed: BTreeSet<String>,
+    /// By candidate id: the index of the finding that stands for it, and whether that finding was there already.
+    destinations: BTreeMap<String, (usize, bool)>,
+}
+
+impl Reconciliation {
+    /// Completes each candidate's fate with the finding that it became, or that it was merged into.
+    pub fn complete_fates(&self, candidates: &mut [Candidate]) {
+        for candidate in candidates {
+            let Some(&(at, merged)) = self.destinations.get(&candidate.id) else {
+                continue;
+            };
+            let finding = &self.findings[at].finding;
+            candidate.finding = Some(finding.id.clone());
+            if merged && !matches!(candidate.fate, CandidateOutcome::Duplicate(_)) {
+                candidate.fate = CandidateOutcome::Duplicate(finding.title.clone());
+                candidate.ruled_by = RuledBy::Tribunal;
+            }
+        }
+    }
 }
 
 /// A finding on its way through this run.
@@ -42,9 +62,15 @@ pub fn reconcile(input: &ReconcileInput, rulings: &ReviewRulings) -> Reconciliat
     let history = input.history;
     let mut entries: Vec<FindingUpdate> = history.state.findings.iter().map(ruled).collect();
     let mut confirmed: Vec<&ConfirmedFinding> = rulings.confirmed.iter().collect();
-    confirmed.sort_by_key(|each| Reverse(each.finding.severity));
+    // New findings get their threads in this order.
+    confirmed.sort_by_key(|each| each.finding.priority());
+    let mut destinations = BTreeMap::new();
     for each in confirmed {
-        admit(input, &mut entries, each);
+        let known = entries.len();
+        let at = admit(input, &mut entries, each);
+        for id in &each.candidates {
+            destinations.entry(id.clone()).or_insert((at, at < known));
+        }
     }
 
     let mut actions = thread_actions(input, &mut entries);
@@ -62,5 +88,6 @@ pub fn reconcile(input: &ReconcileInput, rulings: &ReviewRulings) -> Reconciliat
         changed: changed.map(|each| each.finding.id.clone()).collect(),
         findings,
         actions,
+        destinations,
     }
 }

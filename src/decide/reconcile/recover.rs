@@ -2,7 +2,8 @@
 
 use crate::decide::marker::without_marker;
 use crate::domain::{
-    Finding, FindingStatus, Fingerprint, GENERAL, PublishedFinding, Severity, Side, Thread, digest,
+    Finding, FindingStatus, Fingerprint, GENERAL, Handling, PublishedFinding, Severity, Side,
+    Thread, digest,
 };
 
 /// The first line of a finding's note is `**Severity:** title`. A grade that cannot be read is taken as a warning.
@@ -28,6 +29,8 @@ pub fn recover(thread: &Thread) -> Option<PublishedFinding> {
         title: title.trim().replace('\\', ""),
         body: body.trim().to_owned(),
         rule: None,
+        handling: Handling::Ordinary,
+        rank: None,
         suggestion: None,
     };
     Some(PublishedFinding {
@@ -40,7 +43,7 @@ pub fn recover(thread: &Thread) -> Option<PublishedFinding> {
     })
 }
 
-/// Its category and rule are unknown, so a finding on the same code takes its place.
+/// Its category and rule are unknown, so the same claim about the same code takes its place.
 pub fn is_recovered(finding: &Finding) -> bool {
     finding.reviewer.is_empty()
 }

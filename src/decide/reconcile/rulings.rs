@@ -12,10 +12,10 @@ pub fn apply_ruling(
 ) -> Option<ReplyMessage> {
     let published = &previous.published;
     let shown = previous.replies.iter().map(|(note, _)| note);
-    let (heard, unheard): (Vec<&Note>, Vec<&Note>) = shown
+    let (old_replies, new_replies): (Vec<&Note>, Vec<&Note>) = shown
         .filter(|note| note.id <= ruling.heard && input.history.is_public_comment(note))
         .partition(|note| note.id <= published.heard);
-    let asked = !unheard.is_empty();
+    let asked = !new_replies.is_empty();
     let words = ruling
         .reply
         .clone()
@@ -40,7 +40,7 @@ pub fn apply_ruling(
             (Some(withdrawn), Some(ReplyMessage::Settled(words)))
         }
         (ThreadVerdict::Dismissed, true) => {
-            match declining_reply(input, previous, &heard, &unheard, ruling) {
+            match declining_reply(input, previous, &old_replies, &new_replies, ruling) {
                 Some(reply) => {
                     let dismissed = dismissal(&reply.author, Some(reply), previous.code_gone);
                     (Some(dismissed), Some(ReplyMessage::Settled(None)))
@@ -73,16 +73,16 @@ pub fn apply_ruling(
 fn declining_reply<'n>(
     input: &ReconcileInput,
     previous: &EarlierFinding,
-    heard: &[&Note],
-    unheard: &[&'n Note],
+    old_replies: &[&Note],
+    new_replies: &[&'n Note],
     ruling: &ThreadRuling,
 ) -> Option<&'n Note> {
     let finding = &previous.published.finding;
     let allowed = |note: &&Note| input.may_dismiss(&note.author, finding);
     let name = ruling.by.as_deref().unwrap_or("").trim_start_matches('@');
     let named = |note: &&Note| note.author.username.eq_ignore_ascii_case(name);
-    let mut newest_first = unheard.iter().copied().rev();
-    if heard.iter().chain(unheard).any(named) {
+    let mut newest_first = new_replies.iter().copied().rev();
+    if old_replies.iter().chain(new_replies).any(named) {
         newest_first.find(named).filter(allowed)
     } else if finding.severity == Severity::Critical {
         newest_first.next().filter(allowed)

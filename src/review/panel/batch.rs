@@ -1,7 +1,7 @@
 //! Divides candidates and threads into what one coordinator can judge.
 
 use crate::decide::reconcile::EarlierFinding;
-use crate::domain::{Finding, Side};
+use crate::domain::{Finding, Severity, Side};
 
 #[derive(Default)]
 pub struct Batch {
@@ -12,6 +12,11 @@ pub struct Batch {
 impl Batch {
     pub fn len(&self) -> usize {
         self.candidates.len() + self.previous_findings.len()
+    }
+
+    pub fn can_block(&self) -> bool {
+        self.findings()
+            .any(|finding| finding.severity == Severity::Critical)
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {

@@ -6,18 +6,17 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use tokio::sync::Mutex;
 
+use super::Panel;
 use super::batch::{Batch, batches};
 use super::coordinator_tools::{BatchProgress, CoordinatorTools};
-use super::proposals::LEAD_PREFIX;
-use super::rulings::Rulings;
-use super::{Panel, lead_key};
 use crate::agent::runner::AgentTask;
 use crate::agent::tools::{ToolHandler, Toolset};
+use crate::decide::intake::{Rulings, scanner_key};
 use crate::decide::reconcile::EarlierFinding;
 use crate::decide::triage::Assignment;
 use crate::domain::{
     AgentFailure, COORDINATOR, CandidateOutcome, ChangedFile, FailureKind, Finding, Globs,
-    MemoryEntry, ThreadRuling,
+    MemoryEntry, ModelClass, ThreadRuling,
 };
 use crate::view::prompt::{self, CoordinatorContext};
 
@@ -54,12 +53,13 @@ impl Panel {
         }
     }
 
-    pub(super) async fn excerpt(&self, finding: &Finding) -> String {
-        let file = self.validator.change.file(&finding.path);
-        let text = self.validator.text(finding.side, &finding.path).await;
-        text.map_or(String::new(), |text| {
-            prompt::excerpt(finding, &text, file.map(Arc::as_ref))
-        })
+    /// The dearest models are kept for what can block the merge request.
+    fn class_for(&self, batch: &Batch) -> ModelClass {
+        let cheaper = ModelClass::Standard;
+        match batch.can_block() || self.planner.routes.check(COORDINATOR, cheaper).is_err() {
+            true => self.coordinator.class(),
+            false => cheaper,
+        }
     }
 
     /// The entries that bear on a candidate, unless the one they are most like is on lines that break an enforced rule.
@@ -116,27 +116,21 @@ impl Panel {
                 .filter(|rule| batch.findings().any(|f| f.rule_id() == Some(&rule.id)))
                 .collect(),
         };
-        let mut items = String::new();
+        let mut items = self
+            .evidence(&batch.candidates, &batch.previous_findings)
+            .await;
         for (at, finding) in batch.candidates.iter().enumerate() {
-            items += &prompt::candidate(
-                &format!("c{}", at + 1),
-                finding,
-                &self.excerpt(finding).await,
-            );
+            items += &prompt::candidate(at, finding);
         }
         for (at, previous) in batch.previous_findings.iter().enumerate() {
-            items += &prompt::thread(
-                &format!("t{}", at + 1),
-                previous,
-                &self.excerpt(&previous.published.finding).await,
-            );
+            items += &prompt::thread(at, previous);
         }
         if items.is_empty() {
             items += "The specialists found nothing, and there is no thread to rule on.";
         }
         AgentTask {
             name: COORDINATOR.to_owned(),
-            class: self.coordinator.class(),
+            class: self.class_for(batch),
             toolset: Toolset::Coordinator,
             shared: brief.text().into(),
             role: items,
@@ -152,8 +146,9 @@ impl Panel {
         candidates: Vec<Finding>,
         previous_findings: Vec<EarlierFinding>,
     ) {
-        let size = (self.planner.room(COORDINATOR, self.coordinator.class()) / ITEM_BYTES)
-            .clamp(2, BATCH_ITEMS);
+        let room = |class| self.planner.room(COORDINATOR, class);
+        let room = room(self.coordinator.class()).min(room(ModelClass::Standard));
+        let size = (room / ITEM_BYTES).clamp(2, BATCH_ITEMS);
         let judge = async |batch: Batch| {
             let tools = Arc::new(CoordinatorTools {
                 panel: self.clone(),
@@ -163,7 +158,7 @@ impl Panel {
             tools.progress.lock().await.batch = batch;
             let mut report = self.runner.run(task).await;
             let mut progress = std::mem::take(&mut *tools.progress.lock().await);
-            let ruled = progress.rulings.candidates.len() + progress.rulings.threads.len();
+            let ruled = progress.rulings.count();
             if report.failure.is_some() {
                 progress.rulings = Rulings::default();
             } else if ruled < progress.batch.len() {
@@ -213,26 +208,20 @@ impl Panel {
             .iter()
             .map(|reviewer| reviewer.name.as_str())
             .collect();
-        let (fates, confirmed) = rulings.settle(&batch.candidates, &threads, &categories);
-        let clean = |text: &String| self.validator.clean_body(text);
-        for (finding, fate) in batch.candidates.iter().zip(fates) {
-            if fate == CandidateOutcome::Unverified || unanswered {
+        let checker = self.validator.checker();
+        let settled = rulings.settle(&batch.candidates, &threads, &categories, &checker);
+        let clean = |text: &String| checker.clean_body(text);
+        for (finding, candidate) in batch.candidates.iter().zip(&settled.fates) {
+            if candidate.fate == CandidateOutcome::Unverified || unanswered {
                 self.redo(finding);
-            } else if finding.reviewer.starts_with(LEAD_PREFIX) {
-                self.record(|result| result.judged_leads.insert(lead_key(finding)));
+            } else if finding.is_from_scanner() {
+                self.record(|result| result.judged_leads.insert(scanner_key(finding)));
             }
-            self.note_fate(
-                finding,
-                if let CandidateOutcome::Dropped(reason) = &fate {
-                    CandidateOutcome::Dropped(clean(reason))
-                } else {
-                    fate
-                },
-            );
         }
         self.record(|result| {
+            result.candidates.extend(settled.fates);
             let all = &mut result.rulings;
-            all.confirmed.extend(confirmed);
+            all.confirmed.extend(settled.confirmed);
             all.overview = all.overview.take().or(rulings.summary.as_ref().map(clean));
             for (at, answer) in rulings.threads {
                 let previous = &batch.previous_findings[at];
@@ -259,7 +248,7 @@ impl Panel {
             .iter()
             .filter(|each| each.reviewer.name == finding.reviewer)
             .collect();
-        let called_in = own.is_empty() && !finding.reviewer.starts_with(LEAD_PREFIX);
+        let called_in = own.is_empty() && !finding.is_from_scanner();
         self.record(|result| {
             for Assignment {
                 reviewer, files, ..

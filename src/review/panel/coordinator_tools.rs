@@ -9,10 +9,9 @@ use tokio::sync::Mutex;
 
 use super::Panel;
 use super::batch::Batch;
-use super::proposals::{list_field, text_field};
-use super::rulings::Rulings;
-use super::submission::{REPAIRS, list_problems, read};
+use super::specialist_tools::read;
 use crate::agent::tools::{ToolHandler, ToolReply};
+use crate::decide::intake::{Fields, Rulings, SubmissionAnswer};
 use crate::decide::triage::Assignment;
 use crate::domain::{GENERAL, STANDARDS};
 use crate::view::prompt;
@@ -23,7 +22,6 @@ const MAX_CALLED_IN: usize = 3;
 pub struct BatchProgress {
     pub batch: Batch,
     pub rulings: Rulings,
-    attempts: usize,
     called_in: usize,
     /// By index, the candidates that came in a tool's answer, which a restart on another provider forgets.
     shown_later: Vec<(usize, String)>,
@@ -45,28 +43,17 @@ impl ToolHandler for CoordinatorTools {
                 let BatchProgress {
                     batch,
                     rulings,
-                    attempts,
                     shown_later,
                     ..
                 } = &mut *self.progress.lock().await;
-                *attempts += 1;
-                match rulings.take(
-                    &arguments,
-                    batch.candidates.len(),
-                    batch.previous_findings.len(),
-                ) {
-                    problems if problems.is_empty() || *attempts > REPAIRS => {
-                        ToolReply::finished("Received.")
-                    }
-                    problems => {
+                match rulings.take(&arguments, &batch.candidates, batch.previous_findings.len()) {
+                    SubmissionAnswer::Accepted(text) => ToolReply::finished(text),
+                    SubmissionAnswer::Repair(problems) => {
                         let unruled = shown_later
                             .iter()
-                            .filter(|(at, _)| !rulings.candidates.contains_key(at));
+                            .filter(|(at, _)| !rulings.has_ruled_on(*at));
                         let again: String = unruled.map(|(_, text)| text.as_str()).collect();
-                        let problems = list_problems(&problems);
-                        ToolReply::error(format!(
-                            "Not accepted yet:\n{problems}{again}Submit again."
-                        ))
+                        ToolReply::error(format!("{problems}{again}Submit again."))
                     }
                 }
             }
@@ -80,12 +67,10 @@ impl CoordinatorTools {
         let panel = &self.panel;
         let mut progress = self.progress.lock().await;
         let mut calls = Vec::new();
-        for fields in list_field(arguments, "reviewers").unwrap_or_default() {
-            let name = text_field(&fields, "name")
-                .or(fields.as_str())
-                .unwrap_or("")
-                .trim()
-                .to_lowercase();
+        for call in Fields::of(arguments).list("reviewers").unwrap_or_default() {
+            let fields = Fields::of(&call);
+            let name = fields.text("name").or(call.as_str().map(str::to_owned));
+            let name = name.unwrap_or_default().trim().to_lowercase();
             let Some(reviewer) = panel
                 .reviewers
                 .iter()
@@ -103,10 +88,7 @@ impl CoordinatorTools {
                 files: panel.follow_up_files(),
                 holds_rules: [STANDARDS, GENERAL].contains(&name.as_str()),
             };
-            calls.push((
-                assignment,
-                text_field(&fields, "question").map(str::to_owned),
-            ));
+            calls.push((assignment, fields.text("question")));
         }
         let left = MAX_CALLED_IN - progress.called_in;
         if calls.is_empty() || calls.len() > left {
@@ -153,8 +135,8 @@ impl CoordinatorTools {
             }
             for finding in findings {
                 let at = progress.batch.candidates.len();
-                let code = panel.excerpt(&finding).await;
-                let text = prompt::candidate(&format!("c{}", at + 1), &finding, &code);
+                let text = panel.evidence(std::slice::from_ref(&finding), &[]).await
+                    + &prompt::candidate(at, &finding);
                 answer += &text;
                 progress.shown_later.push((at, text));
                 progress.batch.candidates.push(finding);

@@ -4,11 +4,13 @@ mod batch;
 mod callers;
 mod coordinator;
 mod coordinator_tools;
-mod proposals;
-mod rulings;
+mod evidence;
 mod sharding;
+mod specialist_tools;
 mod specialists;
-mod submission;
+#[cfg(test)]
+mod tests;
+mod validator;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -16,8 +18,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub use proposals::FindingValidator;
 pub use sharding::{ShardPlanner, SpecialistTask};
+pub use validator::{FindingValidator, new_leads};
 
 use crate::agent::runner::Runner;
 use crate::agent::tools::RepositoryTools;
@@ -26,7 +28,7 @@ use crate::decide::reconcile::{EarlierFinding, ReconcileInput, findings_to_reche
 use crate::decide::triage::{Assignment, FilesRead};
 use crate::domain::{
     AgentOutcome, AssignedFiles, COORDINATOR, Candidate, CandidateOutcome, ConfirmedFinding,
-    ExternalFinding, Finding, MemoryEntry, ModelClass, ReviewRulings, Reviewer, digest,
+    Finding, MemoryEntry, ModelClass, ReviewRulings, Reviewer, SCANNER_PREFIX,
 };
 use crate::io::lock;
 
@@ -77,18 +79,20 @@ pub struct PanelResult {
     /// By path, the reviewers for whose lack the file must be named as not reviewed.
     pub unread: BTreeMap<String, BTreeSet<String>>,
     pub missing: Vec<String>,
-    /// The keys of the leads that got a ruling.
+    /// The keys of the scanners' results that got a ruling.
     pub judged_leads: BTreeSet<String>,
+    /// By reviewer.
+    lookups: BTreeMap<String, evidence::Lookups>,
 }
 
-/// Tells a lead from one that was judged in an earlier run.
-pub fn lead_key(finding: &Finding) -> String {
-    digest([
-        &finding.path,
-        &finding.code.code,
-        &finding.code.before,
-        &finding.title,
-    ])
+impl PanelResult {
+    /// Before any agent has run.
+    pub fn with_fates(candidates: Vec<Candidate>) -> Self {
+        Self {
+            candidates,
+            ..Self::default()
+        }
+    }
 }
 
 impl Panel {
@@ -105,7 +109,7 @@ impl Panel {
         self.limits.agent_timeout.min(self.limits.total_timeout / 5)
     }
 
-    pub async fn hear(
+    pub async fn run(
         self: &Arc<Self>,
         sessions: Vec<SpecialistTask>,
         leads: Vec<Finding>,
@@ -118,10 +122,11 @@ impl Panel {
         let mut candidates = self.run_specialists(sessions).await;
         // A stale candidate is not judged, but it is a sign that a dismissed finding may have worsened.
         let stale = self.record(|result| {
-            result
+            let mut stale = result
                 .candidates
                 .iter()
-                .any(|each| each.fate == CandidateOutcome::Stale)
+                .filter(|each| each.fate == CandidateOutcome::Stale);
+            stale.any(|each| !each.reviewer.starts_with(SCANNER_PREFIX))
         });
         let dismissed = input
             .history
@@ -133,11 +138,15 @@ impl Panel {
         let previous_findings =
             findings_to_recheck(input, !candidates.is_empty() || (stale && dismissed));
         if self.coordinator == Coordination::Never {
-            let confirmed = candidates.into_iter().map(|finding| ConfirmedFinding {
-                finding,
-                repeats: None,
+            self.record(|result| {
+                result
+                    .candidates
+                    .extend(candidates.iter().map(Candidate::standing));
+                result
+                    .rulings
+                    .confirmed
+                    .extend(candidates.into_iter().map(ConfirmedFinding::from));
             });
-            self.record(|result| result.rulings.confirmed.extend(confirmed));
         } else if always || !candidates.is_empty() || !previous_findings.is_empty() {
             self.run_coordinator(candidates, previous_findings).await;
         }
@@ -148,23 +157,4 @@ impl Panel {
         });
         result
     }
-}
-
-/// The leads that touch changed lines and have not been judged before, as findings.
-pub async fn new_leads(
-    validator: &FindingValidator,
-    leads: &[ExternalFinding],
-    judged: &BTreeSet<String>,
-) -> Vec<Finding> {
-    let mut seen = judged.clone();
-    let mut findings = Vec::new();
-    for lead in leads {
-        findings.extend(
-            validator
-                .adopt(lead)
-                .await
-                .filter(|finding| seen.insert(lead_key(finding))),
-        );
-    }
-    findings
 }

@@ -8,14 +8,15 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::submission::SpecialistTools;
+use super::specialist_tools::SpecialistTools;
 use super::{Coordination, Panel, SpecialistTask};
 use crate::agent::runner::AgentTask;
 use crate::agent::tools::Toolset;
 use crate::decide::reconcile::revives;
 use crate::decide::triage::FilesRead;
 use crate::domain::{
-    AgentFailure, AssignedFiles, CandidateOutcome, ChangedFile, FailureKind, Finding, counted,
+    AgentFailure, AssignedFiles, CandidateOutcome, Change, ChangedFile, FailureKind, Finding,
+    Handling, Severity, counted, diff,
 };
 
 /// What went wrong for one reviewer, over all its sessions.
@@ -24,6 +25,19 @@ struct ReviewerFailures {
     sessions: usize,
     unread: BTreeSet<String>,
     reasons: BTreeSet<String>,
+}
+
+/// Less than critical, on code that was reviewed before and is not among the lines that are new to this reviewer.
+pub(super) fn is_stale(finding: &Finding, change: &Change, assigned: &[Arc<ChangedFile>]) -> bool {
+    if finding.severity == Severity::Critical || change.file(&finding.path).is_none() {
+        return false;
+    }
+    match assigned.iter().find(|file| file.path == finding.path) {
+        // Its line is only a claim.
+        Some(_) if finding.is_unusable() => false,
+        Some(file) => file.since_review && !diff::touches(file, finding.side, finding.lines()),
+        None => true,
+    }
 }
 
 impl Panel {
@@ -61,7 +75,7 @@ impl Panel {
             reviewer: reviewer.name.clone(),
             reader: self.reader.clone(),
             validator: self.validator.clone(),
-            submission: Mutex::default(),
+            progress: Mutex::default(),
         });
         let task = AgentTask {
             name: reviewer.name,
@@ -75,12 +89,23 @@ impl Panel {
             handler: tools.clone(),
         };
         let mut report = self.runner.run(task).await;
-        let submission = std::mem::take(&mut *tools.submission.lock().await);
-        if report.failure.is_none() && !submission.well_formed {
-            report.failure = Some(AgentFailure::new(
-                FailureKind::NoSubmission,
-                "it never submitted a list of findings",
-            ));
+        let progress = std::mem::take(&mut *tools.progress.lock().await);
+        let mut submitted = progress.submission.finish();
+        let problem = progress.our_failure.as_deref().or(submitted.failure);
+        let problem = problem.map(|reason| AgentFailure::new(FailureKind::NoSubmission, reason));
+        report.failure = report.failure.or(problem);
+        if progress.our_failure.is_some() {
+            // These were never held against their files, so the next run must raise them anew.
+            for finding in submitted
+                .candidates
+                .extract_if(.., |each| each.is_unusable())
+            {
+                let unchecked = Finding {
+                    handling: Handling::Ordinary,
+                    ..finding
+                };
+                self.note_fate(&unchecked, CandidateOutcome::Unverified);
+            }
         }
         let failure = report.failure.clone();
         let since_review = assigned
@@ -93,17 +118,22 @@ impl Panel {
             };
             result.briefs.insert(report.label.clone(), brief);
             result.agents.push(report);
-            result.candidates.extend(submission.rejected);
+            result.candidates.extend(submitted.rejected);
+            result
+                .lookups
+                .entry(tools.reviewer.clone())
+                .or_default()
+                .extend(progress.lookups);
         });
         let is_back = |finding: &Finding| {
             self.earlier
                 .iter()
                 .any(|previous| revives(finding, previous))
         };
-        let (stale, fresh): (Vec<_>, Vec<_>) = submission
-            .findings
-            .into_iter()
-            .partition(|finding| self.validator.is_stale(finding, assigned) && !is_back(finding));
+        let (stale, fresh): (Vec<_>, Vec<_>) =
+            submitted.candidates.into_iter().partition(|finding| {
+                is_stale(finding, &self.validator.change, assigned) && !is_back(finding)
+            });
         for finding in &stale {
             self.note_fate(finding, CandidateOutcome::Stale);
         }

@@ -2,7 +2,7 @@
 
 use super::{SharedContext, element, prose, rules, section};
 use crate::decide::reconcile::EarlierFinding;
-use crate::domain::{Finding, FindingStatus, MemoryEntry, Reviewer, Rule};
+use crate::domain::{Finding, FindingStatus, Handling, MemoryEntry, Reviewer, Rule, Side};
 use crate::sanitize::{fence, prompt_prose};
 
 const TEXT_CHARS: usize = 4000;
@@ -65,23 +65,42 @@ impl CoordinatorContext<'_> {
     }
 }
 
-fn statement(finding: &Finding, code: &str) -> String {
-    let code = if code.is_empty() {
-        "The file is gone.".to_owned()
-    } else {
-        fence(code.trim_end())
+pub fn code(path: &str, side: Side, excerpt: &str) -> String {
+    let code = match excerpt.trim_end() {
+        "" => "There is no such text file.".to_owned(),
+        code => fence(code),
+    };
+    element("evidence", &[("path", path), ("side", side.name())], &code)
+}
+
+/// A specialist's call of `search`. The tool has fenced the code in its answer.
+pub fn search(arguments: &str, answer: &str) -> String {
+    element(
+        "evidence",
+        &[],
+        &format!("A specialist searched for:\n{}\n{answer}", fence(arguments)),
+    )
+}
+
+fn statement(finding: &Finding) -> String {
+    let standing = match &finding.handling {
+        Handling::Ordinary => String::new(),
+        Handling::Unusable(reason) => format!("UNUSABLE: {reason}.\n"),
+        Handling::Small => "It was ruled small.\n".to_owned(),
+        Handling::Preexisting => "It was ruled preexisting.\n".to_owned(),
     };
     format!(
-        "{}\n{}\n{code}\n",
+        "{}\n{}\n{standing}",
         prose(&finding.title, 300),
         prose(&finding.body, TEXT_CHARS)
     )
 }
 
-pub fn candidate(id: &str, finding: &Finding, code: &str) -> String {
-    let line = finding.line.to_string();
+/// `at` is its index, from which its id is made.
+pub fn candidate(at: usize, finding: &Finding) -> String {
+    let (id, line) = (format!("c{}", at + 1), finding.line.to_string());
     let attributes = [
-        ("id", id),
+        ("id", id.as_str()),
         ("reviewer", &finding.reviewer),
         ("severity", finding.severity.name()),
         ("path", &finding.path),
@@ -89,10 +108,19 @@ pub fn candidate(id: &str, finding: &Finding, code: &str) -> String {
         ("side", finding.side.name()),
         ("rule", finding.rule_id().unwrap_or("")),
     ];
-    element("candidate", &attributes, &statement(finding, code))
+    let mut body = statement(finding);
+    if let Some(code) = &finding.suggestion {
+        body += &format!(
+            "Its suggestion replaces lines {line} to {} with:\n{}",
+            finding.lines().end(),
+            fence(code)
+        );
+    }
+    element("candidate", &attributes, &body)
 }
 
-pub fn thread(id: &str, previous: &EarlierFinding, code: &str) -> String {
+pub fn thread(at: usize, previous: &EarlierFinding) -> String {
+    let id = format!("t{}", at + 1);
     let finding = &previous.published.finding;
     let (line, changed, awaiting) = (
         finding.line.to_string(),
@@ -106,7 +134,7 @@ pub fn thread(id: &str, previous: &EarlierFinding, code: &str) -> String {
         FindingStatus::Withdrawn { .. } => "withdrawn",
     };
     let attributes = [
-        ("id", id),
+        ("id", id.as_str()),
         (
             "state",
             if closed_as.is_empty() {
@@ -123,7 +151,7 @@ pub fn thread(id: &str, previous: &EarlierFinding, code: &str) -> String {
         ("code_changed", &changed),
         ("awaiting_answer", &awaiting),
     ];
-    let mut body = statement(finding, code);
+    let mut body = statement(finding);
     if previous.code_gone {
         body += "The lines that it quoted are no longer there as they were.\n";
     }

@@ -1,25 +1,29 @@
-//! The code around one finding, numbered and marked as the diff is.
+//! Chosen lines of a file, numbered and marked as the diff is.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use crate::decide::evidence::lines_of;
-use crate::domain::{ChangedFile, DiffLine, Finding, LineKind, Side};
+use crate::domain::{ChangedFile, DiffLine, LineKind, Side};
 use crate::sanitize::clip;
 
-const LINES_AROUND: u32 = 14;
 const LINE_CHARS: usize = 400;
 /// Of a long run of lines that only the other side has.
 const MAX_OPPOSITE_LINES: usize = 14;
 
-/// `text` is the whole file on the finding's side.
-pub fn excerpt(finding: &Finding, text: &str, file: Option<&ChangedFile>) -> String {
-    let (own, own_sign, opposite_sign) = match finding.side {
+/// `text` is the whole file on that side, and `chosen` the numbers of the lines to show.
+pub fn excerpt(
+    side: Side,
+    chosen: &BTreeSet<u32>,
+    text: &str,
+    file: Option<&ChangedFile>,
+) -> String {
+    let (own, own_sign, opposite_sign) = match side {
         Side::New => (LineKind::Added, '+', '-'),
         Side::Old => (LineKind::Removed, '-', '+'),
     };
     let number = |line: &DiffLine| {
-        if finding.side == Side::New {
+        if side == Side::New {
             line.at.new
         } else {
             line.at.old
@@ -46,14 +50,11 @@ pub fn excerpt(finding: &Finding, text: &str, file: Option<&ChangedFile>) -> Str
     }
 
     let lines = lines_of(text);
-    let last = finding
-        .lines()
-        .end()
-        .saturating_add(LINES_AROUND)
-        .min(lines.len() as u32);
-    let first = finding.line.min(last).saturating_sub(LINES_AROUND);
     let mut shown = String::new();
-    for at in first..=last {
+    for &at in chosen.range(..=lines.len() as u32) {
+        if !shown.is_empty() && !chosen.contains(&(at - 1)) {
+            shown += "...\n";
+        }
         if at > 0 {
             let sign = if changed.contains(&at) { own_sign } else { ' ' };
             let _ = writeln!(

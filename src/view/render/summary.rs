@@ -9,12 +9,14 @@ use super::{details, note};
 use crate::config::DismissCritical;
 use crate::decide::marker;
 use crate::domain::{
-    FindingStatus, PublishedFinding, Report, Severity, StoredState, Verdict, counted,
+    FindingStatus, Handling, PublishedFinding, Report, Severity, StoredState, Verdict, counted,
 };
 use crate::sanitize::{Sanitizer, clip};
 
 /// GitLab takes 1,000,000 characters and a little more in bytes.
 const MAX_NOTE_BYTES: usize = 950_000;
+/// Of a body that stands in a list.
+const ROW_BODY_CHARS: usize = 400;
 
 /// How much prose to keep: the first of these that fits is used.
 const FOLDS: [SizeLimits; 4] = [
@@ -143,6 +145,15 @@ impl Summary<'_> {
         paragraphs.push(text.prose(&report.overview).to_string());
         paragraphs.extend(self.open_findings());
         paragraphs.push(self.way_past());
+        paragraphs.push(self.titled_list(
+            "**Could not be checked.** A reviewer reported these, but they could not be tied to the code. They block nothing, and \
+             Tribunal does not approve while they are open. Check each one, then push a fix or reply here:",
+            self.briefly(report.unusable_findings()),
+        ));
+        paragraphs.push(self.titled_list(
+            "**There before this change.** These block nothing:",
+            self.briefly(report.preexisting_findings()),
+        ));
         let plain = |title: &str, items: &[String]| {
             self.titled_list(
                 title,
@@ -158,6 +169,7 @@ impl Summary<'_> {
         paragraphs.push(self.dismissed_criticals());
         paragraphs.push(plain("Warnings:", &report.warnings));
         paragraphs.extend([
+            self.small(),
             self.closed(),
             self.left_out(),
             receipt(report, self.state, self.fold.rows, text),
@@ -170,7 +182,8 @@ impl Summary<'_> {
         let report = self.report;
         let count = |changed: bool, is: fn(&FindingStatus) -> bool| {
             let matches = |each: &&PublishedFinding| {
-                is(&each.status) && report.changed.contains(&each.finding.id) == changed
+                let informs = each.is_open() && each.finding.handling.only_informs();
+                !informs && is(&each.status) && report.changed.contains(&each.finding.id) == changed
             };
             report.findings.iter().filter(matches).count()
         };
@@ -304,6 +317,39 @@ impl Summary<'_> {
         paragraphs
     }
 
+    /// One row for each finding that has no thread and needs none.
+    fn briefly(&self, findings: Vec<&PublishedFinding>) -> impl Iterator<Item = String> + use<> {
+        let row = |published: &PublishedFinding| {
+            let finding = &published.finding;
+            let body = shortened(&finding.body, self.fold.body_chars.min(ROW_BODY_CHARS));
+            let why = match &finding.handling {
+                Handling::Unusable(reason) => format!(" ({})", self.text.inline(reason)),
+                _ => String::new(),
+            };
+            format!(
+                "**{}:** {}{why}. {}",
+                label(finding.severity),
+                self.mention(published),
+                self.text.inline(&body)
+            )
+        };
+        findings
+            .into_iter()
+            .map(row)
+            .collect::<Vec<_>>()
+            .into_iter()
+    }
+
+    fn small(&self) -> String {
+        match self.report.small_findings() {
+            small if small.is_empty() => String::new(),
+            small => details(
+                &counted(small.len(), "small finding"),
+                &self.list(self.briefly(small)),
+            ),
+        }
+    }
+
     fn way_past(&self) -> String {
         if self.report.verdict() != Some(Verdict::SignificantConcerns) || self.report.advisory {
             return String::new();
@@ -340,7 +386,7 @@ impl Summary<'_> {
             let place = self.text.code_span(&format!("{}:{}", each.path, each.line));
             let (title, body) = (
                 self.text.inline(&each.title),
-                shortened(&each.body, self.fold.body_chars.min(400)),
+                shortened(&each.body, self.fold.body_chars.min(ROW_BODY_CHARS)),
             );
             format!(
                 "{title} in {place} ({}). {}",

@@ -99,6 +99,25 @@ pub fn review_text(report: &Report, colour: bool) -> String {
         format!("{severity}: {} ({}:{})", each.title, each.path, each.line)
     });
     list(&mut text, "Unverified", unverified);
+    for (title, findings) in [
+        (
+            "Could not be checked against the code",
+            report.unusable_findings(),
+        ),
+        ("There before this change", report.preexisting_findings()),
+        ("Small", report.small_findings()),
+    ] {
+        let rows = findings.into_iter().map(|each| &each.finding).map(|each| {
+            format!(
+                "{}: {} ({}:{})",
+                label(each.severity),
+                each.title,
+                each.path,
+                each.line
+            )
+        });
+        list(&mut text, title, rows);
+    }
     left_out(&mut text, report);
     list(&mut text, BROKEN_SETTINGS, report.broken_settings.clone());
     list(&mut text, "Not done", report.missing.clone());

@@ -57,12 +57,18 @@ fn tally(report: &Report) -> String {
         };
         (found > 0).then(|| counted(found, noun))
     };
-    listed(
-        &Severity::WORST_FIRST
-            .into_iter()
-            .filter_map(count)
-            .collect::<Vec<_>>(),
-    )
+    let mut parts: Vec<String> = Severity::WORST_FIRST
+        .into_iter()
+        .filter_map(count)
+        .collect();
+    let unusable = report.unusable_findings().len();
+    if unusable > 0 {
+        parts.push(format!(
+            "{} that could not be checked",
+            counted(unusable, "finding")
+        ));
+    }
+    listed(&parts)
 }
 
 /// The verdict in a word or two, and the rest of its sentence. Neither holds anyone's text.
@@ -107,7 +113,10 @@ pub fn headline(report: &Report) -> (&'static str, String) {
         ),
         Some(Verdict::Approved) => (
             if advisory { "No concerns" } else { "Approved" },
-            "no open findings.".to_owned(),
+            match report.findings.iter().any(|each| each.is_open()) {
+                true => "nothing in this change needs a fix.".to_owned(),
+                false => "no open findings.".to_owned(),
+            },
         ),
         None if report.completion() == Completion::Skipped => {
             ("Not reviewed", format!("nothing is approved.{so_far}"))

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::domain::{
-    AgentOutcome, CandidateOutcome, FileOutcome, FindingStatus, PublishedFinding, Report,
+    AgentOutcome, COORDINATOR, FileOutcome, FindingStatus, Handling, PublishedFinding, Report,
     ReviewEstimate,
 };
 
@@ -29,25 +29,39 @@ fn agent(report: &Report, agent: &AgentOutcome) -> Value {
 
 fn finding(report: &Report, published: &PublishedFinding) -> Value {
     let finding = &published.finding;
-    let (status, by) = match &published.status {
-        FindingStatus::Open => ("open", None),
-        FindingStatus::Fixed { .. } => ("fixed", None),
-        FindingStatus::Dismissed { by, .. } => ("dismissed", Some(by)),
-        FindingStatus::Withdrawn { .. } => ("withdrawn", None),
+    let (status, by, reason) = match &published.status {
+        FindingStatus::Open => ("open", None, None),
+        FindingStatus::Fixed { .. } => ("fixed", None, None),
+        FindingStatus::Dismissed { by, reason, .. } => {
+            ("dismissed", Some(by.as_str()), Some(reason))
+        }
+        FindingStatus::Withdrawn { reason } => ("withdrawn", None, Some(reason)),
+    };
+    let closed_by = (!published.is_open()).then(|| by.unwrap_or(COORDINATOR));
+    let reason = match &finding.handling {
+        Handling::Unusable(why) => reason.or(Some(why)),
+        _ => reason,
     };
     json!({
         "id": finding.id, "path": finding.path, "side": finding.side, "line": finding.line, "end_line": finding.lines().end(),
         "severity": finding.severity, "category": finding.category, "reviewer": finding.reviewer,
         "title": finding.title, "body": finding.body, "suggestion": finding.suggestion, "rule": finding.rule_id(),
-        "status": status, "dismissed_by": by, "changed": !report.follows_a_review || report.changed.contains(&finding.id),
+        "status": status, "dismissed_by": by, "closed_by": closed_by, "reason": reason, "rank": finding.rank,
+        "changed": !report.follows_a_review || report.changed.contains(&finding.id),
     })
 }
 
 pub fn report_json(report: &Report) -> Value {
-    let rejected = report.candidates.iter().filter_map(|each| match &each.fate {
-        CandidateOutcome::Rejected(reason) => Some(json!({"title": each.title, "reason": reason, "reviewer": each.reviewer, "path": each.path})),
-        _ => None,
+    let rejected = report.candidates.iter().filter_map(|each| {
+        let reason = each.unusable.as_ref()?;
+        Some(json!({"title": each.title, "reason": reason, "reviewer": each.reviewer, "path": each.path}))
     });
+    let listed = |findings: Vec<&PublishedFinding>| -> Value {
+        findings
+            .into_iter()
+            .map(|each| finding(report, each))
+            .collect()
+    };
     let closed = report
         .findings
         .iter()
@@ -71,8 +85,11 @@ pub fn report_json(report: &Report) -> Value {
         "break_glass": report.break_glass.as_ref().map(|glass| json!({"by": glass.by, "at": glass.at, "reason": glass.reason})),
         "files": report.files.iter().map(file).collect::<Value>(),
         "agents": report.agents.iter().map(|each| agent(report, each)).collect::<Value>(),
-        "findings": report.open_findings().into_iter().map(|published| finding(report, published)).collect::<Value>(),
-        "closed": closed.map(|published| finding(report, published)).collect::<Value>(),
+        "findings": listed(report.open_findings()),
+        "unusable": listed(report.unusable_findings()),
+        "small": listed(report.small_findings()),
+        "preexisting": listed(report.preexisting_findings()),
+        "closed": listed(closed.collect()),
         "rejected": rejected.collect::<Value>(),
         "candidates": report.candidates,
         "posted": report.posted,

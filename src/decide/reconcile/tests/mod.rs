@@ -1,6 +1,7 @@
 //! Tests of reconciling as a whole, against a merge request that is kept in memory.
 
 mod coverage;
+mod fates;
 mod forge;
 mod histories;
 mod markers;

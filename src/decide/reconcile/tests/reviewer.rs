@@ -43,9 +43,11 @@ pub fn finding_at(forge: &Forge, path: &str, at: usize, fault: usize) -> Finding
         severity: severity(fault),
         category: "security".to_owned(),
         reviewer: "security".to_owned(),
-        title: format!("Wording {} of {}", forge.pushes.len(), tag(fault)),
+        title: format!("Wording {} of {}", forge.pushes.len() / 4, tag(fault)),
         body: "It goes wrong.".to_owned(),
         rule: None,
+        handling: Default::default(),
+        rank: None,
         suggestion: None,
     }
 }
@@ -127,7 +129,7 @@ fn ruling(forge: &Forge, previous: &EarlierFinding) -> ThreadRuling {
     }
 }
 
-/// The coordinator points out a duplicate only where the code has lost both its file and its surroundings.
+/// The coordinator points out a duplicate only where the wording is new, or the code has lost its file and its surroundings.
 fn hear(forge: &Forge, input: &ReconcileInput, terse: bool) -> ReviewRulings {
     let latest = input.history.state.coverage.latest.as_ref();
     let unread = latest.is_none_or(|latest| latest.revision.patch != input.revision.patch);
@@ -140,11 +142,13 @@ fn hear(forge: &Forge, input: &ReconcileInput, terse: bool) -> ReviewRulings {
             let (then, now) = (&each.published.finding, &finding.code);
             let familiar = then.code.before == now.before && then.code.after == now.after;
             let displaced = each.code_gone || each.published.status.is_mended();
-            displaced && !familiar && (then.path != finding.path || then.code.is_lost())
+            let strayed =
+                displaced && !familiar && (then.path != finding.path || then.code.is_lost());
+            strayed || then.title != finding.title
         };
         (unread && !(terse && earlier.is_some_and(in_place))).then(|| ConfirmedFinding {
             repeats: (earlier.filter(strayed)).map(|each| each.published.finding.id.clone()),
-            finding: finding.clone(),
+            ..finding.clone().into()
         })
     };
     let confirmed: Vec<ConfirmedFinding> = (0..FAULTS).filter_map(confirm).collect();

@@ -34,12 +34,8 @@ fn judge(forge: &mut Forge, rulings: ReviewRulings) -> Work {
 }
 
 fn raising(findings: impl IntoIterator<Item = Finding>) -> ReviewRulings {
-    let confirm = |finding| ConfirmedFinding {
-        finding,
-        repeats: None,
-    };
     ReviewRulings {
-        confirmed: findings.into_iter().map(confirm).collect(),
+        confirmed: findings.into_iter().map(ConfirmedFinding::from).collect(),
         ..ReviewRulings::default()
     }
 }

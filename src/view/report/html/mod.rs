@@ -12,8 +12,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::domain::{
-    Candidate, CandidateOutcome, FileOutcome, FindingStatus, PublishedFinding, RecordedEvent,
-    Report, RunEvent, Severity, Side, Verdict, counted,
+    Candidate, CandidateOutcome, FileOutcome, FindingStatus, Handling, PublishedFinding,
+    RecordedEvent, Report, RunEvent, Severity, Side, Verdict, counted,
 };
 use crate::sanitize::{Redactor, clip, terminal};
 use crate::view::page::{self, Tone};
@@ -75,7 +75,13 @@ pub fn html(report: &Report, history: &[RecordedEvent], redactor: &Redactor) -> 
         .chain(logged)
         .filter(|each| seen.insert(*each));
     let closed = report.findings.iter().filter(|each| !each.is_open());
-    let findings = report.open_findings().into_iter().chain(closed);
+    let open = [
+        report.open_findings(),
+        report.unusable_findings(),
+        report.preexisting_findings(),
+        report.small_findings(),
+    ];
+    let findings = open.into_iter().flatten().chain(closed);
     let mut candidates: Vec<&Candidate> = report.candidates.iter().collect();
     candidates.sort_by_key(|each| std::cmp::Reverse(each.severity));
     let data = json!({
@@ -173,6 +179,21 @@ fn finding(published: &PublishedFinding, report: &Report, text: &Text) -> Value 
     let finding = &published.finding;
     let earlier = report.follows_a_review && !report.changed.contains(&finding.id);
     let (tag, tone, why) = match &published.status {
+        FindingStatus::Open if finding.is_unusable() => (
+            "unusable",
+            Tone::Warn,
+            "It could not be tied to the code, so the approval is withheld.".to_owned(),
+        ),
+        FindingStatus::Open if finding.handling == Handling::Small => (
+            "small",
+            Tone::Muted,
+            "It does not affect the verdict.".to_owned(),
+        ),
+        FindingStatus::Open if finding.handling == Handling::Preexisting => (
+            "preexisting",
+            Tone::Muted,
+            "It was there before this change.".to_owned(),
+        ),
         FindingStatus::Open => {
             let tone = match finding.severity {
                 Severity::Critical => Tone::Bad,
@@ -226,8 +247,12 @@ fn candidate(candidate: &Candidate, text: &Text) -> Value {
         CandidateOutcome::Stale => (
             "stale",
             Tone::Muted,
-            "It is less than critical, on code that was reviewed before and has not changed."
-                .to_owned(),
+            "It is on code that was reviewed before and has not changed.".to_owned(),
+        ),
+        CandidateOutcome::OverLimit => (
+            "over the limit",
+            Tone::Muted,
+            "The scanners reported more than one run verifies.".to_owned(),
         ),
         CandidateOutcome::Unverified => (
             "unverified",

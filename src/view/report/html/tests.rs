@@ -36,6 +36,10 @@ fn page_of(agents: usize, each: usize, said: &str) -> String {
                 left_out: (n % 2 == 0).then(|| "vendored".to_owned()),
             });
             report.candidates.push(Candidate {
+                id: n.to_string(),
+                ruled_by: crate::domain::RuledBy::Coordinator,
+                unusable: None,
+                finding: None,
                 reviewer: "security".to_owned(),
                 path: path.clone(),
                 side: Side::New,
