@@ -150,6 +150,11 @@ pub struct ReviewSettings {
     #[default(10)]
     #[schemars(range(max = 1000))]
     pub max_comments: usize,
+    /// The lowest grade that opens a thread. Findings below it are folded in the summary, and still count in the verdict.
+    #[default(Severity::Suggestion)]
+    pub min_severity: Severity,
+    /// Adds to the summary what the change does in each area, and where a person should look first.
+    pub walkthrough: bool,
     /// Who may dismiss a critical finding.
     pub dismiss_critical: DismissCritical,
     /// Who may override a review with a `break glass` comment.

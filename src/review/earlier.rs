@@ -74,6 +74,7 @@ impl LocatedHistory {
             roles: &self.roles,
             dismiss_critical: settings.dismiss_critical,
             max_comments: settings.max_comments,
+            min_severity: settings.min_severity,
         }
     }
 }

@@ -306,6 +306,37 @@ fn the_coordinator_is_shown_what_was_read_and_a_small_finding_costs_the_author_n
 }
 
 #[test]
+fn a_team_can_fold_lesser_findings_and_ask_for_a_walkthrough() {
+    let mut world = crate::world();
+    world.settings = "[review]\nmin_severity = \"Critical\"\nwalkthrough = true\n".to_owned();
+    let mr = sample::open(&world.project, Size::Trivial);
+    let walkthrough = "- **Albums:** pages are now numbered.";
+    let described = json!({"summary": "Adds paging.", "walkthrough": walkthrough});
+    world
+        .model
+        .script("coordinator", [use_tool("submit_review", described)]);
+    let seen = world.ci(&mr).run().exits(0).seen_by("coordinator");
+    assert!(seen.contains("Look first at") && seen.contains(&sample::traversal().quote));
+    assert!(mr.page().contains(walkthrough));
+
+    world.model.reset();
+    world
+        .model
+        .script("general", [submit([sample::skipped_page()])]);
+    let report = world.ci(&mr).arg("--full").run().exits(0).report();
+    assert_eq!(
+        (&report["verdict"], mr.threads().len()),
+        (&json!("approved_with_comments"), 0)
+    );
+    let page = mr.page();
+    let (open, folded) = page
+        .split_once("<summary>1 small finding</summary>")
+        .unwrap();
+    let title = sample::skipped_page().title;
+    assert!(open.contains(walkthrough) && !open.contains(&title) && folded.contains(&title));
+}
+
+#[test]
 fn talk_or_a_malformed_submission_is_not_a_clean_review() {
     let world = crate::world();
     let mr = sample::open(&world.project, Size::Lite);

@@ -163,6 +163,7 @@ fn submit_review() -> Definition {
     });
     let properties = json!({
         "summary": text(),
+        "walkthrough": described("Only if <walkthrough> asks for it"),
         "candidates": list(candidate, &["id", "ruling"]),
         "threads": list(thread, &["id", "ruling"]),
     });

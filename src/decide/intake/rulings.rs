@@ -62,6 +62,7 @@ pub struct ThreadAnswer {
 #[derive(Debug, Default)]
 pub struct Rulings {
     pub summary: Option<String>,
+    pub walkthrough: Option<String>,
     pub(super) candidates: BTreeMap<usize, CandidateRuling>,
     pub threads: BTreeMap<usize, ThreadAnswer>,
     calls: usize,
@@ -171,6 +172,7 @@ impl Rulings {
             Some(summary) => self.summary = Some(summary),
             None => {}
         }
+        self.walkthrough = arguments.text("walkthrough").or(self.walkthrough.take());
         for (names, kind) in [("candidates rulings findings", "c"), ("threads", "t")] {
             for (id, fields) in entries(&arguments, names) {
                 match counts.id(&id, Some(kind)) {

@@ -59,7 +59,7 @@ fn position(input: &ReconcileInput, finding: &Finding) -> Option<Position> {
     })
 }
 
-/// An ordinary finding gets its thread when it is new, comes back or turns critical, and when its thread was deleted.
+/// A finding gets its thread when it is new, comes back, comes to deserve one or turns critical, and when its thread was deleted.
 pub(super) fn thread_actions(
     input: &ReconcileInput,
     entries: &mut [FindingUpdate],
@@ -89,11 +89,13 @@ pub(super) fn thread_actions(
             published.heard = published.heard.max(history.last_under_summary());
         }
         let earlier = entry.earlier.map(|earlier| &earlier.finding);
-        let turned_ordinary = earlier.is_some_and(|earlier| !earlier.handling.is_ordinary());
+        let deserves_one = |finding: &Finding| {
+            finding.handling.is_ordinary() && finding.severity >= input.min_severity
+        };
         let due = match critical {
-            _ if !published.finding.handling.is_ordinary() => false,
+            _ if !deserves_one(&published.finding) => false,
             true => arrives || earlier.is_some_and(|earlier| !earlier.blocks()),
-            false => (arrives || turned_ordinary) && actions.len() < allowance,
+            false => (arrives || !earlier.is_some_and(deserves_one)) && actions.len() < allowance,
         };
         let position = position(input, &published.finding)
             .filter(|_| due && published.is_open() && !entry.previous.code_gone);

@@ -36,6 +36,8 @@ pub struct ReconcileInput<'a> {
     pub roles: &'a BTreeMap<u64, Role>,
     pub dismiss_critical: DismissCritical,
     pub max_comments: usize,
+    /// The lowest grade that opens a thread.
+    pub min_severity: Severity,
 }
 
 impl ReconcileInput<'_> {

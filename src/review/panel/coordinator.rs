@@ -107,7 +107,7 @@ impl Panel {
                 .iter()
                 .map(|reviewer| (reviewer, has_run(&reviewer.name)))
                 .collect(),
-            previous_summary: &self.previous_summary,
+            previous_summary: self.previous_overview().0,
             memory: self.memories(&batch.candidates),
             rules: self
                 .validator
@@ -149,12 +149,16 @@ impl Panel {
         let room = |class| self.planner.room(COORDINATOR, class);
         let room = room(self.coordinator.class()).min(room(ModelClass::Standard));
         let size = (room / ITEM_BYTES).clamp(2, BATCH_ITEMS);
-        let judge = async |batch: Batch| {
+        let judge = async |(nth, batch): (usize, Batch)| {
             let tools = Arc::new(CoordinatorTools {
                 panel: self.clone(),
                 progress: Mutex::default(),
             });
-            let task = self.task(&batch, tools.clone()).await;
+            let mut task = self.task(&batch, tools.clone()).await;
+            if nth == 0 {
+                task.role
+                    .insert_str(0, &self.walkthrough_request(task.class));
+            }
             tools.progress.lock().await.batch = batch;
             let mut report = self.runner.run(task).await;
             let mut progress = std::mem::take(&mut *tools.progress.lock().await);
@@ -185,6 +189,7 @@ impl Panel {
             self.record_rulings(progress);
         };
         stream::iter(batches(candidates, previous_findings, size))
+            .enumerate()
             .for_each_concurrent(BATCHES_AT_ONCE, judge)
             .await;
     }
@@ -220,6 +225,10 @@ impl Panel {
         }
         self.record(|result| {
             result.candidates.extend(settled.fates);
+            result.walkthrough = result
+                .walkthrough
+                .take()
+                .or(rulings.walkthrough.as_ref().map(clean));
             let all = &mut result.rulings;
             all.confirmed.extend(settled.confirmed);
             all.overview = all.overview.take().or(rulings.summary.as_ref().map(clean));

@@ -11,6 +11,7 @@ mod specialists;
 #[cfg(test)]
 mod tests;
 mod validator;
+mod walkthrough;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -45,6 +46,8 @@ pub struct Panel {
     /// Every earlier finding.
     pub earlier: Vec<EarlierFinding>,
     pub coordinator: Coordination,
+    /// The summary is to have a walkthrough.
+    pub walkthrough: bool,
     pub limits: Limits,
     pub deadline: Instant,
     pub record: Mutex<PanelResult>,
@@ -83,6 +86,7 @@ pub struct PanelResult {
     pub judged_leads: BTreeSet<String>,
     /// By reviewer.
     lookups: BTreeMap<String, evidence::Lookups>,
+    walkthrough: Option<String>,
 }
 
 impl PanelResult {
@@ -151,6 +155,7 @@ impl Panel {
             self.run_coordinator(candidates, previous_findings).await;
         }
         let mut result = self.record(std::mem::take);
+        result.rulings.overview = self.overview(result.rulings.overview, result.walkthrough.take());
         // Agents finish in any order, and a receipt should not.
         result.agents.sort_by(|a, b| {
             (a.name == COORDINATOR, &a.name).cmp(&(b.name == COORDINATOR, &b.name))

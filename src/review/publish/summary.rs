@@ -163,6 +163,7 @@ impl Publisher<'_> {
             },
             comments_start_runs: target.sets_check(),
             dismiss_critical: self.settings.dismiss_critical,
+            min_severity: Some(self.settings.min_severity),
         }
     }
 }

@@ -1,8 +1,10 @@
-//! The coordinator's message: the candidates and threads with their code, and never the whole diff.
+//! The coordinator's message: the candidates and threads with their code. Only a walkthrough needs the whole diff.
 
 use super::{SharedContext, element, prose, rules, section};
 use crate::decide::reconcile::EarlierFinding;
-use crate::domain::{Finding, FindingStatus, Handling, MemoryEntry, Reviewer, Rule, Side};
+use crate::domain::{
+    ChangedFile, Finding, FindingStatus, Handling, MemoryEntry, Reviewer, Rule, Side, diff,
+};
 use crate::sanitize::{fence, prompt_prose};
 
 const TEXT_CHARS: usize = 4000;
@@ -63,6 +65,23 @@ impl CoordinatorContext<'_> {
         ]
         .concat()
     }
+}
+
+/// Asks for a walkthrough, with as many of the files' patches as fit in `max_bytes`.
+pub fn walkthrough(files: &[&ChangedFile], max_bytes: usize) -> String {
+    let (mut patches, mut left_out) = (String::new(), "");
+    for file in files {
+        match patches.len() + diff::numbered_len(file) <= max_bytes {
+            true => patches += &diff::numbered(file),
+            false => {
+                left_out =
+                    "Some patches are not shown. `tribunal_read_diff` gives any that you need.\n"
+            }
+        }
+    }
+    let request = include_str!("../../../prompts/walkthrough.md");
+    section("walkthrough", &format!("{request}{left_out}"))
+        + &section("diff", &fence(patches.trim_end()))
 }
 
 pub fn code(path: &str, side: Side, excerpt: &str) -> String {

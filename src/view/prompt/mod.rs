@@ -12,7 +12,7 @@ mod specialist;
 use std::fmt::Write;
 
 pub use callers::callers;
-pub use coordinator::{CoordinatorContext, candidate, code, search, thread};
+pub use coordinator::{CoordinatorContext, candidate, code, search, thread, walkthrough};
 pub use drafter::drafter_brief;
 pub use excerpt::excerpt;
 pub use specialist::{ShardScope, file_list, role, shared_context};

@@ -65,6 +65,8 @@ pub struct Links {
     /// A comment starts a run by itself.
     pub comments_start_runs: bool,
     pub dismiss_critical: DismissCritical,
+    /// Findings below this grade are folded away, unless they have a thread.
+    pub min_severity: Option<Severity>,
 }
 
 pub fn summary(report: &Report, state: &StoredState, links: &Links, text: &Sanitizer) -> String {
@@ -276,6 +278,7 @@ impl Summary<'_> {
     /// Those with a thread are a list of links. The others have no other place, so they are given in full.
     fn open_findings(&self) -> Vec<String> {
         let mut open = self.report.open_findings();
+        open.retain(|each| !self.is_below_threshold(each));
         let criticals = open
             .iter()
             .filter(|each| each.finding.severity == Severity::Critical)
@@ -340,11 +343,18 @@ impl Summary<'_> {
             .into_iter()
     }
 
+    fn is_below_threshold(&self, published: &PublishedFinding) -> bool {
+        published.thread.is_none() && Some(published.finding.severity) < self.links.min_severity
+    }
+
     fn small(&self) -> String {
-        match self.report.small_findings() {
-            small if small.is_empty() => String::new(),
-            small => details(
-                &counted(small.len(), "small finding"),
+        let mut small = self.report.open_findings();
+        small.retain(|each| self.is_below_threshold(each));
+        small.extend(self.report.small_findings());
+        match small.len() {
+            0 => String::new(),
+            count => details(
+                &counted(count, "small finding"),
                 &self.list(self.briefly(small)),
             ),
         }

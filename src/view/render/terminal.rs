@@ -128,7 +128,7 @@ pub fn review_text(report: &Report, colour: bool) -> String {
     };
     list(&mut text, done, report.actions.clone());
     if !report.overview.is_empty() {
-        let _ = writeln!(text, "{}\n", one_line(&report.overview));
+        let _ = writeln!(text, "{}\n", terminal(&report.overview));
     }
     let (verdict, sentence) = headline(report);
     let _ = writeln!(text, "{verdict}: {sentence}");

@@ -201,6 +201,7 @@ impl Job {
             roles: &roles(),
             dismiss_critical: DismissCritical::AnotherMember,
             max_comments: self.max_comments,
+            min_severity: Severity::Suggestion,
         };
         let rulings = hear(forge, &input);
         let plan = reconcile(&input, &rulings);
