@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
 use crate::config::Environment;
 use crate::domain::SetupError;
+use crate::io::ProcessGroup;
 
 /// The first with `git add --sparse`; configuration by environment came a little earlier.
 const OLDEST_VERSION: (u32, u32) = (2, 34);
@@ -116,13 +116,13 @@ impl Git {
             .env("GIT_CONFIG_COUNT", self.settings.len().to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0);
+            .stderr(Stdio::piped());
         for (index, (key, value)) in self.settings.iter().enumerate() {
             command.env(format!("GIT_CONFIG_KEY_{index}"), key);
             command.env(format!("GIT_CONFIG_VALUE_{index}"), value);
         }
-        let mut child = match command.spawn() {
+        // A fetch has children of its own.
+        let mut group = match ProcessGroup::spawn(&mut command) {
             Err(error) if error.kind() == ErrorKind::NotFound && self.directory.is_dir() => {
                 bail!(SetupError::new(
                     "git was not found. Install it, or add it to PATH."
@@ -130,6 +130,7 @@ impl Git {
             }
             started => started.context("cannot start git")?,
         };
+        let child = &mut group.leader;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (Some(stdin), Some(stdout), Some(mut stderr)) = pipes else {
             bail!("git started without its pipes");
@@ -147,7 +148,7 @@ impl Git {
         Ok(GitProcess {
             stdin,
             stdout: Output(BufReader::with_capacity(READ_BUFFER_BYTES, stdout)),
-            group: Group(child),
+            group,
             stderr,
             command: arguments.first().copied().unwrap_or_default().to_owned(),
         })
@@ -167,7 +168,7 @@ impl Git {
 pub(super) struct GitProcess {
     pub stdin: ChildStdin,
     pub stdout: Output,
-    group: Group,
+    group: ProcessGroup,
     stderr: JoinHandle<String>,
     command: String,
 }
@@ -184,7 +185,7 @@ impl GitProcess {
         let write = async move { stdin.write_all(input).await.ok() };
         let (_, read) = tokio::join!(write, self.stdout.0.read_to_end(&mut output));
         read?;
-        let status = self.group.0.wait().await?;
+        let status = self.group.leader.wait().await?;
         if !status.success() {
             let stderr = self.stderr.await.unwrap_or_default();
             bail!(GitError {
@@ -194,22 +195,6 @@ impl GitProcess {
             });
         }
         Ok(output)
-    }
-}
-
-/// A fetch has children of its own, so the whole group is ended.
-struct Group(Child);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        // A child that was waited for has no id, so a reused one is never signalled.
-        if let Some(leader) = self
-            .0
-            .id()
-            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
-        {
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
     }
 }
 

@@ -1,32 +1,31 @@
 //! A child in a process group of its own, which ends on every path: drop, panic or a general stop.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::io::lock;
+use crate::io::{ProcessGroup, lock};
 
 const STDERR_TAIL_BYTES: usize = 2048;
 const QUOTED_LINES: usize = 4;
 /// A grandchild that left the group could hold a pipe open for ever.
 const LAST_WORDS_WAIT: Duration = Duration::from_millis(500);
 
-/// The live process groups. A leader is reaped only after it has left the set, so that a signal
-/// can never reach a stranger who inherited its id.
+/// The process groups that are running, so that all of them can be killed at once.
 #[derive(Clone, Default)]
 pub(super) struct Groups(Arc<Mutex<GroupsState>>);
 
 #[derive(Default)]
 struct GroupsState {
-    live: HashSet<Pid>,
+    /// By the id of their leader.
+    live: HashMap<u32, ProcessGroup>,
     closed: bool,
 }
 
@@ -41,24 +40,18 @@ impl Groups {
         if state.closed {
             return Err(io::Error::other("the run is stopping"));
         }
-        let mut child = command
-            .process_group(0)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let group = child
-            .id()
-            .and_then(|id| Pid::from_raw(id.cast_signed()))
-            .expect("a child that was not waited for has an id");
-        state.live.insert(group);
+        let mut group = ProcessGroup::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        let child = &mut group.leader;
+        let id = child.id().expect("it was not waited for");
         let stdout = child.stdout.take().expect("it was piped");
         let stderr = child.stderr.take().expect("it was piped");
         let process = OpenCodeProcess {
-            child,
-            group,
+            id: Some(id),
             groups: self.clone(),
+            stdin: child.stdin.take(),
             stderr: tokio::spawn(tail(stderr)),
         };
+        state.live.insert(id, group);
         Ok((process, stdout))
     }
 
@@ -66,39 +59,28 @@ impl Groups {
     pub fn close(&self) {
         let mut state = self.lock();
         state.closed = true;
-        state.live.drain().for_each(kill);
+        state.live.values().for_each(ProcessGroup::kill);
     }
-
-    fn end(&self, group: Pid) {
-        let mut state = self.lock();
-        if state.live.remove(&group) {
-            kill(group);
-        }
-    }
-}
-
-/// Our children keep nothing worth saving, so there is no polite signal first.
-fn kill(group: Pid) {
-    // It fails only if the group has already gone.
-    let _ = kill_process_group(group, Signal::KILL);
 }
 
 pub(super) struct OpenCodeProcess {
-    child: Child,
-    group: Pid,
+    /// `None` once its group has been taken, after which another child may get the same id.
+    id: Option<u32>,
     groups: Groups,
+    stdin: Option<ChildStdin>,
     stderr: JoinHandle<Vec<u8>>,
 }
 
 impl OpenCodeProcess {
     pub fn take_stdin(&mut self) -> Option<ChildStdin> {
-        self.child.stdin.take()
+        self.stdin.take()
     }
 
     /// Kills what is left of the group, and tells how the child ended.
     pub async fn end(mut self) -> ProcessExit {
-        self.groups.end(self.group);
-        let status = timeout(LAST_WORDS_WAIT, self.child.wait()).await;
+        let mut group = self.take_group().expect("it is taken once");
+        group.kill();
+        let status = timeout(LAST_WORDS_WAIT, group.leader.wait()).await;
         let stderr = timeout(LAST_WORDS_WAIT, &mut self.stderr).await;
         let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
         ProcessExit {
@@ -106,11 +88,15 @@ impl OpenCodeProcess {
             stderr: String::from_utf8_lossy(&stderr).into_owned(),
         }
     }
+
+    fn take_group(&mut self) -> Option<ProcessGroup> {
+        self.groups.lock().live.remove(&self.id.take()?)
+    }
 }
 
 impl Drop for OpenCodeProcess {
     fn drop(&mut self) {
-        self.groups.end(self.group);
+        drop(self.take_group());
         self.stderr.abort();
     }
 }
