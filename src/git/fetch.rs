@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
+use backon::Retryable;
 
 use super::checkout::Checkout;
 use super::process::{Git, GitError};
@@ -32,6 +33,14 @@ const MERGE_BASE_DEPTHS: [&str; 4] = [
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct MissingCommit(String);
+
+/// A failure with no known cure, which may pass by itself.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot fetch from {url}: {said}")]
+struct UnexplainedFailure {
+    url: String,
+    said: String,
+}
 
 pub(super) struct FetchSource {
     remote: Remote,
@@ -209,6 +218,13 @@ impl Repository {
 impl FetchSource {
     /// The inner error is the server's refusal of what was asked, after which asking otherwise may work.
     async fn fetch(&self, depth: &str, wanted: &[&str]) -> Result<Result<(), String>> {
+        (|| self.fetch_once(depth, wanted))
+            .retry(RETRY_PAUSES.into_iter())
+            .when(|error| error.is::<UnexplainedFailure>())
+            .await
+    }
+
+    async fn fetch_once(&self, depth: &str, wanted: &[&str]) -> Result<Result<(), String>> {
         let url = self.remote.public_url();
         let options = [
             "fetch",
@@ -218,54 +234,48 @@ impl FetchSource {
             "--no-write-fetch-head",
         ];
         let arguments = [&options[..], &[depth, "--", &url], wanted].concat();
-        let mut pauses = RETRY_PAUSES.into_iter();
-        loop {
-            let Err(error) = self.git.run(&arguments, b"").await else {
-                return Ok(Ok(()));
-            };
-            let said = self.remote.redact(&error.downcast::<GitError>()?.stderr);
-            let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
-            let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-            if says(&[
-                "not our ref",
-                "unadvertised object",
-                "couldn't find remote ref",
-                "invalid refspec",
-            ]) {
-                return Ok(Err(said));
-            }
-            let refused = says(&[
-                "could not read Username",
-                "Authentication failed",
-                "error: 401",
-                "error: 403",
-            ]);
-            let unknown = says(&["' not found", "does not appear to be a git repository"]);
-            let cure = if refused {
-                "The token was refused: GITLAB_TOKEN needs the scope api, and a role that may read the code."
-            } else if says(&["certificate"]) {
-                "For a private certificate authority, set CI_SERVER_TLS_CA_FILE or SSL_CERT_FILE to its PEM file."
-            } else if says(&["Invalid proxy URL"]) {
-                "Set HTTPS_PROXY and HTTP_PROXY to a URL such as http://proxy.example.com:3128."
-            } else if says(&["error: 30"]) {
-                "It redirects, and the token follows no redirect: set GITLAB_HOST to the final address."
-            } else if unknown {
-                "Check that the project has a repository and that the token may read it."
-            } else if let Some(pause) = pauses.next() {
-                tokio::time::sleep(pause).await;
-                continue;
-            } else {
-                return Err(anyhow!("cannot fetch from {url}: {said}"));
-            };
-            let cause = if refused || unknown {
-                anyhow!(MissingCommit(said))
-            } else {
-                anyhow!(said)
-            };
-            return Err(cause.context(SetupError(format!(
-                "Cannot fetch from {url}. {cure} Git said"
-            ))));
+        let Err(error) = self.git.run(&arguments, b"").await else {
+            return Ok(Ok(()));
+        };
+        let said = self.remote.redact(&error.downcast::<GitError>()?.stderr);
+        let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        if says(&[
+            "not our ref",
+            "unadvertised object",
+            "couldn't find remote ref",
+            "invalid refspec",
+        ]) {
+            return Ok(Err(said));
         }
+        let refused = says(&[
+            "could not read Username",
+            "Authentication failed",
+            "error: 401",
+            "error: 403",
+        ]);
+        let unknown = says(&["' not found", "does not appear to be a git repository"]);
+        let cure = if refused {
+            "The token was refused: GITLAB_TOKEN needs the scope api, and a role that may read the code."
+        } else if says(&["certificate"]) {
+            "For a private certificate authority, set CI_SERVER_TLS_CA_FILE or SSL_CERT_FILE to its PEM file."
+        } else if says(&["Invalid proxy URL"]) {
+            "Set HTTPS_PROXY and HTTP_PROXY to a URL such as http://proxy.example.com:3128."
+        } else if says(&["error: 30"]) {
+            "It redirects, and the token follows no redirect: set GITLAB_HOST to the final address."
+        } else if unknown {
+            "Check that the project has a repository and that the token may read it."
+        } else {
+            bail!(UnexplainedFailure { url, said });
+        };
+        let cause = if refused || unknown {
+            anyhow!(MissingCommit(said))
+        } else {
+            anyhow!(said)
+        };
+        Err(cause.context(SetupError(format!(
+            "Cannot fetch from {url}. {cure} Git said"
+        ))))
     }
 }
 

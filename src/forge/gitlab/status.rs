@@ -5,6 +5,7 @@
 
 use ::gitlab::api::projects::repository::commits::{CommitStatusState, CreateCommitStatus};
 use anyhow::Result;
+use backon::Retryable;
 use http::StatusCode;
 use serde::Deserialize;
 
@@ -235,20 +236,20 @@ impl MergeRequestApi {
             builder.ref_(branch);
         }
         let endpoint = built(builder.build());
-        let mut retries = 0;
-        loop {
-            let Err(failure) = self.gitlab.send(&endpoint).await else {
-                return Ok(());
-            };
-            if failure.is(StatusCode::BAD_REQUEST) && failure.said.contains(unchanged) {
-                return Ok(());
-            }
+        let pause = self.gitlab.pause;
+        let sent = (|| self.gitlab.send(&endpoint))
+            .retry((1..=RETRIES).map(move |retry| pause * 2 * retry))
             // Only the last status of a name counts, so a second copy does no harm.
-            if retries == RETRIES || !(failure.is(StatusCode::CONFLICT) || failure.is_unclear()) {
-                return Err(failure.about("set a status in this pipeline"));
+            .when(|failure| failure.is(StatusCode::CONFLICT) || failure.is_unclear())
+            .await;
+        match sent {
+            Ok(_) => Ok(()),
+            Err(failure)
+                if failure.is(StatusCode::BAD_REQUEST) && failure.said.contains(unchanged) =>
+            {
+                Ok(())
             }
-            retries += 1;
-            tokio::time::sleep(self.gitlab.pause * 2 * retries).await;
+            Err(failure) => Err(failure.about("set a status in this pipeline")),
         }
     }
 }
