@@ -6,6 +6,7 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import gguf
@@ -15,7 +16,7 @@ from huggingface_hub import snapshot_download
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def tensors(path):
+def tensors(path: Path) -> Iterator[tuple[str, numpy.ndarray]]:
     """The safetensors package cannot hand bfloat16 to numpy, so the file is read here."""
     data = path.read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
@@ -28,13 +29,13 @@ def tensors(path):
         yield name, (halves.astype("<u4") << 16).view("<f4").reshape(entry["shape"])
 
 
-def interleaved(weights, heads):
+def interleaved(weights: numpy.ndarray, heads: int) -> numpy.ndarray:
     """Rotary embeddings pair a head's two halves in this file, and neighbouring rows in llama.cpp."""
     halves = weights.reshape(heads, 2, -1, weights.shape[1])
     return halves.transpose(0, 2, 1, 3).reshape(weights.shape)
 
 
-def main(destination):
+def main(destination: str) -> None:
     folder = Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
     config = json.loads((folder / "config.json").read_text())
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
