@@ -15,7 +15,7 @@ pub use rustix::process::Signal;
 use super::gitlab::TOKEN;
 use super::lock;
 use super::model::API_KEY;
-use super::opencode::{self, Slot};
+use super::opencode::Slot;
 use super::processes::{self, Watch};
 use super::run::Run;
 use super::world::World;
@@ -122,7 +122,7 @@ impl<'w> Job<'w> {
             .env("TMPDIR", scratch.join("tmp"))
             .env("TRIBUNAL_CONFIG", scratch.join("operator.toml"))
             .env("TRIBUNAL_OUT", scratch.join("out"))
-            .env("TRIBUNAL_OPENCODE", opencode::binary())
+            .env("TRIBUNAL_OPENCODE", world.opencode())
             .envs([
                 ("GITLAB_HOST", world.gitlab.url.as_str()),
                 ("GITLAB_TOKEN", TOKEN),
@@ -145,7 +145,7 @@ impl<'w> Job<'w> {
             None => scratch.join("out"),
         };
 
-        let slot = world.slot();
+        let slot = (!world.shares_opencode).then(|| world.slot());
         let earlier = (world.model.call_count(), world.gitlab.calls().len());
         let started = Instant::now();
         let child = command
@@ -243,7 +243,7 @@ pub struct Running<'w> {
     /// How many model calls and GitLab calls came before this job.
     earlier: (usize, usize),
     watcher: Option<JoinHandle<Ending>>,
-    _slot: Arc<Slot>,
+    _slot: Option<Arc<Slot>>,
 }
 
 impl Running<'_> {
@@ -296,6 +296,7 @@ impl Running<'_> {
             stderr: self.read("stderr"),
             folder: self.folder.clone(),
             out: self.out.clone(),
+            temporary: self.scratch.join("tmp"),
             elapsed,
             calls: self.world.model.calls().split_off(self.earlier.0),
             gitlab_calls: self.world.gitlab.calls().split_off(self.earlier.1),

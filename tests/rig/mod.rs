@@ -15,6 +15,7 @@ pub mod repo;
 pub mod run;
 pub mod sample;
 pub mod server;
+mod shared_opencode;
 pub mod world;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -75,10 +75,14 @@ fn install() -> PathBuf {
         .join("bin/opencode")
 }
 
-static FREE_SLOTS: Mutex<u32> = Mutex::new(2);
+static FREE_SLOTS: LazyLock<Mutex<usize>> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Mutex::new(cores.div_ceil(2))
+});
 static SLOT_FREED: Condvar = Condvar::new();
 
-/// The right to run jobs. OpenCode is heavy: more than two at once only makes time-outs flaky.
+/// The right to run jobs that start an OpenCode of their own. Such a job runs a server and a
+/// coordinator at once, so there is one slot for every two cores.
 pub struct Slot(());
 
 impl Slot {
@@ -116,18 +120,36 @@ pub fn bare_run(world: &World) -> String {
         "permission": {"*": "deny", "todowrite": "allow"},
         "formatter": false, "lsp": false, "snapshot": false,
     });
+    fs::write(home.join("prompt"), "Are you there?").unwrap();
+
+    let mut command = Command::new(binary());
+    seal(&mut command, &home);
+    command
+        .args(["run", "--format", "json", "--agent", "bare"])
+        .env("OPENCODE_CONFIG_CONTENT", config.to_string())
+        .current_dir(world.new_folder("empty"))
+        .stdin(File::open(home.join("prompt")).unwrap());
+    let _slot = world.slot();
+    let output = command.output().unwrap();
+    let events = String::from_utf8_lossy(&output.stdout).into_owned();
+    assert!(
+        output.status.success(),
+        "{events}\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    events
+}
+
+/// Gives OpenCode this home and nothing of ours, and switches off all that slows its start.
+pub(super) fn seal(command: &mut Command, home: &Path) {
     // OpenCode installs its plugin package unless the lock file says that it is there.
     let settings = home.join(".config/opencode");
     fs::create_dir_all(settings.join("node_modules")).unwrap();
     let packages = json!({"packages": {"": {"dependencies": {"@opencode-ai/plugin": VERSION}}}});
     fs::write(settings.join("package-lock.json"), packages.to_string()).unwrap();
     fs::write(home.join("catalogue.json"), "{}").unwrap();
-    fs::write(home.join("prompt"), "Are you there?").unwrap();
 
-    let mut command = Command::new(binary());
-    command
-        .args(["run", "--format", "json", "--agent", "bare"])
-        .env_clear();
+    command.env_clear();
     for feature in [
         "AUTOUPDATE",
         "CLAUDE_CODE",
@@ -147,18 +169,21 @@ pub fn bare_run(world: &World) -> String {
         ])
         .env("OPENCODE_DB", ":memory:")
         .env("OPENCODE_MODELS_PATH", home.join("catalogue.json"))
-        .env("OPENCODE_CONFIG_CONTENT", config.to_string())
         .env("PATH", std::env::var_os("PATH").unwrap())
-        .envs([("HOME", &home), ("TMPDIR", &home)])
-        .current_dir(world.new_folder("empty"))
-        .stdin(File::open(home.join("prompt")).unwrap());
-    let _slot = world.slot();
-    let output = command.output().unwrap();
-    let events = String::from_utf8_lossy(&output.stdout).into_owned();
-    assert!(
-        output.status.success(),
-        "{events}\n{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    events
+        .envs([("HOME", home), ("TMPDIR", home)]);
+}
+
+/// Writes Bash code into `folder` as the executable `opencode`. Another process writes it, because
+/// a file that a forking process has open for writing cannot be executed.
+pub fn write_script(folder: &Path, code: &str) -> PathBuf {
+    let path = folder.join("opencode");
+    let written = Command::new("sh")
+        .args([
+            "-c",
+            r#"printf '#!/bin/bash\n%s\n' "$1" > "$0" && chmod +x "$0""#,
+        ])
+        .args([path.as_os_str(), code.as_ref()])
+        .status();
+    assert!(written.unwrap().success());
+    path
 }

@@ -74,9 +74,11 @@ pub fn opencode_below(root: u32, subcommand: &str) -> Vec<u32> {
     descendants(root).into_iter().filter(wanted).collect()
 }
 
+/// The binary, or a script that stands for it.
 fn is_opencode(command: &str) -> bool {
-    let program = command.split(' ').next().unwrap_or_default();
+    let program = command.split(' ').find(|word| *word != "/bin/bash");
     program
+        .unwrap_or_default()
         .rsplit('/')
         .next()
         .is_some_and(|name| name.contains("opencode"))

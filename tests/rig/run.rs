@@ -20,6 +20,8 @@ pub struct Run {
     pub folder: PathBuf,
     /// Where the artifacts are.
     pub out: PathBuf,
+    /// Its `TMPDIR`.
+    pub temporary: PathBuf,
     pub elapsed: Duration,
     pub calls: Vec<ModelCall>,
     pub gitlab_calls: Vec<Call>,

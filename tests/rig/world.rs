@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -12,8 +12,9 @@ use super::gitlab::{GitLab, JOB_TOKEN, Mr, Project};
 use super::job::{Job, Remote};
 use super::lock;
 use super::model::{CLASSES, Model, Price, Protocol};
-use super::opencode::Slot;
+use super::opencode::{self, Slot};
 use super::repo::git;
+use super::shared_opencode;
 
 pub struct World {
     pub gitlab: GitLab,
@@ -28,6 +29,9 @@ pub struct World {
     /// Signals the running job, also from a hook in one of the servers.
     pub remote: Remote,
     pub binary: PathBuf,
+    /// Whether its jobs use the one OpenCode server of this test run, instead of starting their own.
+    pub shares_opencode: bool,
+    launcher: OnceLock<PathBuf>,
     folder: TempDir,
     serial: AtomicU32,
     slot: Mutex<Weak<Slot>>,
@@ -51,6 +55,8 @@ impl World {
             settings: String::new(),
             remote: Remote::default(),
             binary: binary.into(),
+            shares_opencode: false,
+            launcher: OnceLock::new(),
             folder,
             serial: AtomicU32::new(1),
             slot: Mutex::default(),
@@ -86,6 +92,15 @@ impl World {
             "{config}\n[routing]\n{routing}{}\n\n{}\n",
             self.routing, self.settings
         )
+    }
+
+    /// What its jobs start as OpenCode.
+    pub fn opencode(&self) -> &Path {
+        let launcher = || shared_opencode::launcher(&self.folder.path().join("launcher"));
+        match self.shares_opencode {
+            true => self.launcher.get_or_init(launcher),
+            false => opencode::binary(),
+        }
     }
 
     /// `tribunal` with these arguments, in an empty folder, on a person's machine.

@@ -28,6 +28,14 @@ use rig::world::World;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_tribunal");
 
+/// Its jobs share one OpenCode server, unless `TRIBUNAL_TEST_OWN_OPENCODE` is set.
 fn world() -> World {
+    let mut world = world_with_own_opencode();
+    world.shares_opencode = std::env::var_os("TRIBUNAL_TEST_OWN_OPENCODE").is_none();
+    world
+}
+
+/// For a story about OpenCode's process itself. Each start costs seconds.
+fn world_with_own_opencode() -> World {
     World::new(BINARY)
 }

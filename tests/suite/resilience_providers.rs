@@ -101,7 +101,7 @@ fn the_original_line_up_runs_through_cloudflare_with_access_and_attribution() {
 
 #[test]
 fn a_proxy_never_catches_loopback_whatever_no_proxy_lists() {
-    let world = crate::world();
+    let world = crate::world_with_own_opencode();
     let proxy = Stub::start(Reply::bytes(502, "Not through here"));
     let mr = sample::open(&world.project, Size::Trivial);
     world

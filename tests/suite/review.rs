@@ -352,7 +352,7 @@ fn talk_or_a_malformed_submission_is_not_a_clean_review() {
 
 #[test]
 fn a_change_cannot_steer_its_reviewer_or_leak_a_secret_through_it() {
-    let world = crate::world();
+    let world = crate::world_with_own_opencode();
     world.project.commit(sample::base());
     let line = r#"const password = "tangerine-47-velvet-Q9";"#;
     let mr = world.project.open([

@@ -36,7 +36,7 @@ fn init_writes_once_and_warns_of_branch_pipelines() {
 
 #[test]
 fn opencode_loads_the_fullreview_command() {
-    let world = crate::world();
+    let world = crate::world_with_own_opencode();
     let (folder, home) = (world.new_folder("project"), world.new_folder("home"));
     let init = world.tribunal(&["init", "--opencode"]);
     init.in_folder(&folder).run().exits(0);
