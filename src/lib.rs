@@ -11,9 +11,6 @@ mod git;
 mod io;
 mod report;
 mod review;
-#[cfg(test)]
-#[path = "../tests/rig/mod.rs"]
-mod rig;
 mod sanitize;
 mod view;
 

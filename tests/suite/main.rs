@@ -3,6 +3,7 @@
 #[path = "../rig/mod.rs"]
 mod rig;
 
+mod agents;
 mod components;
 mod conversation;
 mod conversation_findings;
