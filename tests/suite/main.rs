@@ -13,6 +13,7 @@ mod knowledge;
 mod knowledge_commands;
 mod knowledge_learn;
 mod knowledge_rules;
+mod layering;
 mod pages;
 mod resilience;
 mod resilience_faults;
