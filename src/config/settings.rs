@@ -73,6 +73,14 @@ pub enum Mode {
     Advisory,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReviewWhen {
+    #[default]
+    Always,
+    Requested,
+}
+
 /// Who may dismiss a critical finding. Nobody may dismiss the violation of an enforced rule.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -133,6 +141,9 @@ impl BreakGlassPolicy {
 pub struct ReviewSettings {
     /// Whether a review can block a merge. An advisory review posts its verdict, casts no vote and exits with 0.
     pub mode: Mode,
+    /// Whether every push is reviewed, or only a merge request that has the label `tribunal` or on which a member
+    /// comments `review` to the bot.
+    pub when: ReviewWhen,
     /// Whether the bot approves a merge request that passes its review.
     #[default(true)]
     pub approve: bool,

@@ -20,4 +20,14 @@ pub enum AnswerContent {
     BreakGlassNotAllowed(BreakGlassPolicy),
     /// The code has changed since the comment was written.
     BreakGlassOutdated,
+    Help,
+    Paused,
+    Resumed,
+    PauseNotAllowed,
+    /// The review that the comment asked for has ended.
+    Reviewed,
+    /// A model's answer to a question.
+    Text(String),
+    /// Why a question got no answer.
+    Unanswered(String),
 }

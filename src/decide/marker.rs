@@ -8,7 +8,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::domain::{AnswerRecord, MARKER_OPENING, PublishedFinding, ReplyRecord, StoredState};
+use crate::domain::{
+    AnswerRecord, MARKER_OPENING, PublishedFinding, ReplyRecord, SpendRecord, StoredState,
+};
 
 const VERSION: u32 = 1;
 const MAX_JSON_BYTES: usize = 32 << 20;
@@ -34,6 +36,10 @@ impl Payload for AnswerRecord {
     const KIND: &'static str = "answer";
 }
 
+impl Payload for Vec<SpendRecord> {
+    const KIND: &'static str = "spend";
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Marker<T> {
     Whole(T),
@@ -50,6 +56,12 @@ pub fn write<T: Payload>(payload: &T) -> String {
         T::KIND,
         STANDARD.encode(packed)
     )
+}
+
+/// Adds a second marker to one of our notes. The note's own stays last.
+pub fn add<T: Payload>(body: &str, payload: &T) -> String {
+    let (text, own) = body.rsplit_once('\n').unwrap_or(("", body));
+    format!("{text}\n{}\n{own}", write(payload))
 }
 
 /// `None` when the note has no marker of this kind. Whose note it is, the caller must check.

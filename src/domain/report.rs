@@ -50,6 +50,18 @@ impl Verdict {
         )
     }
 
+    /// What people read, in every place.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Approved => "Approved",
+            Self::ApprovedWithComments => "Approved with comments",
+            Self::MinorIssues => "Needs a human review",
+            Self::SignificantConcerns => "Changes required",
+            Self::BreakGlass => "Overridden",
+        }
+    }
+
+    /// What programs read.
     pub fn name(self) -> &'static str {
         match self {
             Self::Approved => "approved",

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The agent that answers people's questions.
+pub const ANSWER: &str = "answer";
 pub const COORDINATOR: &str = "coordinator";
 /// The only agent of the naive design that evaluations compare with.
 pub const BASELINE: &str = "baseline";

@@ -18,7 +18,8 @@ pub struct StoredState {
     pub coverage: Coverage,
     pub overview: String,
     /// A digest of what the summary says beyond this state, so that an unchanged one is not written again.
-    pub shown: String,
+    #[serde(rename = "shown")]
+    pub text_digest: String,
     /// The commit that the verdict is about.
     pub head: Option<Sha>,
     pub verdict: Option<Verdict>,
@@ -28,6 +29,9 @@ pub struct StoredState {
     /// Totals over all runs.
     pub spent_usd: f64,
     pub unpriced_tokens: u64,
+    /// The newest runs' parts of those totals, so that each is counted once wherever it is read from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recent_spend: Vec<SpendRecord>,
     pub runs: Vec<RunRecord>,
     /// How many runs came before those, and are left only in the totals.
     pub forgotten_runs: usize,
@@ -35,9 +39,54 @@ pub struct StoredState {
     pub raised: BTreeMap<String, Time>,
     pub overrides: Vec<BreakGlass>,
     /// The last of our requests for changes that was withdrawn: the forge keeps no record of that.
-    pub lifted: u64,
+    #[serde(rename = "lifted")]
+    pub last_withdrawn_block: u64,
     /// A digest of the last commit status that was posted.
-    pub gate: String,
+    #[serde(rename = "gate")]
+    pub check_digest: String,
+    /// Replies to the summary that were read, and needed no answer.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub passed_over: BTreeSet<u64>,
+}
+
+/// What one run had spent when it last wrote.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SpendRecord {
+    /// When the run began, to the nanosecond, which also tells it from other runs.
+    pub run: Time,
+    pub usd: f64,
+    pub unpriced_tokens: u64,
+}
+
+impl StoredState {
+    const RECENT_RUNS: usize = 50;
+
+    /// Adds to the totals whatever part of the record they do not have yet.
+    pub fn count_spend(&mut self, record: &SpendRecord) {
+        let recent = &mut self.recent_spend;
+        let at = match recent.binary_search_by_key(&record.run, |each| each.run) {
+            Ok(at) => at,
+            // So old a run was counted long ago.
+            Err(0) if recent.len() >= Self::RECENT_RUNS => return,
+            Err(at) => {
+                recent.insert(
+                    at,
+                    SpendRecord {
+                        run: record.run,
+                        usd: 0.0,
+                        unpriced_tokens: 0,
+                    },
+                );
+                at
+            }
+        };
+        let known = &mut recent[at];
+        self.spent_usd += (record.usd - known.usd).max(0.0);
+        self.unpriced_tokens += record.unpriced_tokens.saturating_sub(known.unpriced_tokens);
+        known.usd = known.usd.max(record.usd);
+        known.unpriced_tokens = known.unpriced_tokens.max(record.unpriced_tokens);
+        recent.drain(..recent.len().saturating_sub(Self::RECENT_RUNS));
+    }
 }
 
 /// One state of the merge request's code.

@@ -39,13 +39,22 @@ pub trait MergeRequestHost: Send + Sync {
     async fn linked_issues(&self) -> Result<Vec<Issue>>;
     async fn has_our_approval(&self) -> Result<bool>;
 
-    /// Removes the comments that an interrupted run left unsent, which a later write would send by accident.
+    /// The texts of the comments and private notes that other runs have left unsent.
+    async fn unsent(&self) -> Result<Vec<String>>;
+
+    /// Replaces or removes this run's private note, which only the token's user can see and which notifies nobody.
+    /// Sending a batch removes it too.
+    async fn set_private_note(&self, body: Option<&str>) -> Result<(), WriteError>;
+    /// Removes what other runs have left unsent, which a later write would send by accident.
     async fn discard_unsent(&self) -> Result<()>;
     /// One attempt, with one answer for each comment. With `batch`, they go out together where the forge allows it.
     async fn send_comments(&self, comments: &[&NewComment], batch: bool) -> Result<Vec<Delivery>>;
     async fn set_resolved(&self, thread: &str, resolved: bool) -> Result<(), WriteError>;
     /// Edits that note, or posts a new one that cannot hold up a merge.
     async fn write_note(&self, existing: Option<u64>, body: &str) -> Result<(), WriteError>;
+    async fn delete_note(&self, note: u64) -> Result<(), WriteError>;
+    /// Shows with an emoji that a comment has been seen. A failure does not matter.
+    async fn acknowledge(&self, note: u64);
     async fn vote(&self, vote: &Vote) -> Result<(), WriteError>;
     /// Sets the check that gates a merge when the review runs in another project. `None` stands for the current head.
     ///

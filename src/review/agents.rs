@@ -12,8 +12,8 @@ use super::panel::{self, Coordination, Panel, PanelResult, SpecialistTask};
 use super::planning::PlannedReview;
 use super::plugins::Plugins;
 use super::runtime::StartingRuntime;
-use super::{Run, StageResult, publish};
-use crate::agent::gateway::{Attribution, GatewaySettings};
+use super::{Run, StageResult, publish, spend};
+use crate::agent::gateway::{Attribution, Budget, GatewaySettings};
 use crate::agent::runner::{Runner, RunnerSettings};
 use crate::agent::tools::RepositoryTools;
 use crate::config::{CoordinatorUse, Isolation};
@@ -52,7 +52,17 @@ pub async fn run_panel(
     publish::announce(run, opened, !planned.plan.assignments.is_empty()).await;
     log_start(run, planned, to_judge);
 
-    let runner = start_runner(run, opened, planned, runtime).await?;
+    let specialists = !planned.plan.assignments.is_empty();
+    let serve = specialists && config.review.isolation == Isolation::Shared;
+    let runtime = runtime.unwrap_or_else(|| StartingRuntime::start(run, serve));
+    let keep_back_for = (specialists && !planned.naive).then(|| planned.coordinator_class());
+    let budget = budget(
+        &config.limits,
+        &opened.history.state,
+        &planned.context.routes.borrow(),
+        keep_back_for,
+    );
+    let runner = start_runner(run, opened, planned, budget, runtime).await?;
     let mut planner = planned.shard_planner();
     planner.shared_context = shared_context;
     planner.shared_context.redact(&run.redactor);
@@ -83,7 +93,13 @@ pub async fn run_panel(
         deadline: run.started + config.limits.total_timeout,
         record: Mutex::new(PanelResult::with_fates(scanned.settled)),
     });
-    let result = panel.run(tasks, scanned.candidates, &input).await;
+    let result = spend::track(
+        run,
+        opened,
+        &runner,
+        panel.run(tasks, scanned.candidates, &input),
+    )
+    .await;
     runner.stop().await;
     record(run, planned, &result, runner.spend());
     Ok(result)
@@ -120,27 +136,15 @@ fn log_start(run: &Run, planned: &PlannedReview, to_judge: usize) {
     });
 }
 
-async fn start_runner(
+pub async fn start_runner(
     run: &Run,
     opened: &OpenedTarget,
     planned: &PlannedReview,
-    runtime: Option<StartingRuntime>,
+    budget: Budget,
+    runtime: StartingRuntime,
 ) -> Result<Runner> {
-    let config = &planned.config.config;
-    let (limits, specialists) = (&config.limits, !planned.plan.assignments.is_empty());
-    let serve = specialists && config.review.isolation == Isolation::Shared;
-    let ready = runtime
-        .unwrap_or_else(|| StartingRuntime::start(run, serve))
-        .ready()
-        .await?;
-    let routes = planned.context.routes.subscribe();
-    let keep_back_for = (specialists && !planned.naive).then(|| planned.coordinator_class());
-    let budget = budget(
-        limits,
-        &opened.history.state,
-        &routes.borrow(),
-        keep_back_for,
-    );
+    let (config, ready) = (&planned.config.config, runtime.ready().await?);
+    let (limits, routes) = (&config.limits, planned.context.routes.subscribe());
     let gateway = GatewaySettings {
         routes,
         http: run.http.clone(),

@@ -1,11 +1,10 @@
 //! Looks for a `break glass` comment that covers the commits as they are now, and explains those that do not.
 
-use std::collections::BTreeMap;
-
 use super::open::{OpenedMergeRequest, OpenedTarget};
+use super::roles::Roles;
 use super::{Run, fetch};
 use crate::decide::answer::{AnswerContent, CommentAnswer};
-use crate::domain::{BreakGlass, DiffRefs, Note, Role, Thread, Version, diff};
+use crate::domain::{BreakGlass, DiffRefs, Note, Thread, Version, diff};
 use crate::sanitize::{BreakGlassWords, break_glass_words, clip};
 
 const REASON_CHARS: usize = 500;
@@ -17,6 +16,7 @@ pub async fn break_glass(
     run: &Run,
     opened: &OpenedTarget,
     merge_request: &OpenedMergeRequest,
+    roles: &mut Roles<'_>,
 ) -> (Option<BreakGlass>, Vec<CommentAnswer>) {
     let (history, policy, snapshot) = (
         &opened.history,
@@ -31,7 +31,6 @@ pub async fn break_glass(
             .iter()
             .any(|each| each.note == note.id)
     };
-    let mut roles: BTreeMap<u64, Option<Role>> = BTreeMap::new();
     let mut answers = Vec::new();
 
     for (nth, (thread, note, words)) in attempts(run, opened, merge_request).into_iter().enumerate()
@@ -40,13 +39,7 @@ pub async fn break_glass(
         if words == BreakGlassWords::NearMiss && !awaits_answer {
             continue;
         }
-        let role = match roles.get(&note.author.id) {
-            Some(known) => *known,
-            None => *roles
-                .entry(note.author.id)
-                .or_insert(role_of(run, merge_request, note).await),
-        };
-        let Some(role) = role.filter(|role| *role > Role::Outsider) else {
+        let Some(role) = roles.of_member(note).await else {
             continue;
         };
         let content = match words {
@@ -99,28 +92,13 @@ fn attempts<'a>(
     // Outside CI the token may be that of the very person who wrote it, and no vote is cast.
     let someone_else =
         |note: &Note| !run.env.in_ci() || note.author.id != merge_request.account.user.id;
-    let notes = history
-        .threads
-        .iter()
-        .flat_map(|thread| thread.notes.iter().map(move |note| (thread, note)));
-    let mut attempts: Vec<_> = notes
+    let mut attempts: Vec<_> = history
+        .notes()
         .filter(|(_, note)| history.is_comment(note) && someone_else(note))
         .filter_map(|(thread, note)| Some((thread, note, break_glass_words(&note.body)?)))
         .collect();
     attempts.sort_by_key(|(_, note, _)| std::cmp::Reverse(note.id));
     attempts
-}
-
-/// One failed look-up must not stop the review, or somebody else's override.
-async fn role_of(run: &Run, merge_request: &OpenedMergeRequest, note: &Note) -> Option<Role> {
-    let role = merge_request.host().role(note.author.id).await;
-    let warn = |error: &anyhow::Error| {
-        run.warn(format!(
-            "A comment by {} that mentions break glass was passed over, because that user's role could not be read. Run the job again: {error:#}",
-            note.author.username
-        ));
-    };
-    role.inspect_err(warn).ok()
 }
 
 async fn covers_this_patch(run: &Run, merge_request: &OpenedMergeRequest, note: &Note) -> bool {

@@ -18,11 +18,16 @@ pub mod panel;
 mod planning;
 pub mod plugins;
 mod publish;
+mod questions;
 mod result;
+mod roles;
 mod run;
 mod run_log;
 pub mod runtime;
+mod spend;
 mod target;
+#[cfg(test)]
+pub mod testing;
 
 use anyhow::{Result, bail};
 
@@ -44,6 +49,7 @@ use self::open::{OpenedTarget, Opening, open};
 use self::planning::{PlannedReview, triage};
 use self::plugins::Plugins;
 use self::publish::publish;
+use self::questions::answer_questions;
 use self::result::{ReviewResult, reconcile_with_latest};
 use self::runtime::StartingRuntime;
 use crate::domain::{Report, ReviewEstimate};
@@ -57,6 +63,10 @@ pub async fn review(run: &Run, target: &Target) {
         Err(error) => return abort(run, target, &error).await,
     };
     let requests = read_comments(run, &opened).await;
+    let run = &Run {
+        full: run.full || requests.review_all,
+        ..run.clone()
+    };
     let result = match early_result(&opened, &requests) {
         Some(result) => result,
         None => examine(run, &opened)
@@ -64,15 +74,20 @@ pub async fn review(run: &Run, target: &Target) {
             .unwrap_or_else(ReviewResult::Failed),
     };
     // Also after a failure: people must be told, and an old approval must go.
-    if let Err(error) = publish(run, &opened, result, requests.answers).await {
-        abort(run, target, &error).await;
+    match publish(run, &opened, result, requests.answers).await {
+        Ok(()) => answer_questions(run, &opened, &requests.questions).await,
+        Err(error) => abort(run, target, &error).await,
     }
 }
 
 /// What needs no look at the code. Break glass comes first, so that nothing can stand in its way.
 fn early_result(opened: &OpenedTarget, requests: &CommentRequests) -> Option<ReviewResult> {
     let overridden = requests.break_glass.clone().map(ReviewResult::Overridden);
-    overridden.or_else(|| opened.skip_reason().map(ReviewResult::Skipped))
+    let skipped = opened
+        .skip_reason()
+        .or(requests.on_hold.clone())
+        .filter(|_| !requests.review);
+    overridden.or(skipped.map(ReviewResult::Skipped))
 }
 
 async fn examine(run: &Run, opened: &OpenedTarget) -> Result<ReviewResult> {

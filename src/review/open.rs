@@ -10,11 +10,12 @@ use super::{
     fetch,
 };
 use crate::config::{Mode, ReviewSettings};
+use crate::decide::marker::{self, Marker};
 use crate::decide::reconcile::ReviewHistory;
 use crate::decide::skip::skip_reason;
 use crate::domain::{
     Account, Coverage, Globs, MergeRequestRef, MergeRequestState, REPOSITORY_CONFIG, RunEvent,
-    SetupError, clean_text,
+    SetupError, Spend, SpendRecord, Thread, Time, clean_text,
 };
 use crate::forge::merge_request::{MergeRequestHost, MergeRequestSnapshot, TargetProject, Trigger};
 
@@ -54,6 +55,10 @@ pub struct OpenedMergeRequest {
     pub snapshot: MergeRequestSnapshot,
     /// Other users whose markers count as ours.
     pub bot_users: Vec<String>,
+    /// It also tells this run's spend from others'.
+    pub opened_at: Time,
+    /// What killed runs have spent, as their unsent notes say.
+    pub unsent_spend: Vec<SpendRecord>,
 }
 
 pub async fn open(run: &Run, target: &Target) -> Result<Opening> {
@@ -178,14 +183,16 @@ async fn open_merge_request(run: &Run, target: &MergeRequestTarget) -> Result<Op
         Trigger::Pipeline { head, .. } => head.as_ref(),
         Trigger::Event { .. } | Trigger::Url => None,
     };
-    let access = async {
-        if target.post {
-            host.check_write_access().await?;
+    let unsent = async {
+        if !target.post {
+            return anyhow::Ok(Vec::new());
         }
-        Ok(())
+        let (access, unsent) = tokio::join!(host.check_write_access(), host.unsent());
+        // Publishing reads them again, and reports a failure.
+        access.map(|()| unsent.unwrap_or_default())
     };
-    let (Some(mut snapshot), ()) =
-        tokio::try_join!(host.snapshot(merge_request, job_commit), access)?
+    let (Some(mut snapshot), unsent) =
+        tokio::try_join!(host.snapshot(merge_request, job_commit), unsent)?
     else {
         return skipped(
             Opening::Replaced,
@@ -202,18 +209,28 @@ async fn open_merge_request(run: &Run, target: &MergeRequestTarget) -> Result<Op
             .unwrap_or_default(),
     };
     let threads = std::mem::take(&mut snapshot.threads);
+    let opened = OpenedMergeRequest {
+        target: target.clone(),
+        account,
+        project,
+        snapshot,
+        bot_users: in_force.bot_users,
+        opened_at: chrono::Utc::now(),
+        unsent_spend: unsent.iter().flat_map(|body| spend_in(body)).collect(),
+    };
     Ok(Opening::Ready(Box::new(OpenedTarget {
         config: config.map(Arc::new),
         settings: in_force.review,
-        history: ReviewHistory::read(threads, &account.user, &in_force.bot_users),
-        source: ChangeSource::MergeRequest(Box::new(OpenedMergeRequest {
-            target: target.clone(),
-            account,
-            project,
-            snapshot,
-            bot_users: in_force.bot_users,
-        })),
+        history: opened.history_in(threads),
+        source: ChangeSource::MergeRequest(Box::new(opened)),
     })))
+}
+
+fn spend_in(body: &str) -> Vec<SpendRecord> {
+    match marker::read(body) {
+        Some(Marker::Whole(records)) => records,
+        _ => Vec::new(),
+    }
 }
 
 fn config_with(run: &Run, repository_file: Option<&[u8]>) -> Result<EffectiveConfig, SetupError> {
@@ -287,11 +304,32 @@ impl OpenedMergeRequest {
     }
 
     pub async fn read_history(&self) -> Result<ReviewHistory> {
-        let threads = self.host().threads().await?;
-        Ok(ReviewHistory::read(
-            threads,
-            &self.account.user,
-            &self.bot_users,
-        ))
+        Ok(self.history_in(self.host().threads().await?))
+    }
+
+    fn history_in(&self, threads: Vec<Thread>) -> ReviewHistory {
+        let mut history = ReviewHistory::read(threads, &self.account.user, &self.bot_users);
+        self.unsent_spend
+            .iter()
+            .for_each(|record| history.state.count_spend(record));
+        history
+    }
+
+    /// All that the summary may not have yet, given what this run has spent.
+    pub fn spend_records(
+        &self,
+        Spend {
+            usd,
+            unpriced_tokens,
+            ..
+        }: Spend,
+    ) -> Vec<SpendRecord> {
+        let own = SpendRecord {
+            run: self.opened_at,
+            usd,
+            unpriced_tokens,
+        };
+        let own = (usd > 0.0 || unpriced_tokens > 0).then_some(own);
+        self.unsent_spend.iter().cloned().chain(own).collect()
     }
 }

@@ -52,7 +52,11 @@ pub fn triage(
 
     let naive = matches!(opened.source, ChangeSource::Local { naive: true, .. });
     if naive && !plan.assignments.is_empty() {
-        plan.assignments = vec![baseline(files.reviewable.clone())];
+        plan.assignments = vec![sole_reader(
+            BASELINE,
+            prompt::BASELINE,
+            files.reviewable.clone(),
+        )];
     }
     let secrets = input.change.files.iter().flat_map(|file| {
         let lines: Vec<&str> = file.lines().map(|line| line.text.as_str()).collect();
@@ -88,16 +92,16 @@ fn triage_input<'a>(
     }
 }
 
-/// One reviewer with one prompt, in the panel's place.
-fn baseline(files: Vec<Arc<ChangedFile>>) -> Assignment {
+/// One agent with one prompt, in the panel's place.
+pub fn sole_reader(name: &str, prompt: &str, files: Vec<Arc<ChangedFile>>) -> Assignment {
     let reviewer = Reviewer {
-        name: BASELINE.to_owned(),
+        name: name.to_owned(),
         description: String::new(),
         class: ModelClass::Standard,
         tiers: Vec::new(),
         paths: Vec::new(),
         timeout_factor: 2.0,
-        prompt: prompt::BASELINE.to_owned(),
+        prompt: prompt.to_owned(),
     };
     Assignment {
         reviewer,

@@ -8,8 +8,8 @@ use super::open::OpenedTarget;
 use super::panel::PanelResult;
 use super::planning::PlannedReview;
 use super::{Run, StageResult};
-use crate::decide::reconcile::{ThreadAction, reconcile};
-use crate::domain::{BreakGlass, Coverage};
+use crate::decide::reconcile::{ThreadAction, join_concurrent_findings, reconcile};
+use crate::domain::{BreakGlass, Coverage, Rule};
 use crate::sanitize::Redactor;
 
 pub enum ReviewResult {
@@ -29,8 +29,7 @@ pub struct Reconciled {
     pub latest: Option<Latest>,
     /// Knows the secrets that the change holds.
     pub redactor: Redactor,
-    /// The standards' own addresses, which may stand as links in comments.
-    pub links: Vec<String>,
+    pub rules: Vec<Rule>,
 }
 
 pub async fn reconcile_with_latest(
@@ -45,6 +44,7 @@ pub async fn reconcile_with_latest(
         Ok(None) => (Ok(None), earlier),
         Err(error) => (Err(error), earlier),
     };
+    join_concurrent_findings(&mut panel.rulings, &opened.history, &located.history);
     let reconciliation = reconcile(&located.input(opened, planned), &panel.rulings);
     reconciliation.complete_fates(&mut panel.candidates);
     let coverage = coverage_after(opened, planned, &panel);
@@ -65,12 +65,7 @@ pub async fn reconcile_with_latest(
             coverage,
             latest,
             redactor: planned.redactor.clone(),
-            links: planned
-                .context
-                .rules
-                .iter()
-                .filter_map(|rule| rule.url.clone())
-                .collect(),
+            rules: planned.context.rules.clone(),
         })),
     }
 }

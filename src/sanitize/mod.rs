@@ -7,16 +7,19 @@ mod code;
 mod inert;
 mod links;
 mod markdown;
+mod mention;
 mod plain;
 mod prompt;
 mod redact;
 mod secrets;
 mod spans;
+mod spoken;
 #[cfg(test)]
 mod tests;
 
 pub use break_glass::{BreakGlassWords, break_glass_words};
 pub use markdown::{Sanitizer, seal};
+pub use mention::{Mention, mention_of};
 pub use plain::{clip, one_line, terminal};
 pub use prompt::{fence, prompt_attribute, prompt_prose};
 pub use redact::Redactor;

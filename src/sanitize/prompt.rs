@@ -8,7 +8,8 @@ use sha2::{Digest, Sha256};
 use super::pattern;
 use super::plain::{join_lines, visible};
 
-const BOUNDARY_TAGS: [&str; 27] = [
+const BOUNDARY_TAGS: [&str; 28] = [
+    "findings",
     "merge_request",
     "mr_body",
     "title",

@@ -4,6 +4,7 @@
 mod rig;
 
 mod agents;
+mod approval;
 mod components;
 mod conversation;
 mod conversation_findings;
@@ -25,6 +26,7 @@ mod rig_jobs;
 mod rig_model;
 mod rollout;
 mod scale;
+mod talk;
 
 use rig::world::World;
 

@@ -123,6 +123,16 @@ impl Ledger {
         }
     }
 
+    pub fn settled(&self) -> Spend {
+        let mut total = Spend::default();
+        self.state
+            .borrow()
+            .settled
+            .values()
+            .for_each(|amount| total += *amount);
+        total
+    }
+
     /// One account's or everyone's, with requests in flight as reserved.
     pub fn spend(&self, account: Option<usize>) -> Spend {
         let state = self.state.borrow();

@@ -117,6 +117,11 @@ impl Gateway {
         self.shared.ledger.spend(None)
     }
 
+    /// Only the requests that have ended, so it never shrinks.
+    pub fn settled_spend(&self) -> Spend {
+        self.shared.ledger.settled()
+    }
+
     /// Drops the requests in flight, charging them.
     pub fn close(&self) {
         self.shared.closed.cancel();

@@ -38,6 +38,7 @@ pub struct SystemPrompts {
     pub specialist: String,
     pub coordinator: String,
     pub drafter: String,
+    pub answerer: String,
 }
 
 /// What can start before the settings are known. Dropping it ends everything.
@@ -166,6 +167,10 @@ impl Runner {
 
     pub fn spend(&self) -> Spend {
         self.0.gateway.spend()
+    }
+
+    pub fn settled_spend(&self) -> Spend {
+        self.0.gateway.settled_spend()
     }
 
     /// Completes the event files, and ends every agent and process.

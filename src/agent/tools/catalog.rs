@@ -12,6 +12,7 @@ pub enum Toolset {
     Specialist,
     Coordinator,
     Drafter,
+    Answerer,
 }
 
 pub(super) struct Definition {
@@ -21,13 +22,19 @@ pub(super) struct Definition {
 }
 
 impl Toolset {
-    pub(super) const ALL: [Self; 3] = [Self::Specialist, Self::Coordinator, Self::Drafter];
+    pub(super) const ALL: [Self; 4] = [
+        Self::Specialist,
+        Self::Coordinator,
+        Self::Drafter,
+        Self::Answerer,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Specialist => "specialist",
             Self::Coordinator => "coordinator",
             Self::Drafter => "drafter",
+            Self::Answerer => "answerer",
         }
     }
 
@@ -59,6 +66,7 @@ impl Toolset {
             Self::Specialist => submit_findings(),
             Self::Coordinator => submit_review(),
             Self::Drafter => submit_draft(),
+            Self::Answerer => submit_answer(),
         }
     }
 }
@@ -174,6 +182,14 @@ fn submit_review() -> Definition {
     }
 }
 
+fn submit_answer() -> Definition {
+    Definition {
+        name: "submit_answer",
+        description: "Submit your answer. Ends your work.",
+        schema: object(json!({"text": text()}), &["text"]),
+    }
+}
+
 fn submit_draft() -> Definition {
     Definition {
         name: "submit_draft",
@@ -224,7 +240,7 @@ mod tests {
     fn only_the_coordinator_rules_and_spawns() {
         for tool in ["submit_review", "spawn_reviewers"] {
             let offering = Toolset::ALL.map(|toolset| toolset.offers(tool));
-            assert_eq!(offering, [false, true, false]);
+            assert_eq!(offering, [false, true, false, false]);
         }
         assert!(!Toolset::Coordinator.offers("submit_findings"));
     }

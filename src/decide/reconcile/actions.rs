@@ -164,6 +164,7 @@ pub(super) fn reply_actions(
             None => {}
         }
     }
+    actions.extend(close_repeated(input, entries));
     let summary = input.history.summary_thread();
     if let Some(summary) = summary.filter(|_| !under_summary.is_empty()) {
         actions.push(ThreadAction::Reply {
@@ -173,4 +174,31 @@ pub(super) fn reply_actions(
         });
     }
     actions
+}
+
+/// A second thread about a finding is resolved along with the first, or it would hold up the merge.
+fn close_repeated(input: &ReconcileInput, entries: &[FindingUpdate]) -> Vec<ThreadAction> {
+    let history = input.history;
+    let is_closed = |id: &String| {
+        entries
+            .iter()
+            .map(|entry| &entry.previous.published)
+            .any(|each| each.finding.id == *id && !each.is_open())
+    };
+    let is_open = |id: &String| {
+        history
+            .threads
+            .iter()
+            .any(|thread| thread.id == *id && thread.resolved.is_none())
+    };
+    let repeated = history
+        .repeated
+        .iter()
+        .filter(|(finding, thread)| is_closed(finding) && is_open(thread));
+    repeated
+        .map(|(_, thread)| ThreadAction::SetResolved {
+            thread: thread.clone(),
+            resolved: true,
+        })
+        .collect()
 }

@@ -6,7 +6,7 @@ use super::recover::recover;
 use crate::decide::marker::{self, Marker};
 use crate::domain::{
     AnswerRecord, FindingStatus, MergeRequest, Note, NoteKind, PublishedFinding, ReplyRecord,
-    Severity, Sha, StoredState, Thread, User, Verdict,
+    Severity, Sha, SpendRecord, StoredState, Thread, User, Verdict,
 };
 
 /// The notes of a merge request, and what our markers among them say.
@@ -24,6 +24,8 @@ pub struct ReviewHistory {
     me: Option<u64>,
     trusted: BTreeSet<u64>,
     summary: Option<usize>,
+    /// Threads that repeat another, with the id of their finding. Two jobs at once leave them.
+    pub(super) repeated: Vec<(String, String)>,
     /// By finding id, our last reply about each finding that was lost with a summary.
     unclaimed: BTreeMap<String, (u64, ReplyRecord)>,
 }
@@ -54,6 +56,7 @@ impl ReviewHistory {
         history.read_summary();
         history.adopt_threads();
         history.adopt_replies();
+        history.adopt_spend();
         history
     }
 
@@ -119,7 +122,10 @@ impl ReviewHistory {
             let Some(published) = published else { continue };
             let same = |known: &&mut PublishedFinding| known.finding.id == published.finding.id;
             match findings.iter_mut().find(same) {
-                Some(known) if self.thread_of(known).is_some() => {}
+                Some(known) if self.thread_of(known).is_some() => {
+                    self.repeated
+                        .push((published.finding.id, thread.id.clone()));
+                }
                 // The thread was opened after the summary was written, so it knows better.
                 Some(known) => *known = published,
                 None => findings.push(published),
@@ -158,6 +164,84 @@ impl ReviewHistory {
                 None => drop(self.unclaimed.insert(settled.id.clone(), (note, settled))),
             }
         }
+    }
+
+    /// A run that was killed while it published, or whose summary lost to another job's, has left its spend in its notes.
+    fn adopt_spend(&mut self) {
+        let newest = self
+            .summary_thread()
+            .and_then(|thread| thread.notes.first());
+        let others = self
+            .notes()
+            .map(|(_, note)| note)
+            .filter(|note| newest.is_none_or(|newest| newest.id != note.id));
+        let records = |note: &Note| match (
+            self.marker::<Vec<SpendRecord>>(note),
+            self.marker::<StoredState>(note),
+        ) {
+            (Some(Marker::Whole(records)), _) => records,
+            (_, Some(Marker::Whole(state))) => state.recent_spend,
+            _ => Vec::new(),
+        };
+        for record in others.flat_map(records).collect::<Vec<_>>() {
+            self.state.count_spend(&record);
+        }
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = (&Thread, &Note)> {
+        self.threads
+            .iter()
+            .flat_map(|thread| thread.notes.iter().map(move |note| (thread, note)))
+    }
+
+    /// The ids of this token's notes that repeat another, or were never meant to be seen, and that nobody has answered.
+    pub fn removable_duplicates(&self) -> Vec<u64> {
+        let kept = self.own_summary().map(|note| note.id);
+        let is_spare = |thread: &Thread, note: &Note| {
+            let is_private_note = marker::line_of(&note.body)
+                .is_some_and(|line| line.starts_with(<Vec<SpendRecord> as marker::Payload>::KIND));
+            let is_second_summary = self.newer_format.is_none()
+                && marker::has::<StoredState>(&note.body)
+                && Some(note.id) != kept;
+            is_private_note
+                || is_second_summary
+                || self.repeated.iter().any(|(_, id)| *id == thread.id)
+        };
+        let unanswered = |thread: &&Thread| {
+            thread
+                .notes
+                .iter()
+                .skip(1)
+                .all(|note| note.kind != NoteKind::Comment)
+        };
+        let firsts = self
+            .threads
+            .iter()
+            .filter(unanswered)
+            .filter_map(|thread| Some((thread, thread.notes.first()?)));
+        let spare = firsts
+            .filter(|(thread, note)| Some(note.author.id) == self.me && is_spare(thread, note));
+        spare.map(|(_, note)| note.id).collect()
+    }
+
+    /// Whether a question needs nothing more from us. One that does not name the bot need only have been read.
+    pub fn has_dealt_with(&self, question: &Note, addressed: bool) -> bool {
+        let Some(thread) = self
+            .threads
+            .iter()
+            .find(|thread| thread.notes.iter().any(|note| note.id == question.id))
+        else {
+            return true;
+        };
+        let answers = |note: &Note| {
+            note.id > question.id
+                && (self.is_our_reply(note) || self.answer_to(note) == Some(question.id))
+        };
+        let was_judged =
+            |each: &PublishedFinding| each.thread.is_none() && each.heard >= question.id;
+        let was_read = self.state.passed_over.contains(&question.id)
+            || self.state.findings.iter().any(was_judged);
+        thread.notes.iter().any(answers) || (was_read && !addressed)
     }
 
     /// Gives a finding that is raised anew what a reply once settled about it. A critical one is decided afresh.
@@ -287,15 +371,16 @@ impl ReviewHistory {
         }
     }
 
-    /// The summary that this token can edit.
+    /// The summary that this token can edit. Of two, it is the one that holds the state.
     pub fn own_summary(&self) -> Option<&Note> {
         let firsts = self
-            .threads
-            .iter()
+            .summary_thread()
+            .into_iter()
+            .chain(self.threads.iter().rev())
             .filter_map(|thread| thread.notes.first());
         firsts
             .filter(|note| Some(note.author.id) == self.me)
-            .rfind(|note| marker::has::<StoredState>(&note.body))
+            .find(|note| marker::has::<StoredState>(&note.body))
     }
 
     /// People's comments outside our threads, oldest first.
@@ -344,7 +429,8 @@ impl ReviewHistory {
                 && matches!(note.kind, NoteKind::Approved | NoteKind::ChangesRequested)
         });
         let last = votes.max_by_key(|note| note.id)?;
-        (last.kind == NoteKind::ChangesRequested && last.id > self.state.lifted).then_some(last.id)
+        (last.kind == NoteKind::ChangesRequested && last.id > self.state.last_withdrawn_block)
+            .then_some(last.id)
     }
 
     /// The forge keeps no record of a withdrawn request, so a lost summary or an interrupted run can hide one.

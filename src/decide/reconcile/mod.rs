@@ -3,6 +3,7 @@
 //! Carrying out a plan and reconciling again yields an empty plan.
 
 mod actions;
+mod concurrent;
 mod dedupe;
 mod earlier;
 mod history;
@@ -17,6 +18,7 @@ mod tests;
 mod vote;
 
 pub use actions::{ReplyMessage, ThreadAction};
+pub use concurrent::join_concurrent_findings;
 pub use earlier::{EarlierFinding, findings_to_recheck};
 pub use history::ReviewHistory;
 pub use identity::revives;

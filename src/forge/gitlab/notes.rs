@@ -251,6 +251,18 @@ impl MergeRequestApi {
         Ok(self.draft(draft).await?.into_draft(false))
     }
 
+    pub async fn draft_note(&self, body: &str) -> Result<DraftNote, WriteError> {
+        Ok(self.draft(json!({"note": body})).await?.into_draft(false))
+    }
+
+    pub async fn award_emoji(&self, note: u64, name: &str) -> Result<(), WriteError> {
+        let path = self.path(&format!("/notes/{note}/award_emoji"));
+        self.gitlab
+            .send(&Custom::post(path).json(json!({"name": name})))
+            .await?;
+        Ok(())
+    }
+
     async fn draft(&self, draft: Value) -> Result<WireDraft, WriteError> {
         let endpoint = Custom::post(self.path("/draft_notes")).json(draft);
         self.gitlab

@@ -12,9 +12,9 @@ use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{RunEvent, Vote};
 use crate::forge::merge_request::{CheckStatus, WriteError};
 use crate::review::open::OpenedMergeRequest;
-use crate::review::result::ReviewResult;
+use crate::review::result::Reconciled;
 use crate::review::{Run, StageResult};
-use crate::sanitize::Sanitizer;
+use crate::sanitize::{Redactor, Sanitizer};
 use crate::view::render;
 
 pub(super) const ATTEMPTS: usize = 3;
@@ -26,11 +26,35 @@ pub struct Publisher<'a> {
     pub run: &'a Run,
     pub settings: &'a ReviewSettings,
     pub opened: &'a OpenedMergeRequest,
-    pub result: &'a ReviewResult,
+    /// `None` when the code was not examined.
+    pub reconciled: Option<&'a Reconciled>,
     pub text: Sanitizer,
 }
 
-impl Publisher<'_> {
+impl<'a> Publisher<'a> {
+    pub fn new(
+        run: &'a Run,
+        settings: &'a ReviewSettings,
+        opened: &'a OpenedMergeRequest,
+        reconciled: Option<&'a Reconciled>,
+        redactor: &Redactor,
+    ) -> Self {
+        let standards = reconciled
+            .iter()
+            .flat_map(|each| &each.rules)
+            .filter_map(|rule| rule.url.clone());
+        let links = standards
+            .chain([opened.project.forge_url.clone()])
+            .collect();
+        Self {
+            run,
+            settings,
+            opened,
+            reconciled,
+            text: Sanitizer::new(redactor.clone(), links),
+        }
+    }
+
     /// A dry run.
     pub fn list(&self, writes: &[Write], history: &ReviewHistory) {
         for write in writes {
@@ -45,13 +69,16 @@ impl Publisher<'_> {
                 Write::Summary if self.summary_is_due(history, &SummaryExtras::of(history)) => {
                     self.wrote(WRITE_SUMMARY)
                 }
-                Write::Summary | Write::Check(_) => {}
+                Write::Summary | Write::Spend | Write::Check(_) => {}
             }
         }
     }
 
     pub async fn apply(&self, writes: &[Write], history: ReviewHistory) -> Result<()> {
-        if writes.iter().any(|write| !matches!(write, Write::Check(_))) {
+        if writes
+            .iter()
+            .any(|write| !matches!(write, Write::Check(_) | Write::Spend))
+        {
             self.run.events.emit(RunEvent::Step("Publishing"));
             self.run.log.record(StageResult::Posting);
         }
@@ -71,6 +98,7 @@ impl Publisher<'_> {
             .iter()
             .any(|write| matches!(write, Write::Vote(Vote::Approve(_))));
         let mut extras = SummaryExtras::of(&history);
+        let mut read_back = None;
         for write in writes {
             match write {
                 // If it fails the run fails, and the findings are posted all the more.
@@ -90,16 +118,37 @@ impl Publisher<'_> {
                     }
                 }
                 Write::Check(update) => extras.check = self.set_check(*update, &extras.check).await,
-                Write::Summary if self.summary_is_due(&history, &extras) => {
-                    self.write_summary(
-                        &history,
-                        &extras,
-                        history.own_summary().map(|note| note.id),
-                    )
-                    .await?;
-                    self.wrote(WRITE_SUMMARY);
+                Write::Summary => {
+                    if self.summary_is_due(&history, &extras) {
+                        self.write_summary(
+                            &history,
+                            &extras,
+                            history.own_summary().map(|note| note.id),
+                        )
+                        .await?;
+                        self.wrote(WRITE_SUMMARY);
+                        self.drop_private_note().await;
+                        // Only a look for another job's notes: a block must not wait for it.
+                        read_back = self.opened.read_history().await.ok();
+                    }
+                    self.remove_duplicates(read_back.as_ref().unwrap_or(&history))
+                        .await?;
                 }
-                Write::Summary => {}
+                Write::Spend => {
+                    if self.update_stored_state(&history, &[]).await? {
+                        self.drop_private_note().await;
+                    }
+                }
+                Write::Vote(Vote::Approve(_))
+                    if read_back
+                        .as_ref()
+                        .is_some_and(|now| self.another_job_objects(&history, now)) =>
+                {
+                    let summary = read_back
+                        .as_ref()
+                        .and_then(|now| Some(now.own_summary()?.id));
+                    self.write_summary(&history, &extras, summary).await?;
+                }
                 Write::Vote(vote) => {
                     let Some(refusal) = self.cast(vote).await? else {
                         continue;
@@ -118,6 +167,11 @@ impl Publisher<'_> {
             }
         }
         Ok(())
+    }
+
+    /// If it stays, a vote may publish it, and the next run deletes it.
+    async fn drop_private_note(&self) {
+        self.opened.host().set_private_note(None).await.ok();
     }
 
     pub(super) fn wrote(&self, action: impl Into<String>) {

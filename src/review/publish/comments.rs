@@ -6,7 +6,7 @@ use super::apply::{ATTEMPTS, Publisher};
 use crate::decide::answer::CommentAnswer;
 use crate::decide::marker;
 use crate::decide::reconcile::{ReviewHistory, ThreadAction};
-use crate::domain::{PublishedFinding, Thread};
+use crate::domain::{PublishedFinding, Rule, Thread};
 use crate::forge::merge_request::{CommentPlace, Delivery, NewComment, WriteError};
 use crate::review::StageResult;
 use crate::view::render;
@@ -57,6 +57,7 @@ impl Publisher<'_> {
         answers: &[CommentAnswer],
         before: ReviewHistory,
     ) -> Result<ReviewHistory> {
+        let report = self.run.log.report();
         let post = |answer: &CommentAnswer| {
             let place = answer.thread.clone().map_or(CommentPlace::Note, |thread| {
                 let resolved = is_resolved(&before, &thread);
@@ -68,7 +69,12 @@ impl Publisher<'_> {
             });
             Post {
                 comment: NewComment {
-                    body: render::answer_note(answer, &self.text),
+                    body: render::answer_note(
+                        answer,
+                        &report,
+                        &self.opened.account.user.username,
+                        &self.text,
+                    ),
                     place,
                 },
                 action: render::describe_answer(answer),
@@ -97,15 +103,24 @@ impl Publisher<'_> {
         Ok(now)
     }
 
+    fn rule_broken_by(&self, published: &PublishedFinding) -> Option<&Rule> {
+        let id = published.finding.rule_id()?;
+        self.reconciled?.rules.iter().find(|rule| rule.id == id)
+    }
+
     fn post_for(&self, action: &ThreadAction, history: &ReviewHistory) -> Option<Post> {
         let (body, place, shorter) = match action {
             ThreadAction::OpenThread {
                 published,
                 position,
             } => (
-                render::finding_note(published, &self.text),
+                render::finding_note(published, self.rule_broken_by(published), &self.text),
                 CommentPlace::NewThread(position.clone()),
-                Some(render::finding_note(&title_only(published), &self.text)),
+                Some(render::finding_note(
+                    &title_only(published),
+                    None,
+                    &self.text,
+                )),
             ),
             ThreadAction::Reply {
                 thread,
@@ -138,6 +153,11 @@ impl Publisher<'_> {
         let notes = before.threads.iter().flat_map(|thread| &thread.notes);
         let last_note = notes.map(|note| note.id).max();
         let mut now = before;
+        // Until the summary is written, these notes are the only record of what has been spent.
+        let spend = self.opened.spend_records(self.run.log.report().spend);
+        for post in pending.iter_mut().filter(|_| !spend.is_empty()) {
+            post.comment.body = marker::add(&post.comment.body, &spend);
+        }
         for attempt in 1..=ATTEMPTS {
             if pending.is_empty() {
                 break;

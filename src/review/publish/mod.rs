@@ -5,6 +5,7 @@
 mod apply;
 mod approval;
 mod comments;
+mod duplicates;
 mod plan;
 mod summary;
 
@@ -15,12 +16,12 @@ pub use self::approval::{abort, announce, withdraw_own_approval, withdraw_stale_
 use self::apply::Publisher;
 use self::plan::{PublishInput, plan_writes};
 use super::latest::Latest;
-use super::open::{OpenedTarget, recall};
+use super::open::{OpenedMergeRequest, OpenedTarget, recall};
 use super::result::ReviewResult;
 use super::{Run, StageResult};
 use crate::decide::answer::CommentAnswer;
 use crate::report;
-use crate::sanitize::Sanitizer;
+use crate::sanitize::Redactor;
 
 /// An error means that the merge request may not show what happened.
 pub async fn publish(
@@ -69,20 +70,12 @@ pub async fn publish(
         may_approve: opened.settings.approve,
         sets_check: target.sets_check(),
     });
-    let (redactor, mut links) = match &result {
-        ReviewResult::Reviewed(reconciled) => {
-            (reconciled.redactor.clone(), reconciled.links.clone())
-        }
-        _ => (run.redactor.clone(), Vec::new()),
+    let reconciled = match &result {
+        ReviewResult::Reviewed(reconciled) => Some(&**reconciled),
+        _ => None,
     };
-    links.push(merge_request.project.forge_url.clone());
-    let publisher = Publisher {
-        run,
-        settings: &opened.settings,
-        opened: merge_request,
-        result: &result,
-        text: Sanitizer::new(redactor, links),
-    };
+    let redactor = reconciled.map_or(&run.redactor, |each| &each.redactor);
+    let publisher = Publisher::new(run, &opened.settings, merge_request, reconciled, redactor);
     match target.post {
         true => publisher.apply(&writes, latest.history).await,
         false => {
@@ -90,6 +83,29 @@ pub async fn publish(
             Ok(())
         }
     }
+}
+
+/// After the review. `passed_over` are the comments that were read and need no answer.
+pub async fn publish_answers(
+    run: &Run,
+    opened: &OpenedTarget,
+    merge_request: &OpenedMergeRequest,
+    redactor: &Redactor,
+    mut answers: Vec<CommentAnswer>,
+    passed_over: &[u64],
+) -> Result<()> {
+    let publisher = Publisher::new(run, &opened.settings, merge_request, None, redactor);
+    let history = merge_request.read_history().await?;
+    let answered = history.answered();
+    answers.retain(|answer| !answered.contains(&answer.to));
+    run.log.record(StageResult::Posting);
+    let history = publisher.post_answers(&answers, history).await?;
+    publisher.update_stored_state(&history, passed_over).await?;
+    merge_request
+        .host()
+        .set_private_note(None)
+        .await
+        .map_err(|error| error.fatal())
 }
 
 /// Says why less is written than a reader would expect.

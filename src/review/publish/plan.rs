@@ -14,6 +14,8 @@ pub enum Write {
     Check(CheckUpdate),
     /// It is rendered when its turn comes, and not written if it would say nothing new.
     Summary,
+    /// Adds this run's spend to the hidden state of a summary that is not its own.
+    Spend,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +43,10 @@ pub fn plan_writes(input: &PublishInput) -> Vec<Write> {
     let history = &input.latest.history;
     let check = |update| input.sets_check.then_some(Write::Check(update));
     if input.latest.superseded {
-        return Vec::from_iter(check(CheckUpdate::Abandoned));
+        return [Write::Spend]
+            .into_iter()
+            .chain(check(CheckUpdate::Abandoned))
+            .collect();
     }
     let votes = input.votes();
     let cast = |wanted: fn(&Vote) -> bool| {
@@ -75,11 +80,11 @@ pub fn plan_writes(input: &PublishInput) -> Vec<Write> {
         ],
         None => vec![
             unapprove,
-            answers,
             Some(Write::Threads(match input.result {
                 ReviewResult::Reviewed(reconciled) => reconciled.actions.clone(),
                 _ => Vec::new(),
             })),
+            answers,
             cast(|vote| matches!(vote, Vote::WithdrawChangeRequest(_))),
             check(CheckUpdate::ThisResult),
             input.has_summary().then_some(Write::Summary),

@@ -11,7 +11,6 @@ use crate::domain::{
     digest,
 };
 use crate::forge::merge_request::{LinkTarget, Trigger, WriteError};
-use crate::review::result::ReviewResult;
 use crate::view::render::{self, Links};
 
 /// Older runs stay in the totals.
@@ -29,8 +28,8 @@ pub struct SummaryExtras {
 impl SummaryExtras {
     pub fn of(history: &ReviewHistory) -> Self {
         Self {
-            lifted: history.state.lifted,
-            check: history.state.gate.clone(),
+            lifted: history.state.last_withdrawn_block,
+            check: history.state.check_digest.clone(),
             refused_votes: Vec::new(),
         }
     }
@@ -54,6 +53,10 @@ impl Publisher<'_> {
             ..self.run.log.report()
         };
         let mut state = self.state(&report, history, extras);
+        self.opened
+            .spend_records(report.spend)
+            .iter()
+            .for_each(|record| state.count_spend(record));
         record_run(&mut state, &report);
         let links = self.links(&report, history);
         let mut reductions = [without_prose, without_titles].into_iter();
@@ -65,6 +68,44 @@ impl Publisher<'_> {
                 (Some(filtered), None) => return Err(filtered.fatal()),
             }
         }
+    }
+
+    /// Brings the spend in the summary's marker up to date, and leaves its text alone. False when we have no such summary.
+    pub(super) async fn update_stored_state(
+        &self,
+        history: &ReviewHistory,
+        passed_over: &[u64],
+    ) -> Result<bool> {
+        let newest = history
+            .summary_thread()
+            .and_then(|thread| thread.notes.first());
+        let (Some(stored), Some(summary)) = (
+            &history.stored,
+            history.own_summary().filter(|own| Some(*own) == newest),
+        ) else {
+            return Ok(false);
+        };
+        let mut state = stored.clone();
+        let own = self.opened.spend_records(self.run.log.report().spend);
+        history
+            .state
+            .recent_spend
+            .iter()
+            .chain(&own)
+            .for_each(|record| state.count_spend(record));
+        state.passed_over.extend(passed_over);
+        if state != *stored {
+            let body = format!(
+                "{}\n\n{}",
+                marker::without_marker(&summary.body),
+                marker::write(&state)
+            );
+            if let Err(error) = self.opened.host().write_note(Some(summary.id), &body).await {
+                self.warn_of(&error);
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Returns a firewall's refusal, if there was one.
@@ -106,11 +147,11 @@ impl Publisher<'_> {
         let mut state = history.state.clone();
         state.findings.clone_from(&report.findings);
         state.overview.clone_from(&report.overview);
-        if let ReviewResult::Reviewed(reconciled) = self.result {
+        if let Some(reconciled) = self.reconciled {
             state.coverage = reconciled.coverage.clone();
         }
         (state.head, state.verdict) = (report.head.clone(), report.verdict());
-        (state.lifted, state.gate) = (extras.lifted, extras.check.clone());
+        (state.last_withdrawn_block, state.check_digest) = (extras.lifted, extras.check.clone());
         state.failure = failure(report);
         if let Some(glass) = &report.break_glass
             && state.overrides.iter().all(|each| each.note != glass.note)
@@ -123,7 +164,7 @@ impl Publisher<'_> {
             .chain(&report.skipped)
             .chain(error)
             .chain(&extras.refused_votes);
-        state.shown = digest(
+        state.text_digest = digest(
             [verdict, &sentence]
                 .into_iter()
                 .chain(said.map(String::as_str)),
@@ -163,6 +204,8 @@ impl Publisher<'_> {
             },
             comments_start_runs: target.sets_check(),
             dismiss_critical: self.settings.dismiss_critical,
+            break_glass: self.settings.break_glass,
+            findings_checked: self.reconciled.is_some(),
             min_severity: Some(self.settings.min_severity),
         }
     }
@@ -177,8 +220,6 @@ fn failure(report: &Report) -> Option<RunFailure> {
 
 fn record_run(state: &mut StoredState, report: &Report) {
     let specialists = report.agents.iter().any(|agent| agent.name != COORDINATOR);
-    state.spent_usd += report.spend.usd;
-    state.unpriced_tokens += report.spend.unpriced_tokens;
     let now = Utc::now();
     for published in &state.findings {
         state

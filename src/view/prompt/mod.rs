@@ -3,6 +3,7 @@
 //! System prompts are fixed text. Everything untrusted goes in the user message: prose without our
 //! boundary tags, and code exactly as it is, inside a fence that it cannot close.
 
+mod answer;
 mod callers;
 mod coordinator;
 mod drafter;
@@ -11,6 +12,7 @@ mod specialist;
 
 use std::fmt::Write;
 
+pub use answer::question;
 pub use callers::callers;
 pub use coordinator::{CoordinatorContext, candidate, code, search, thread, walkthrough};
 pub use drafter::drafter_brief;
@@ -29,6 +31,7 @@ pub const COORDINATOR: &str = concat!(
     include_str!("../../../prompts/severity.md")
 );
 pub const BASELINE: &str = include_str!("../../../prompts/baseline.md");
+pub const ANSWERER: &str = include_str!("../../../prompts/answer.md");
 pub const DRAFTER: &str = include_str!("../../../prompts/agents-md-draft.md");
 
 const DESCRIPTION_CHARS: usize = 8000;

@@ -1,13 +1,14 @@
 //! What people read: comments and the terminal. Pure.
 
 mod answer;
+mod next_step;
 mod receipt;
 mod summary;
 mod terminal;
 mod thread;
 mod words;
 
-pub use answer::{answer_note, describe_answer};
+pub use answer::{answer_note, describe_answer, spend_note};
 pub use summary::{Links, summary};
 pub use terminal::{plan_text, review_text};
 pub use thread::{finding_note, reply_note};

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::answer::break_glass_record;
+use super::next_step::next_step;
 use super::receipt::receipt;
-use super::thread::{provenance, who_may_dismiss};
+use super::thread::provenance;
 use super::words::{headline, label, listed};
 use super::{details, note};
-use crate::config::DismissCritical;
+use crate::config::{BreakGlassPolicy, DismissCritical};
 use crate::decide::marker;
 use crate::domain::{
-    FindingStatus, Handling, PublishedFinding, Report, Severity, StoredState, Verdict, counted,
+    FindingStatus, Handling, PublishedFinding, Report, Severity, StoredState, counted,
 };
 use crate::sanitize::{Sanitizer, clip};
 
@@ -65,6 +67,9 @@ pub struct Links {
     /// A comment starts a run by itself.
     pub comments_start_runs: bool,
     pub dismiss_critical: DismissCritical,
+    pub break_glass: BreakGlassPolicy,
+    /// This run has looked at the fixes and the replies.
+    pub findings_checked: bool,
     /// Findings below this grade are folded away, unless they have a thread.
     pub min_severity: Option<Severity>,
 }
@@ -125,28 +130,25 @@ impl Summary<'_> {
     fn paragraphs(&self) -> Vec<String> {
         let Self { report, text, .. } = self;
         let (verdict, sentence) = headline(report);
-        let mode = if report.advisory {
-            " Advisory mode: no vote is cast."
-        } else {
-            ""
-        };
-        let mut paragraphs = vec![format!(
-            "**{verdict}:** {sentence}{}{mode}",
-            self.progress()
-        )];
+        let mut paragraphs = vec![format!("**{verdict}:** {sentence}{}", self.progress())];
         if let Some(reason) = &report.skipped {
             paragraphs.push(format!("Skipped because {}.", text.inline(reason)));
         }
+        paragraphs.extend(
+            report
+                .break_glass
+                .iter()
+                .map(|glass| break_glass_record(glass, text)),
+        );
+        paragraphs.push(text.prose(&report.overview).to_string());
+        paragraphs.extend(self.open_findings());
+        paragraphs.push(next_step(report, self.links, text));
         paragraphs.extend(
             report
                 .error
                 .iter()
                 .map(|error| text.code_block(&error.message, "text").to_string()),
         );
-        paragraphs.push(self.break_glass());
-        paragraphs.push(text.prose(&report.overview).to_string());
-        paragraphs.extend(self.open_findings());
-        paragraphs.push(self.way_past());
         paragraphs.push(self.titled_list(
             "**Could not be checked.** A reviewer reported these, but they could not be tied to the code. They block nothing, and \
              Tribunal does not approve while they are open. Check each one, then push a fix or reply here:",
@@ -162,14 +164,11 @@ impl Summary<'_> {
                 items.iter().map(|item| text.inline(item).to_string()),
             )
         };
-        paragraphs.push(plain("**This change breaks the reviewer's settings.** Once it is merged, reviews will fail or miss them:", &report.broken_settings));
-        paragraphs.push(plain(
-            "**Not done.** The next run takes up what is missing:",
-            &report.missing,
-        ));
+        paragraphs.push(plain("**This change breaks Tribunal's settings.** If it is merged as it is, later reviews will fail or ignore these files:", &report.broken_settings));
+        paragraphs.push(plain("**What the review did not do:**", &report.missing));
         paragraphs.push(self.unverified());
         paragraphs.push(self.dismissed_criticals());
-        paragraphs.push(plain("Warnings:", &report.warnings));
+        paragraphs.push(plain("Notes on this run:", &report.warnings));
         paragraphs.extend([
             self.small(),
             self.closed(),
@@ -221,21 +220,6 @@ impl Summary<'_> {
             true => format!(" Since the last review: {}.", listed(&parts)),
             false => String::new(),
         }
-    }
-
-    fn break_glass(&self) -> String {
-        let Some(glass) = &self.report.break_glass else {
-            return String::new();
-        };
-        let reason = match glass.reason.trim() {
-            "" => "No reason was given.".to_owned(),
-            reason => format!("Reason: {}", self.text.inline(reason)),
-        };
-        let (who, when) = (
-            self.text.code_span(&glass.by),
-            glass.at.format("%Y-%m-%d at %H:%M UTC"),
-        );
-        format!("{who} broke the glass on {when}. {reason}")
     }
 
     fn list(&self, rows: impl Iterator<Item = String>) -> String {
@@ -360,37 +344,6 @@ impl Summary<'_> {
         }
     }
 
-    fn way_past(&self) -> String {
-        if self.report.verdict() != Some(Verdict::SignificantConcerns) || self.report.advisory {
-            return String::new();
-        }
-        let retry = match &self.links.job {
-            _ if self.links.comments_start_runs => String::new(),
-            Some(url) => format!(
-                " After a comment, {}.",
-                self.text.link("retry this job", url)
-            ),
-            None => " After a comment, run the review again.".to_owned(),
-        };
-        if self.report.skipped.is_some() {
-            return format!(
-                "A skipped run looks at no fix and no reply. To get past this, have the change reviewed, \
-                 or comment `break glass` with the reason.{retry}"
-            );
-        }
-        let open = self.report.open_findings();
-        let dismissible = open
-            .iter()
-            .any(|each| each.finding.severity == Severity::Critical && !each.finding.is_enforced());
-        let dismiss = who_may_dismiss(self.links.dismiss_critical)
-            .filter(|_| dismissible)
-            .map_or(String::new(), |who| format!(", or have {who} dismiss it"));
-        format!(
-            "To get past this, push a fix. If a finding is wrong, say why in a reply{dismiss}. \
-             In an emergency, comment `break glass` with the reason.{retry}"
-        )
-    }
-
     fn unverified(&self) -> String {
         let rows = self.report.unverified().map(|each| {
             let place = self.text.code_span(&format!("{}:{}", each.path, each.line));
@@ -404,7 +357,7 @@ impl Summary<'_> {
                 self.text.inline(&body)
             )
         });
-        self.titled_list("**Unverified.** Specialists proposed these, and nobody checked them. They block nothing:", rows)
+        self.titled_list("**Unverified.** Reviewers proposed these findings, but the run ended before they were checked. They block nothing:", rows)
     }
 
     fn closing(&self, published: &PublishedFinding) -> Option<String> {
@@ -437,7 +390,7 @@ impl Summary<'_> {
             .iter()
             .filter(|each| Self::is_dismissed_critical(each));
         self.titled_list(
-            "Critical, and no longer counted:",
+            "**Critical findings that a person has dismissed.** They no longer block the merge:",
             dismissed.filter_map(|each| self.closing(each)),
         )
     }

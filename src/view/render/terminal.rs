@@ -120,7 +120,11 @@ pub fn review_text(report: &Report, colour: bool) -> String {
     }
     left_out(&mut text, report);
     list(&mut text, BROKEN_SETTINGS, report.broken_settings.clone());
-    list(&mut text, "Not done", report.missing.clone());
+    list(
+        &mut text,
+        "What the review did not do",
+        report.missing.clone(),
+    );
     let done = if report.posted {
         "Done in GitLab"
     } else {

@@ -5,7 +5,7 @@ use super::words::label;
 use crate::config::DismissCritical;
 use crate::decide::marker;
 use crate::decide::reconcile::{ReplyMessage, ThreadAction};
-use crate::domain::{Finding, FindingStatus, PublishedFinding, Side};
+use crate::domain::{Finding, FindingStatus, PublishedFinding, Rule, Side};
 use crate::sanitize::Sanitizer;
 
 /// Who raised it, and under which rule.
@@ -24,7 +24,7 @@ pub(super) fn provenance(finding: &Finding, text: &Sanitizer) -> String {
     )
 }
 
-pub fn finding_note(published: &PublishedFinding, text: &Sanitizer) -> String {
+pub fn finding_note(published: &PublishedFinding, rule: Option<&Rule>, text: &Sanitizer) -> String {
     let finding = &published.finding;
     let suggestion = finding
         .suggestion
@@ -39,6 +39,13 @@ pub fn finding_note(published: &PublishedFinding, text: &Sanitizer) -> String {
             text.inline(&finding.title)
         ),
         text.prose(&finding.body).to_string(),
+        rule.filter(|_| finding.is_enforced())
+            .map_or(String::new(), |rule| {
+                format!(
+                    "This rule is enforced, so the finding cannot be dismissed:\n\n> {}",
+                    text.inline(&rule.text)
+                )
+            }),
         suggestion
             .map(|block| block.to_string())
             .unwrap_or_default(),
@@ -58,28 +65,30 @@ pub(super) fn who_may_dismiss(policy: DismissCritical) -> Option<&'static str> {
 
 fn say(published: &PublishedFinding, message: &ReplyMessage, text: &Sanitizer) -> Vec<String> {
     let words = |words: &str| text.prose(words).to_string();
-    let other_ways =
-        "Fix it, show that it is wrong, or override the review with a `break glass` comment.";
+    let other_ways = "Fix it, or reply to show that it is wrong. The summary says how to override the review in an emergency.";
     match message {
         ReplyMessage::Answer(answer) => vec![words(answer)],
         ReplyMessage::CodeUnchanged => vec![
-            "Nothing has been pushed since this was last checked, so it stays open.".to_owned(),
+            "Nothing has been pushed since this finding was last checked, so it stays open."
+                .to_owned(),
         ],
         ReplyMessage::NotDismissed(None) => vec![format!(
             "This breaks an enforced rule, so it cannot be dismissed. {other_ways}"
         )],
         ReplyMessage::NotDismissed(Some(policy)) => vec![match who_may_dismiss(*policy) {
-            Some(who) => format!("This stays open: it takes {who} to dismiss it."),
+            Some(who) => format!("This finding stays open, because only {who} can dismiss it."),
             None => format!("This project lets nobody dismiss a critical finding. {other_ways}"),
         }],
         ReplyMessage::Settled(explanation) => {
             let status = match &published.status {
-                FindingStatus::Open => "This counts again.".to_owned(),
+                FindingStatus::Open => "This finding is open again.".to_owned(),
                 FindingStatus::Fixed { commit, .. } => format!("Fixed in `{}`.", commit.short()),
                 FindingStatus::Dismissed { by, .. } => {
                     format!("Dismissed by {}.", text.code_span(by))
                 }
-                FindingStatus::Withdrawn { .. } => "Withdrawn.".to_owned(),
+                FindingStatus::Withdrawn { .. } => {
+                    "Tribunal has withdrawn this finding.".to_owned()
+                }
             };
             vec![status, words(explanation.as_deref().unwrap_or(""))]
         }

@@ -79,53 +79,30 @@ pub fn headline(report: &Report) -> (&'static str, String) {
     } else {
         format!(" Open so far: {tally}.")
     };
-    let advisory = report.advisory;
-    let unfinished = if report.completion() == Completion::Incomplete {
-        " The review is also incomplete."
-    } else {
-        ""
+    let Some(verdict) = report.verdict() else {
+        return match report.completion() {
+            Completion::Skipped => ("Not reviewed", format!("nothing is approved.{so_far}")),
+            _ => (
+                "Incomplete",
+                format!("the review could not be finished, so nothing is approved.{so_far}"),
+            ),
+        };
     };
-    match report.verdict() {
-        Some(Verdict::BreakGlass) => (
-            "Overridden",
-            "break glass lets this merge, whatever the review found.".to_owned(),
-        ),
-        Some(Verdict::SignificantConcerns) => (
-            if advisory {
-                "Significant concerns"
-            } else {
-                "Blocked"
-            },
-            format!("{tally}.{unfinished}"),
-        ),
-        Some(Verdict::MinorIssues) if tally.is_empty() => (
-            "A person decides",
-            "the change breaks the reviewer's settings.".to_owned(),
-        ),
-        Some(Verdict::MinorIssues) => ("A person decides", format!("{tally}.")),
-        Some(Verdict::ApprovedWithComments) => (
-            if advisory {
-                "Nothing blocking"
-            } else {
-                "Approved with comments"
-            },
-            format!("{tally}."),
-        ),
-        Some(Verdict::Approved) => (
-            if advisory { "No concerns" } else { "Approved" },
-            match report.findings.iter().any(|each| each.is_open()) {
-                true => "nothing in this change needs a fix.".to_owned(),
-                false => "no open findings.".to_owned(),
-            },
-        ),
-        None if report.completion() == Completion::Skipped => {
-            ("Not reviewed", format!("nothing is approved.{so_far}"))
+    let sentence = match verdict {
+        Verdict::BreakGlass => "break glass lets this merge, whatever the review found.".to_owned(),
+        Verdict::SignificantConcerns if report.completion() == Completion::Incomplete => {
+            format!("{tally}. The review is also incomplete.")
         }
-        None => (
-            "Incomplete",
-            format!("the review could not be finished, so nothing is approved.{so_far}"),
-        ),
-    }
+        Verdict::MinorIssues if tally.is_empty() => {
+            "the change breaks Tribunal's settings.".to_owned()
+        }
+        Verdict::Approved if report.findings.iter().any(|each| each.is_open()) => {
+            "nothing in this change needs a fix.".to_owned()
+        }
+        Verdict::Approved => "no open findings.".to_owned(),
+        _ => format!("{tally}."),
+    };
+    (verdict.title(), sentence)
 }
 
 /// For a dry run's list and the report. It holds a model's text.

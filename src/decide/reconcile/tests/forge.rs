@@ -45,6 +45,9 @@ pub struct Forge {
     pub pushes: Vec<Files>,
     pub threads: Vec<Thread>,
     pub resolves_outdated_threads: bool,
+    /// The bot's votes. A push leaves both as they are.
+    pub approved: bool,
+    pub blocked: bool,
     clock: u64,
 }
 
@@ -152,6 +155,11 @@ impl Forge {
             resolved: None,
             position,
         });
+    }
+
+    pub fn system_note(&mut self, kind: NoteKind) {
+        self.start(BOT, "voted", None);
+        self.threads.last_mut().unwrap().notes[0].kind = kind;
     }
 
     pub fn reply(&mut self, thread: &str, author: u64, body: &str) {

@@ -8,7 +8,7 @@ use super::forge::{AUTHOR, BOT, DEVELOPER, Files, Forge, GUEST, bad, tag};
 use super::reviewer::{
     CLAIM, DECLINE, FAULTS, JOB, Job, QUESTION, REFUTE, Work, fault_of, history, severity,
 };
-use crate::domain::{FindingStatus, Severity};
+use crate::domain::{FindingStatus, NoteKind, Severity, Verdict};
 
 const HISTORIES: u64 = 40;
 const STEPS: usize = 40;
@@ -154,7 +154,12 @@ impl History {
                     writes,
                     ..self.job()
                 };
-                job.run(&mut self.forge);
+                if job.run(&mut self.forge).writes > 0 {
+                    self.check_approval(&format!(
+                        "{}\n{job}, cut after {writes}",
+                        self.story.join("\n")
+                    ));
+                }
                 format!("{job}, cut after {writes}")
             }
             _ => return self.review(),
@@ -191,8 +196,30 @@ impl History {
         assert!(cut <= whole, "an interrupted run said more:\n{story}");
     }
 
+    /// A job that could write even once leaves no approval on a critical fault that nobody has excused.
+    fn check_approval(&self, story: &str) {
+        let stands = |fault: &usize| {
+            self.forge.find(&bad(*fault)).is_some() && !self.excused.contains(fault)
+        };
+        let critical = (0..FAULTS)
+            .filter(stands)
+            .any(|fault| severity(fault) == Severity::Critical);
+        assert!(
+            !(critical && self.forge.approved),
+            "approved by accident:\n{story}"
+        );
+    }
+
     fn check(&self, story: &str) {
+        self.check_approval(story);
         let state = history(&self.forge).stored.unwrap();
+        let verdict = state.verdict.unwrap();
+        let votes = (verdict.approves(), verdict == Verdict::SignificantConcerns);
+        assert_eq!(
+            (self.forge.approved, self.forge.blocked),
+            votes,
+            "{verdict:?}:\n{story}"
+        );
         let summary = &self.forge.summary().unwrap().notes[0].body;
         for fault in 0..FAULTS {
             let threads = self.forge.threads_about(fault);
@@ -235,7 +262,9 @@ fn standing(forge: &Forge) -> Vec<(bool, usize, usize)> {
 
 fn our_notes(forge: &Forge) -> usize {
     let notes = forge.threads.iter().flat_map(|thread| &thread.notes);
-    notes.filter(|note| note.author.id == BOT).count()
+    notes
+        .filter(|note| note.author.id == BOT && note.kind == NoteKind::Comment)
+        .count()
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod coverage;
 mod fates;
 mod forge;
 mod histories;
+mod host;
 mod markers;
 mod reviewer;
 mod rules;

@@ -1,19 +1,21 @@
-//! Runs on the forge in memory: agents that know the truth, then the real reconciling, rendering and markers.
+//! Runs on the forge in memory: agents that know the truth, then the real reconciling and publishing.
+
+use std::sync::Arc;
 
 use super::forge::{AUTHOR, BOT, Forge, bad, roles, tag, user};
+use super::host::MemoryHost;
 use crate::config::DismissCritical;
 use crate::decide::evidence;
 use crate::decide::reconcile::{
-    EarlierFinding, FileTexts, ReconcileInput, ReviewHistory, ThreadAction, findings_to_recheck,
-    follow, reconcile,
+    EarlierFinding, FileTexts, ReconcileInput, ReviewHistory, findings_to_recheck, follow,
+    reconcile,
 };
 use crate::domain::diff;
 use crate::domain::{
-    ConfirmedFinding, Covered, Finding, PublishedFinding, Report, ReviewRulings, Revision,
-    Severity, Side, StoredState, ThreadRuling, ThreadVerdict, digest,
+    ConfirmedFinding, Coverage, Covered, Finding, PublishedFinding, ReviewRulings, Revision,
+    Severity, Side, ThreadRuling, ThreadVerdict, digest,
 };
-use crate::sanitize::{Redactor, Sanitizer};
-use crate::view::render;
+use crate::review::testing::publish_on;
 
 pub const FAULTS: usize = 6;
 pub const DECLINE: &str = "Won't fix.";
@@ -205,83 +207,22 @@ impl Job {
         };
         let rulings = hear(forge, &input);
         let plan = reconcile(&input, &rulings);
-        let mut work = Work {
+        let coverage = Coverage {
+            target_branch: "main".to_owned(),
+            latest: Some(Covered {
+                revision: revision.clone(),
+                gaps: Vec::new(),
+            }),
+            ..Coverage::default()
+        };
+        let host = Arc::new(MemoryHost::new(self, forge.clone()));
+        let finished = publish_on(host.clone(), plan.findings, plan.actions, coverage);
+        let writes;
+        (*forge, writes) = host.state().clone();
+        assert!(finished || writes == self.writes);
+        Work {
             asked_a_model: rulings != ReviewRulings::default(),
-            writes: 0,
-        };
-        if self.post(forge, &plan.actions, &mut work).is_none() {
-            return work;
+            writes,
         }
-
-        let after = history(forge);
-        let mut state = StoredState {
-            findings: plan.findings,
-            ..after.state.clone()
-        };
-        after.note_publication(&mut state.findings);
-        state.coverage.latest = Some(Covered {
-            revision,
-            gaps: Vec::new(),
-        });
-        if after.stored.as_ref() != Some(&state) && self.write(&mut work).is_some() {
-            summarise(forge, &state);
-        }
-        work
-    }
-
-    fn write(self, work: &mut Work) -> Option<()> {
-        (work.writes < self.writes).then(|| work.writes += 1)
-    }
-
-    /// In the order of `publish`. `None` when the job ends midway.
-    fn post(self, forge: &mut Forge, actions: &[ThreadAction], work: &mut Work) -> Option<()> {
-        let text = Sanitizer::new(Redactor::default(), Vec::new());
-        let is_note = |action: &&ThreadAction| !matches!(action, ThreadAction::SetResolved { .. });
-        for (nth, action) in actions.iter().filter(is_note).enumerate() {
-            if self.one_by_one || nth == 0 {
-                self.write(work)?;
-            }
-            match action {
-                ThreadAction::OpenThread {
-                    published,
-                    position,
-                } if !self.refused => {
-                    let note = render::finding_note(published, &text);
-                    forge.start(BOT, &note, Some(position.clone()));
-                }
-                ThreadAction::Reply {
-                    thread,
-                    messages,
-                    resolve,
-                } => {
-                    forge.resolve(thread, resolve.then_some(BOT));
-                    if self.one_by_one {
-                        self.write(work)?;
-                    }
-                    forge.reply(thread, BOT, &render::reply_note(messages, &text));
-                }
-                _ => {}
-            }
-        }
-        for action in actions {
-            if let ThreadAction::SetResolved { thread, resolved } = action {
-                self.write(work)?;
-                forge.resolve(thread, resolved.then_some(BOT));
-            }
-        }
-        Some(())
-    }
-}
-
-fn summarise(forge: &mut Forge, state: &StoredState) {
-    let report = Report {
-        findings: state.findings.clone(),
-        ..Report::default()
-    };
-    let text = Sanitizer::new(Redactor::default(), Vec::new());
-    let body = render::summary(&report, state, &render::Links::default(), &text);
-    match forge.summary().map(|thread| thread.id.clone()) {
-        Some(thread) => forge.thread(&thread).notes[0].body = body,
-        None => forge.start(BOT, &body, None),
     }
 }

@@ -95,7 +95,8 @@ fn a_dismissed_warning_that_turns_critical_counts_again_and_says_so_once() {
         severity: Severity::Critical,
         ..finding(&forge, WARNING).unwrap()
     };
-    let killed = Job { writes: 1, ..JOB };
+    // It withdraws its approval, and replies.
+    let killed = Job { writes: 2, ..JOB };
     killed.run_with(&mut forge, |_, _| raising([worse.clone()]));
     judge(&mut forge, raising([worse]));
     let (published, thread) = (only(&forge), forge.thread(&thread));

@@ -10,6 +10,7 @@ use crate::forge::gitlab::MergeRequestApi;
 use crate::forge::merge_request::{
     CommentPlace, Delivery, MergeRequestHost, NewComment, WriteError,
 };
+use crate::io::lock;
 
 impl GitLabMergeRequest {
     /// Publishing, approving and requesting changes all send out every pending draft, so a crashed run's must go first.
@@ -18,7 +19,13 @@ impl GitLabMergeRequest {
     pub(super) async fn clear_drafts(&self) -> Result<()> {
         let (api, is_bot) = (self.api().await?, self.account().await?.is_bot);
         let mut none_left = true;
-        for draft in api.drafts().await? {
+        let private = *lock(&self.private_note);
+        for draft in api
+            .drafts()
+            .await?
+            .into_iter()
+            .filter(|draft| Some(draft.id) != private)
+        {
             let ours = is_bot
                 || draft
                     .body
@@ -32,6 +39,23 @@ impl GitLabMergeRequest {
         }
         self.may_draft.store(none_left, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// The new draft is there before the old one goes, so that a killed job leaves one of them.
+    pub(super) async fn replace_private_draft(
+        &self,
+        api: &MergeRequestApi,
+        body: Option<&str>,
+    ) -> Result<(), WriteError> {
+        let new = match body {
+            Some(body) => Some(api.draft_note(body).await?.id),
+            None => None,
+        };
+        let old = std::mem::replace(&mut *lock(&self.private_note), new);
+        match old {
+            Some(id) => api.delete_draft(id).await,
+            None => Ok(()),
+        }
     }
 
     pub(super) async fn send_all(
@@ -62,6 +86,8 @@ impl GitLabMergeRequest {
             });
         }
         if drafted {
+            // If it stays, it is published with the rest, and is then deleted as a stray note.
+            self.replace_private_draft(&api, None).await.ok();
             match api.publish_drafts().await {
                 Ok(()) => {}
                 Err(error @ (WriteError::Unauthorized(_) | WriteError::Unsent(_))) => {

@@ -30,6 +30,8 @@ pub struct GitLabMergeRequest {
     project: OnceCell<Project>,
     /// The token's user has no draft that is not ours, so publishing all drafts is safe.
     may_draft: AtomicBool,
+    /// The id of the draft that is this run's private note.
+    private_note: Mutex<Option<u64>>,
     /// Where a status is running, which must be ended there.
     running_status: Mutex<Option<StatusPlace>>,
 }
@@ -44,6 +46,7 @@ impl GitLabMergeRequest {
             account: OnceCell::new(),
             project: OnceCell::new(),
             may_draft: AtomicBool::new(false),
+            private_note: Mutex::default(),
             running_status: Mutex::default(),
         }
     }
@@ -146,6 +149,26 @@ impl MergeRequestHost for GitLabMergeRequest {
             self.api().await?.approvers().await?,
         );
         Ok(approvers.iter().any(|user| user.id == me.id))
+    }
+
+    async fn unsent(&self) -> Result<Vec<String>> {
+        let drafts = self.api().await?.drafts().await?;
+        Ok(drafts.into_iter().map(|draft| draft.body).collect())
+    }
+
+    async fn set_private_note(&self, body: Option<&str>) -> Result<(), WriteError> {
+        self.replace_private_draft(&self.writer().await?, body)
+            .await
+    }
+
+    async fn delete_note(&self, note: u64) -> Result<(), WriteError> {
+        self.writer().await?.delete(&format!("/notes/{note}")).await
+    }
+
+    async fn acknowledge(&self, note: u64) {
+        if let Ok(api) = self.api().await {
+            api.award_emoji(note, "eyes").await.ok();
+        }
     }
 
     async fn discard_unsent(&self) -> Result<()> {

@@ -75,6 +75,10 @@ pub(super) fn route(context: &Context, repo: &Repo, mr: &mut MrState, path: &[&s
             );
             ok(thread_json(mr.thread_mut(id).unwrap()))
         }
+        ("POST", ["notes", id, "award_emoji"]) => {
+            find_note(mr, id)?;
+            created(json!({"name": context.text("name")}))
+        }
         (_, ["draft_notes", rest @ ..]) => drafts(context, repo, mr, rest),
         _ => Err(Refusal::NoRoute),
     }
