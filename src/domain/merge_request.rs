@@ -163,3 +163,13 @@ pub struct JobIds {
     pub pipeline: Option<u64>,
     pub job: Option<u64>,
 }
+
+/// What a forge's comments can hold.
+#[derive(Debug, Clone, Copy)]
+pub struct NoteFormat {
+    /// The summary stores every finding, and shortens their text to stay below this.
+    pub max_bytes: usize,
+    /// The words after the code fence of a suggestion that replaces so many lines, from the commented one down.
+    /// `None` when the forge cannot offer it.
+    pub suggestion_fence: fn(u32) -> Option<String>,
+}

@@ -15,8 +15,8 @@ use super::gitlab::merge_request_host::GitLabMergeRequest;
 use super::gitlab::{self, Instance, Job, ProjectRef};
 use crate::config::Environment;
 use crate::domain::{
-    Account, DiffRefs, Issue, JobIds, MergeRequest, Position, Role, SetupError, Sha, Thread,
-    Version, Vote,
+    Account, DiffRefs, Issue, JobIds, MergeRequest, NoteFormat, Position, Role, SetupError, Sha,
+    Thread, Version, Vote,
 };
 
 #[async_trait]
@@ -74,6 +74,7 @@ pub struct TargetProject {
     pub resolves_outdated_threads: Option<bool>,
     /// An open thread stops the merge.
     pub threads_block_merge: bool,
+    pub note_format: NoteFormat,
 }
 
 /// A merge request as it stood when the run began.

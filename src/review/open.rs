@@ -82,7 +82,7 @@ pub async fn open(run: &Run, target: &Target) -> Result<Opening> {
                 .merge_request()
                 .map(|each| each.snapshot.refs.head.clone()),
             advisory: opened.settings.mode == Mode::Advisory,
-            follows_a_review: opened.history.stored.is_some(),
+            follows_a_review: opened.history.has_review(),
         });
         recall(run, &opened.history);
         warn_of_lost_history(run, &opened.history);

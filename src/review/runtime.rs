@@ -46,7 +46,7 @@ impl StartingRuntime {
     pub(super) fn early(run: &Run, opened: &OpenedTarget) -> Option<Self> {
         let config = &opened.config.as_ref().ok()?.config;
         let is_empty = matches!(&opened.source, ChangeSource::Local { input, .. } if input.change.files.is_empty());
-        let unread = (run.full || opened.history.stored.is_none()) && !is_empty;
+        let unread = (run.full || !opened.history.has_review()) && !is_empty;
         let callable = config.routes.check(GENERAL, ModelClass::Standard).is_ok();
         (unread && callable).then(|| Self::start(run, config.review.isolation == Isolation::Shared))
     }

@@ -15,7 +15,7 @@ use super::redact::Redactor;
 use super::spans::{Escaper, TextPosition};
 
 /// GitLab's limit on each side of a suggestion's range, and ours on its length.
-const MAX_SUGGESTION_LINES: u32 = 100;
+const MAX_SUGGESTION_LINES: usize = 100;
 
 /// Markers are read from a note's source, so code does not make one harmless.
 static MARKER: LazyLock<Regex> = LazyLock::new(|| pattern(r"<(!--\s*(?i-u:tribunal):)"));
@@ -91,15 +91,13 @@ impl Sanitizer {
         Markdown(code::block(&self.clean(code), language))
     }
 
-    /// A block that replaces the commented line, `above` lines before it and `below` after it.
+    /// A block of code that the forge offers to commit. `info` is the forge's own word for that.
     /// People apply it with one click, so it is `None` unless the code can be posted unchanged.
-    pub fn suggestion(&self, code: &str, above: u32, below: u32) -> Option<Markdown> {
+    pub fn suggestion(&self, code: &str, info: &str) -> Option<Markdown> {
         let code = code.replace("\r\n", "\n");
-        let fits = above.max(below) <= MAX_SUGGESTION_LINES
-            && code.lines().count() <= MAX_SUGGESTION_LINES as usize;
+        let fits = code.lines().count() <= MAX_SUGGESTION_LINES;
         let is_exact = self.clean(&code) == code && !code.lines().any(is_command);
-        let info = format!("suggestion:-{above}+{below}");
-        (fits && is_exact).then(|| Markdown(code::block(&code, &info)))
+        (fits && is_exact).then(|| Markdown(code::block(&code, info)))
     }
 
     /// A link, or only its text if the address is outside the link bases or holds a secret.

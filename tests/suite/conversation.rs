@@ -216,6 +216,7 @@ fn break_glass_covers_a_rebase_and_not_a_change_of_white_space() {
     let world = crate::world();
     let mr = reviewed(&world);
     mr.comment(REPORTER, "break glass");
+    world.ci(&mr).run().exits(1);
     assert_settled(&world, &mr, 1);
     mr.comment(DEVELOPER, "Break glass: the album is down");
     world.ci(&mr).run().exits(0);

@@ -73,7 +73,7 @@ fn the_report_explains_every_candidate_and_every_file() {
     assert_says(
         &words(&page),
         &[
-            "Blocked: 1 critical finding and 1 warning.",
+            "Changes required: 1 critical finding, 1 warning",
             "kept A photo name can leave the album folder src/album.js:9 critical, from security",
             "dropped &lt;script&gt;",
             "The coordinator dropped it. The folder is fixed",
@@ -115,7 +115,7 @@ fn stats_add_up_a_group_and_say_what_they_could_not_count() {
     spent += world.ci(&mr).run().exits(1).dollars();
 
     let other = sample::open(&world.gitlab.add_project("studio/api"), Size::Trivial);
-    other.comment(MAINTAINER, &format!("break glass =1+1 `{MARKUP}`"));
+    other.comment(MAINTAINER, &format!("break glass: =1+1 `{MARKUP}`"));
     world.ci(&other).run().exits(0);
     let forged = world.project.open([("notes.txt", "Nothing.\n")]);
     forged.comment(STRANGER, &mr.summary().body);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::gitlab::{AUTHOR, DEVELOPER, GUEST, Mr};
+use crate::rig::gitlab::{AUTHOR, DEVELOPER, Mr, STRANGER};
 use crate::rig::model::{Finding, Protocol, computed, finding, judge, say, submit, use_tool};
 use crate::rig::repo::Files;
 use crate::rig::sample::{self, Size};
@@ -79,7 +79,7 @@ fn a_full_panel_posts_one_deduplicated_review() {
     assert!(run.stderr.contains("section_start:"));
 
     for (who, text) in [
-        (GUEST, "break glass"),
+        (STRANGER, "break glass"),
         (AUTHOR, "> break glass\n\nWhat is that?"),
     ] {
         mr.comment(who, text);
@@ -508,10 +508,11 @@ fn a_wrong_set_up_names_its_cure_and_spends_nothing() {
     let mr = sample::open(&world.project, Size::Trivial);
     let refused = |job: crate::rig::job::Job, cure: &str| {
         let run = job.run().exits(2);
-        assert!(
-            run.stderr.contains(cure) && run.calls.is_empty() && run.writes().is_empty(),
-            "{cure}"
-        );
+        assert!(run.stderr.contains(cure) && run.calls.is_empty(), "{cure}");
+        // Where GitLab can be reached, the summary says it too.
+        for write in run.writes() {
+            assert!(write.contains("/notes") && mr.summary().body.contains(cure) && !mr.approved());
+        }
         let report = run.report();
         assert_eq!(report["status"], "incomplete");
         let files = report["files"].as_array().unwrap();
@@ -546,6 +547,12 @@ fn a_wrong_set_up_names_its_cure_and_spends_nothing() {
         .project
         .commit([(".tribunal/config.toml", "[review]\nignor = []\n")]);
     refused(world.ci(&mr), "ignore");
+    assert!(
+        mr.summary()
+            .body
+            .contains("can merge into the target branch")
+            && !mr.summary().body.contains("RIG_KEY")
+    );
     mr.merge();
     refused(world.tribunal(&["review", &mr.url]), "is merged");
 }

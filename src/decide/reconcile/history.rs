@@ -314,6 +314,15 @@ impl ReviewHistory {
         firsts.filter_map(|note| self.answer_to(note)).collect()
     }
 
+    /// A summary alone is no review: it may only say why there was none.
+    pub fn has_review(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| {
+            stored.coverage.latest.is_some()
+                || !stored.coverage.reviewers.is_empty()
+                || !stored.findings.is_empty()
+        })
+    }
+
     /// The commit and the target branch that the summary is about.
     pub fn reviewed(&self) -> Option<(&Sha, &str)> {
         let stored = self.stored.as_ref()?;

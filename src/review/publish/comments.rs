@@ -109,16 +109,23 @@ impl Publisher<'_> {
     }
 
     fn post_for(&self, action: &ThreadAction, history: &ReviewHistory) -> Option<Post> {
+        let format = self.opened.project.note_format;
         let (body, place, shorter) = match action {
             ThreadAction::OpenThread {
                 published,
                 position,
             } => (
-                render::finding_note(published, self.rule_broken_by(published), &self.text),
+                render::finding_note(
+                    published,
+                    self.rule_broken_by(published),
+                    format,
+                    &self.text,
+                ),
                 CommentPlace::NewThread(position.clone()),
                 Some(render::finding_note(
                     &title_only(published),
                     None,
+                    format,
                     &self.text,
                 )),
             ),

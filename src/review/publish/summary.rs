@@ -7,8 +7,8 @@ use super::apply::{ATTEMPTS, Publisher, SETTLE};
 use crate::decide::marker;
 use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{
-    COORDINATOR, Completion, PublishedFinding, Report, RunFailure, RunRecord, Side, StoredState,
-    digest,
+    COORDINATOR, Completion, Coverage, PublishedFinding, Report, RunFailure, RunRecord, Side,
+    StoredState, digest,
 };
 use crate::forge::merge_request::{LinkTarget, Trigger, WriteError};
 use crate::view::render::{self, Links};
@@ -61,7 +61,13 @@ impl Publisher<'_> {
         let links = self.links(&report, history);
         let mut reductions = [without_prose, without_titles].into_iter();
         loop {
-            let body = render::summary(&report, &state, &links, &self.text);
+            let body = render::summary(
+                &report,
+                &state,
+                &links,
+                self.opened.project.note_format.max_bytes,
+                &self.text,
+            );
             match (self.write_note(&body, existing).await?, reductions.next()) {
                 (None, _) => return Ok(()),
                 (Some(_), Some(reduce)) => reduce(&mut report),
@@ -149,6 +155,14 @@ impl Publisher<'_> {
         state.overview.clone_from(&report.overview);
         if let Some(reconciled) = self.reconciled {
             state.coverage = reconciled.coverage.clone();
+        }
+        // What was read for another target says nothing about this one.
+        let target_branch = &self.opened.snapshot.merge_request.target_branch;
+        if state.coverage.target_branch != *target_branch {
+            state.coverage = Coverage {
+                target_branch: target_branch.clone(),
+                ..Coverage::default()
+            };
         }
         (state.head, state.verdict) = (report.head.clone(), report.verdict());
         (state.last_withdrawn_block, state.check_digest) = (extras.lifted, extras.check.clone());

@@ -120,7 +120,11 @@ fn code_cannot_close_its_delimiters() {
 
 #[test]
 fn a_suggestion_is_exact_or_absent() {
-    let suggest = |code: &str| sanitizer().suggestion(code, 1, 0).map(|s| s.to_string());
+    let suggest = |code: &str| {
+        sanitizer()
+            .suggestion(code, "suggestion:-1+0")
+            .map(|s| s.to_string())
+    };
     let block = suggest("// why\r\n\t@a <b>\n").unwrap();
     assert_eq!(block, "```suggestion:-1+0\n// why\n\t@a <b>\n```");
     assert_eq!(seal(&block), block);
@@ -130,7 +134,10 @@ fn a_suggestion_is_exact_or_absent() {
     for code in [SECRET, "a\n/close", "<!-- tribunal:x", "a\u{202E}", &long] {
         assert_eq!(suggest(code), None, "{code}");
     }
-    assert_eq!(sanitizer().suggestion("x", 0, 101), None);
+    assert_eq!(
+        sanitizer().suggestion(&"x\n".repeat(101), "suggestion"),
+        None
+    );
 }
 
 #[test]

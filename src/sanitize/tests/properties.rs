@@ -135,7 +135,7 @@ proptest! {
 
     #[test]
     fn an_accepted_suggestion_arrives_exactly(code in glued(HOSTILE, "")) {
-        if let Some(block) = sanitizer().suggestion(&code, 0, 0) {
+        if let Some(block) = sanitizer().suggestion(&code, "suggestion:-0+0") {
             let arena = Arena::new();
             let root = parse_document(&arena, &seal(block.as_ref()), &gitlab_options());
             let NodeValue::CodeBlock(parsed) = &root.last_child().unwrap().data().value else {

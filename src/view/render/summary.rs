@@ -15,8 +15,6 @@ use crate::domain::{
 };
 use crate::sanitize::{Sanitizer, clip};
 
-/// GitLab takes 1,000,000 characters and a little more in bytes.
-const MAX_NOTE_BYTES: usize = 950_000;
 /// Of a body that stands in a list.
 const ROW_BODY_CHARS: usize = 400;
 
@@ -74,7 +72,13 @@ pub struct Links {
     pub min_severity: Option<Severity>,
 }
 
-pub fn summary(report: &Report, state: &StoredState, links: &Links, text: &Sanitizer) -> String {
+pub fn summary(
+    report: &Report,
+    state: &StoredState,
+    links: &Links,
+    max_bytes: usize,
+    text: &Sanitizer,
+) -> String {
     let mut body = String::new();
     for fold in FOLDS {
         let page = Summary {
@@ -85,7 +89,7 @@ pub fn summary(report: &Report, state: &StoredState, links: &Links, text: &Sanit
             fold,
         };
         body = note(&page.paragraphs(), &marker::write(&folded(state, fold)));
-        if body.len() <= MAX_NOTE_BYTES {
+        if body.len() <= max_bytes {
             break;
         }
     }

@@ -5,7 +5,7 @@ use super::words::label;
 use crate::config::DismissCritical;
 use crate::decide::marker;
 use crate::decide::reconcile::{ReplyMessage, ThreadAction};
-use crate::domain::{Finding, FindingStatus, PublishedFinding, Rule, Side};
+use crate::domain::{Finding, FindingStatus, NoteFormat, PublishedFinding, Rule, Side};
 use crate::sanitize::Sanitizer;
 
 /// Who raised it, and under which rule.
@@ -24,14 +24,19 @@ pub(super) fn provenance(finding: &Finding, text: &Sanitizer) -> String {
     )
 }
 
-pub fn finding_note(published: &PublishedFinding, rule: Option<&Rule>, text: &Sanitizer) -> String {
+pub fn finding_note(
+    published: &PublishedFinding,
+    rule: Option<&Rule>,
+    format: NoteFormat,
+    text: &Sanitizer,
+) -> String {
     let finding = &published.finding;
     let suggestion = finding
         .suggestion
         .as_ref()
         .filter(|_| finding.side == Side::New);
-    let suggestion =
-        suggestion.and_then(|code| text.suggestion(code, 0, finding.code.lines.saturating_sub(1)));
+    let suggestion = suggestion
+        .and_then(|code| text.suggestion(code, &(format.suggestion_fence)(finding.code.lines)?));
     let paragraphs = [
         format!(
             "**{}:** {}",

@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use super::forge::{AUTHOR, BOT, Forge, roles, user};
 use super::reviewer::Job;
 use crate::domain::{
-    Account, Issue, MergeRequest, MergeRequestState, NoteKind, Role, Sha, Thread, Time, Vote,
+    Account, Issue, MergeRequest, MergeRequestState, NoteFormat, NoteKind, Role, Sha, Thread, Time,
+    Vote,
 };
 use crate::forge::merge_request::{
     CheckStatus, CommentPlace, Delivery, LinkTarget, MergeRequestHost, MergeRequestSnapshot,
@@ -82,6 +83,10 @@ impl MergeRequestHost for MemoryHost {
             forge_url: "https://forge.test".to_owned(),
             resolves_outdated_threads: Some(self.state().0.resolves_outdated_threads),
             threads_block_merge: false,
+            note_format: NoteFormat {
+                max_bytes: 950_000,
+                suggestion_fence: |_| None,
+            },
         })
     }
 

@@ -15,10 +15,21 @@ use tokio_util::sync::CancellationToken;
 use super::status::StatusPlace;
 use super::votes::Approval;
 use super::{GitLab, MergeRequestApi, Project, ProjectRef, links};
-use crate::domain::{Account, Issue, MergeRequest, Role, SetupError, Sha, Thread, Vote};
+use crate::domain::{
+    Account, Issue, MergeRequest, NoteFormat, Role, SetupError, Sha, Thread, Vote,
+};
 use crate::forge::merge_request::{
     CheckStatus, Delivery, LinkTarget, MergeRequestHost, MergeRequestSnapshot, NewComment,
     TargetProject, WriteError,
+};
+
+pub const NOTE_FORMAT: NoteFormat = NoteFormat {
+    // GitLab takes 1,000,000 characters and a little more in bytes.
+    max_bytes: 950_000,
+    // It replaces at most 100 lines below the commented one.
+    suggestion_fence: |lines| {
+        (lines <= 101).then(|| format!("suggestion:-0+{}", lines.saturating_sub(1)))
+    },
 };
 
 pub struct GitLabMergeRequest {
@@ -108,6 +119,7 @@ impl MergeRequestHost for GitLabMergeRequest {
             path: project.path.clone(),
             forge_url: self.gitlab.instance().web_url().to_owned(),
             resolves_outdated_threads: project.resolves_outdated_threads,
+            note_format: NOTE_FORMAT,
             threads_block_merge: project.threads_must_be_resolved == Some(true),
         })
     }

@@ -1,5 +1,7 @@
 //! Notes, discussions and draft notes.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use serde_json::{Value, json};
 
 use super::{
@@ -124,6 +126,9 @@ fn post(context: &Context, repo: &Repo, mr: &mut MrState, path: &[&str]) -> Outc
     created(note_json(thread, thread.notes.last().unwrap()))
 }
 
+/// Drafts are counted apart from notes, as in GitLab.
+static NEXT_DRAFT: AtomicU64 = AtomicU64::new(1);
+
 fn drafts(context: &Context, repo: &Repo, mr: &mut MrState, path: &[&str]) -> Outcome {
     let mut own = mr
         .drafts
@@ -145,7 +150,7 @@ fn drafts(context: &Context, repo: &Repo, mr: &mut MrState, path: &[&str]) -> Ou
             let draft = Draft {
                 body: body(context, "note")?.to_owned(),
                 position: position(context)?,
-                id: mr.next_id(),
+                id: NEXT_DRAFT.fetch_add(1, Ordering::Relaxed),
                 author: context.user,
                 reply_to,
                 resolves: params::flag(&context.params["resolve_discussion"]),
