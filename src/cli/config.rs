@@ -1,14 +1,21 @@
 //! `tribunal config`.
 
+use std::path::Path;
+
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use serde_json::{Value, json};
 
 use super::context::{Context, checkout_root, print};
-use crate::config::{self, SettingSource, SettingsFile};
+use crate::config::{
+    self, Layers, SettingSource, SettingsFile, builtin_reviewers, is_settings_file,
+};
 use crate::domain::{SetupError, clean_text};
+use crate::forge::sources::SourceReader;
+use crate::git::Repository;
 use crate::report;
-use crate::review::REPOSITORY_CONFIG;
+use crate::review::plugins::reviewers::{REPOSITORY_REVIEWERS, name_in_directory, read_operators};
+use crate::review::{REPOSITORY_CONFIG, Run};
 use crate::sanitize::one_line;
 
 /// Origins line up, unless one long value would push them all off the screen.
@@ -16,8 +23,11 @@ const MAX_COLUMN: usize = 60;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Print each effective value and where it was set; in a checkout, its .tribunal/config.toml counts too
+    /// Print each effective value and where it was set; in a checkout, the work tree's .tribunal/config.toml counts too
     Show {
+        /// Apply the operator's [[projects]] sections for this project [default: the checkout's]
+        #[arg(long, value_name = "GROUP/PROJECT", value_parser = project_path)]
+        project: Option<String>,
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
         format: Format,
     },
@@ -34,14 +44,22 @@ pub enum Format {
 
 pub async fn run(context: &Context, command: Command) -> Result<u8> {
     match command {
-        Command::Show { format } => show(context, format).await?,
+        Command::Show { project, format } => show(context, project, format).await?,
         Command::Schema => print(&format!("{:#}\n", config::schema())),
     }
     Ok(0)
 }
 
-fn repository_file() -> Result<Option<SettingsFile>, SetupError> {
-    let path = checkout_root().unwrap_or_default().join(REPOSITORY_CONFIG);
+fn project_path(text: &str) -> Result<String, &'static str> {
+    let path = text.trim().trim_matches('/');
+    match path.contains('/') && !path.contains(':') {
+        true => Ok(path.to_owned()),
+        false => Err("give the project's path, such as group/project"),
+    }
+}
+
+fn repository_file(root: &Path) -> Result<Option<SettingsFile>, SetupError> {
+    let path = root.join(REPOSITORY_CONFIG);
     match std::fs::read(&path) {
         Ok(bytes) => Ok(Some(SettingsFile::new(
             REPOSITORY_CONFIG,
@@ -55,13 +73,70 @@ fn repository_file() -> Result<Option<SettingsFile>, SetupError> {
     }
 }
 
-async fn show(context: &Context, format: Format) -> Result<()> {
+/// A warning if reviews do not use what the work tree holds. Without a default branch there is nothing to compare.
+async fn unmerged_settings(run: &Run, root: &Path) -> Option<String> {
+    let opened = Repository::for_work_tree(root, None, &run.scratch, &run.env).await;
+    let (repository, tree) = opened.ok()?;
+    let change = repository.change(&tree.target, &tree.head).await.ok()?;
+    let mut paths = change.files.iter().flat_map(|file| file.paths());
+    paths.any(is_settings_file).then(|| {
+        format!(
+            "These values use the work tree's .tribunal/, but reviews use the version on {}, which differs. \
+             To try this one, run `tribunal plan` or `tribunal review` with --branch-config.",
+            tree.target_name
+        )
+    })
+}
+
+async fn unmatched_reviewers(run: &Run, layers: &Layers, root: &Path) -> Vec<String> {
+    let reader = SourceReader {
+        http: &run.http,
+        env: &run.env,
+    };
+    let operators = match layers.config() {
+        Ok(config) => read_operators(reader, &config).await,
+        Err(error) => Err(error),
+    };
+    let mut names: Vec<String> = match operators {
+        Ok(files) => files.into_iter().map(|(name, _)| name).collect(),
+        Err(error) => return vec![error.to_string()],
+    };
+    names.extend(
+        builtin_reviewers()
+            .into_iter()
+            .map(|reviewer| reviewer.name),
+    );
+    let entries = std::fs::read_dir(root.join(REPOSITORY_REVIEWERS));
+    let entries = entries.into_iter().flatten().flatten();
+    names.extend(entries.filter_map(|entry| name_in_directory(entry.file_name().to_str()?)));
+    layers.unmatched_reviewers(&names.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+async fn show(context: &Context, project: Option<String>, format: Format) -> Result<()> {
+    let root = checkout_root().unwrap_or(".".into());
     let run = context.run().await?;
-    let mut layers = run.operator?;
-    if let Some(file) = repository_file()? {
-        layers = layers.with_repository(&file)?;
+    let (run, is_here) = match project {
+        Some(project) => {
+            let here = run.project_at(&root).await;
+            let is_here = here.is_some_and(|here| here.eq_ignore_ascii_case(&project));
+            (run.for_project(&project), is_here)
+        }
+        None => (run.for_checkout(&root).await, true),
+    };
+    let (mut layers, mut warnings) = (run.operator.clone()?, Vec::new());
+    if is_here {
+        if let Some(file) = repository_file(&root)? {
+            layers = layers.with_repository(&file)?;
+        }
+        warnings.extend(unmerged_settings(&run, &root).await);
+        warnings.extend(layers.warnings());
+        warnings.extend(unmatched_reviewers(&run, &layers, &root).await);
+    } else {
+        warnings.push(format!(
+            "The project's own {REPOSITORY_CONFIG} is not included, because this is not a checkout of it."
+        ));
     }
-    let (origins, warnings) = (layers.origins(), layers.warnings());
+    let origins = layers.origins();
     warnings.iter().for_each(|warning| run.events.warn(warning));
     print(&match format {
         Format::Text => run.redactor.redact(&table(&origins)).into_owned(),

@@ -12,9 +12,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Global, parse_mode};
-use crate::config::{self, Config, Environment, Layers, Overrides, SettingsFile};
-use crate::domain::{SetupError, clean_text};
+use crate::config::{self, Config, Environment, Layers, Overrides};
+use crate::domain::SetupError;
 use crate::forge::gitlab::{GitLab, Instance};
+use crate::forge::sources::SourceReader;
 use crate::io::net;
 use crate::report::Log;
 use crate::review::{Run, RunLog};
@@ -123,19 +124,15 @@ impl Context {
         else {
             return Layers::new(None, overrides, env);
         };
-        let name = net::without_secrets(place);
-        let bytes = net::read_place(http, place, CONFIG_TIMEOUT, MAX_CONFIG_BYTES)
-            .await
-            .map_err(|error| {
-                SetupError(format!(
-                    "The configuration {name} cannot be read: {error:#}. Check {named_by}."
-                ))
-            })?;
-        Layers::new(
-            Some(&SettingsFile::new(name, clean_text(&bytes))),
-            overrides,
-            env,
-        )
+        let file = SourceReader { http, env }.file(place, CONFIG_TIMEOUT, MAX_CONFIG_BYTES);
+        let file = file.await.map_err(|error| {
+            let (name, cause) = (net::without_secrets(place), format!("{error:#}"));
+            SetupError(format!(
+                "The configuration {name} cannot be read: {}. Check {named_by}.",
+                cause.trim_end_matches('.')
+            ))
+        })?;
+        Layers::new(Some(&file), overrides, env)
     }
 
     /// A run with the operator's configuration and no further options.
@@ -169,6 +166,7 @@ impl Context {
             cancel: self.cancel.clone(),
             started: self.started,
             full: false,
+            branch_config: false,
             reports: Vec::new(),
         })
     }

@@ -76,7 +76,7 @@ enum Command {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Settings")]
 struct Global {
-    /// The operator's configuration, a path or a URL [env: TRIBUNAL_CONFIG]
+    /// The operator's configuration: a path, a URL or gitlab:group/project[@ref]:path [env: TRIBUNAL_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<String>,
     /// One model for every agent [env: TRIBUNAL_MODEL]

@@ -28,6 +28,7 @@ enum Format {
 pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
     let run = Run {
         full: arguments.target.full,
+        branch_config: arguments.target.branch_config,
         ..context.run().await?
     };
     let estimate = match arguments.target.idle_event()? {

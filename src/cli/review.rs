@@ -136,6 +136,7 @@ async fn work(
         out: arguments.out.clone(),
         log: progress.log.clone(),
         full: arguments.target.full,
+        branch_config: arguments.target.branch_config,
         reports: arguments.ingest.clone(),
         ..context.run_without_files().await?
     });

@@ -31,6 +31,9 @@ pub struct TargetArguments {
     /// Ignore what earlier reviews covered, and read everything again
     #[arg(long)]
     pub full: bool,
+    /// Try the change's own .tribunal/ instead of the target branch's; not in a run that posts
+    #[arg(long)]
+    pub branch_config: bool,
 }
 
 /// Whether to write to GitLab.
@@ -90,13 +93,20 @@ impl TargetArguments {
                 base: self.base.clone(),
             });
         };
+        let post = match writing {
+            Writing::AsUsual => !matches!(address.trigger, Trigger::Url),
+            Writing::Always => true,
+            Writing::Never => false,
+        };
+        if post && self.branch_config {
+            bail!(SetupError::new(
+                "--branch-config cannot be used in a run that posts, because a change must not configure its own review. \
+                 Remove it, or use it with --dry-run."
+            ));
+        }
         Ok(Target::MergeRequest(MergeRequestTarget {
             host: address.connect(&run.env, &run.http, &run.cancel)?,
-            post: match writing {
-                Writing::AsUsual => !matches!(address.trigger, Trigger::Url),
-                Writing::Always => true,
-                Writing::Never => false,
-            },
+            post,
             trigger: address.trigger,
         }))
     }

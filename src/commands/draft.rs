@@ -132,6 +132,7 @@ pub async fn draft(run: &Run, root: &Path) -> Result<InstructionsDraft> {
     run.events.emit(RunEvent::Step("Reading the work tree"));
     let (repository, tree) =
         Repository::for_work_tree(root, Some("HEAD"), &run.scratch, &run.env).await?;
+    let run = &run.for_checkout(root).await;
     let policy = run.policy_at(&repository, &tree.head).await?;
     let unchanged = Change {
         base: tree.head.clone(),

@@ -80,7 +80,12 @@ pub fn check(store: &SettingStore) -> Result<(), FileError> {
         check_id(store, id).map_err(|message| model.error(message))?;
         check_model(store, id)?;
     }
-    routes(store).try_for_each(|(_, route)| check_reference(store, route.text(), route))
+    check_routes(store, store)
+}
+
+/// That each route of `layer` names a model that `store` knows.
+pub fn check_routes(store: &SettingStore, layer: &SettingStore) -> Result<(), FileError> {
+    routes(layer).try_for_each(|(_, route)| check_reference(store, route.text(), route))
 }
 
 fn check_model(store: &SettingStore, id: &str) -> Result<(), FileError> {

@@ -9,13 +9,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::formats::{Glob, Name, NonEmpty, Variable, WebUrl};
+use super::projects::ProjectSelector;
 use super::providers::{ModelSettings, ProviderSettings};
 use super::settings::{
     InstructionSettings, Limits, ReviewSettings, ReviewerSettings, SkipSettings,
 };
-use super::validate::{child, schema_of};
+use super::validate::{child, fields, schema_of};
 
-pub static SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<ConfigFile>);
+pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+    let mut schema = schema_of::<ConfigFile>();
+    for (name, table) in fields(&schema.clone()) {
+        if table.get("x-repository").is_some() {
+            schema["properties"]["projects"]["items"]["properties"][name] = table.clone();
+        }
+    }
+    schema
+});
 
 pub const CLASSES: [&str; 3] = ["top", "standard", "light"];
 
@@ -94,6 +103,8 @@ pub struct ConfigFile {
     /// Keys or whole tables that a repository may not set.
     #[schemars(with = "Vec<NonEmpty>")]
     pub locked: Vec<String>,
+    /// Sections that hold for some projects only. Each has `paths`, and any of the tables that a repository may set.
+    pub projects: Vec<ProjectSelector>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use super::file::{CLASSES, Right, SCHEMA, declaration};
 use super::formats::{FORMAT, is_slug};
+use super::projects::{ProjectSection, matches_project};
 use super::source::{FileError, SettingsFile, nearest, quoted, suggestion};
 use super::store::{BUILT_IN, Path, Setting, SettingStore, dotted};
 use super::validate::fields;
 use super::{
-    Config, Environment, Mode, SettingSource, builtin_reviewers, catalogue, effective, origins,
+    Config, Environment, Mode, ReviewSettings, SettingSource, catalogue, effective, origins,
 };
-use crate::domain::{COORDINATOR, SetupError};
+use crate::domain::{BASELINE, COORDINATOR, SetupError};
 
 const MODEL_FLAG: &str = "--model or TRIBUNAL_MODEL";
 const MODE_FLAG: &str = "--mode or TRIBUNAL_MODE";
@@ -28,6 +29,8 @@ pub struct Overrides {
 pub struct Layers {
     /// Defaults, presets and the operator's file.
     operator: SettingStore,
+    /// The operator's `[[projects]]`, until `for_project` has applied them.
+    sections: Vec<ProjectSection>,
     /// What the repository set and was allowed to, with lists already joined.
     repository: SettingStore,
     /// The models that the operator's file declares.
@@ -45,7 +48,7 @@ impl Layers {
         env: &Environment,
     ) -> Result<Self, SetupError> {
         let file = operator.map(SettingStore::of_operator).transpose()?;
-        let file = file.unwrap_or_default();
+        let (file, sections) = file.unwrap_or_default();
         check_locks(&file)?;
         check_coordinator(&file)?;
         let declared = file.names(&["models"]);
@@ -56,9 +59,15 @@ impl Layers {
         catalogue::check(&store)?;
         catalogue::route_by_default(&mut store, env);
         catalogue::route_remaining_classes(&mut store);
+        // A fault in any section stops every project, so that it cannot wait unseen for its first review.
+        for section in &sections {
+            check_coordinator(&section.settings)?;
+            catalogue::check_routes(&store, &section.settings)?;
+        }
         let model = overrides.model.take().filter(|id| !id.trim().is_empty());
         let layers = Self {
             operator: store,
+            sections,
             repository: SettingStore::default(),
             declared,
             ignored: Vec::new(),
@@ -78,6 +87,30 @@ impl Layers {
         let mut layers = self.clone();
         layers.overrides.model = Some(id.trim().to_owned());
         Ok(layers)
+    }
+
+    /// The operator's layers with the `[[projects]]` sections that cover this project's path, and no repository's file.
+    pub fn for_project(&self, project: &str) -> Self {
+        let mut operator = self.operator.clone();
+        for section in &self.sections {
+            if matches_project(&section.paths, project) {
+                operator.extend(section.settings.clone());
+            }
+        }
+        Self {
+            operator,
+            sections: Vec::new(),
+            repository: SettingStore::default(),
+            declared: self.declared.clone(),
+            ignored: Vec::new(),
+            overrides: self.overrides.clone(),
+            env: self.env.clone(),
+        }
+    }
+
+    /// Whether `for_project` could change anything.
+    pub fn has_project_sections(&self) -> bool {
+        !self.sections.is_empty()
     }
 
     /// It takes the place of any earlier repository's file.
@@ -180,35 +213,46 @@ impl Layers {
         let store = self.merged();
         let mut config = effective::config(&store, &self.offered(&store), &self.env)?;
         config.routes.pinned = self.overrides.model.is_some();
+        let in_sections = self.sections.iter().flat_map(|it| it.settings.0.values());
+        config.section_texts = in_sections
+            .flat_map(Setting::texts)
+            .map(str::to_owned)
+            .collect();
         Ok(config)
     }
 
+    /// The mode and who may break glass. They hold even when `config` fails on a provider's key or address.
+    pub fn review_settings(&self) -> ReviewSettings {
+        self.merged().settings().review
+    }
+
+    /// What the repository set and was not allowed to.
     pub fn warnings(&self) -> Vec<String> {
+        self.ignored.clone()
+    }
+
+    /// A warning for each reviewer that a file configures or routes, and that is not among `known`.
+    pub fn unmatched_reviewers(&self, known: &[&str]) -> Vec<String> {
         let store = self.merged();
-        let builtin = builtin_reviewers();
-        let mut known: Vec<&str> = builtin.iter().map(|known| known.name.as_str()).collect();
-        known.push(COORDINATOR);
-        // Any name may be a team's own reviewer, so a likely slip can only be a warning.
-        let slips = store
-            .within(&["reviewers"])
-            .filter(|(path, _)| path.len() == 3)
-            .map(|(path, setting)| (&path[1], setting))
-            .chain(
-                store
-                    .within(&["routing", "reviewers"])
-                    .map(|(path, setting)| (&path[2], setting)),
-            )
-            .filter_map(|(name, setting)| {
-                let near = nearest(name, &known)?;
-                (1..=2)
-                    .contains(&strsim::osa_distance(name, near))
-                    .then(|| {
-                        let file = &setting.origin;
-                        format!("{file} names the reviewer `{name}`. Did you mean `{near}`?")
-                    })
-            });
-        let slips: BTreeSet<String> = slips.collect();
-        self.ignored.iter().cloned().chain(slips).collect()
+        let agents = [known, &[COORDINATOR]].concat();
+        let mut warnings = BTreeSet::new();
+        for (table, known) in [
+            (&["reviewers"][..], known),
+            (&["routing", "reviewers"], &agents),
+        ] {
+            for (path, setting) in store.within(table) {
+                let name = path[table.len()].as_str();
+                if !setting.value.is_object() && !known.contains(&name) && name != BASELINE {
+                    warnings.insert(format!(
+                        "`{}` in {} matches no reviewer, so it has no effect. {}",
+                        dotted(&path[..=table.len()]),
+                        setting.origin,
+                        suggestion(name, known)
+                    ));
+                }
+            }
+        }
+        warnings.into_iter().collect()
     }
 
     /// Every effective value, and none that is secret.

@@ -46,6 +46,8 @@ pub fn secrets(config: &Config, env: &Environment) -> Vec<String> {
         found.extend(in_url(&model.provider.base_url));
     }
     let urls = (config.standards_sources.iter())
+        .chain(&config.review.reviewer_sources)
+        .chain(&config.section_texts)
         .chain(&config.routing_url)
         .chain(&config.telemetry_url)
         .chain(&config.instructions.url)

@@ -35,6 +35,8 @@ pub struct Config {
     pub telemetry_token_env: Option<String>,
     /// The variables that hold a credential of any provider, routed or not.
     pub secret_variables: Vec<String>,
+    /// All text in `[[projects]]` sections, whether they apply or not. A URL there may hold a password.
+    pub section_texts: Vec<String>,
     /// The keys and tables that the operator locked, dotted.
     pub locked: Vec<String>,
 }
@@ -157,6 +159,9 @@ pub struct ReviewSettings {
     /// Paths that always get the full panel of reviewers, in addition to the built-in ones.
     #[schemars(with = "Vec<Glob>", extend("x-repository" = Right::Adds))]
     pub sensitive: Vec<String>,
+    /// Where the operator's own reviewers are: directories, `.md` files, URLs or `gitlab:group/project[@ref][:path]`.
+    #[schemars(with = "Vec<NonEmpty>", extend("x-repository" = Right::No))]
+    pub reviewer_sources: Vec<String>,
     /// The most new threads per run. A critical finding always gets a thread. The rest go in the summary.
     #[default(10)]
     #[schemars(range(max = 1000))]
@@ -258,7 +263,7 @@ pub struct ReviewerSettings {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct InstructionSettings {
-    /// The path or URL of instructions for every repository.
+    /// Instructions for every repository: a path, a URL or `gitlab:group/project[@ref]:path`.
     #[schemars(with = "NonEmpty", extend("x-repository" = Right::No))]
     pub url: Option<String>,
     /// Entries with `paths` and `text`. Reviewers are told the text when one of the paths changes.

@@ -8,18 +8,22 @@ use serde_json::{Value, json};
 
 use super::file::{ConfigFile, Right, SCHEMA, declaration};
 use super::formats::is_slug;
-use super::node::Node;
+use super::node::{Node, NodeContent};
+use super::place::beside;
+use super::projects::ProjectSection;
 use super::source::{ConfigError, FileError, SettingsFile};
 use super::validate::{self, child};
 
 pub type Path = Vec<String>;
 
 const PRESET: &str = "preset";
+const PROJECTS: &str = "projects";
 
 /// The defaults and the presets.
 pub static BUILT_IN: LazyLock<SettingStore> = LazyLock::new(|| {
     let read = |name: &str, text: &str| {
-        SettingStore::of_operator(&SettingsFile::new(name, text)).expect("a test reads it")
+        let file = SettingStore::of_operator(&SettingsFile::new(name, text));
+        file.expect("a test reads it").0
     };
     let defaults = toml::to_string(&ConfigFile::default()).expect("a test writes them");
     let mut store = read("default", &defaults);
@@ -49,6 +53,19 @@ impl Setting {
         self.value.as_str().unwrap_or_default()
     }
 
+    /// The text, or each text of a list.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let list = self.value.as_array().map(Vec::as_slice);
+        let values = list.unwrap_or(std::slice::from_ref(&self.value));
+        values.iter().filter_map(Value::as_str)
+    }
+
+    /// The places that it names, with the relative ones starting at its file.
+    pub fn places(&self) -> Vec<String> {
+        let file = self.place.as_ref().map_or("", |(file, _)| &file.name);
+        self.texts().map(|place| beside(file, place)).collect()
+    }
+
     pub fn is_preset(&self) -> bool {
         self.origin == PRESET
     }
@@ -65,25 +82,36 @@ impl Setting {
 pub struct SettingStore(pub BTreeMap<Path, Setting>);
 
 impl SettingStore {
-    pub fn of_operator(file: &SettingsFile) -> Result<Self, FileError> {
-        let file = file.cleaned();
-        let node = Node::of_toml(&file.text).map_err(|fault| file.error(fault))?;
-        Self::of_node(node, file)
+    /// The settings for every project, and the `[[projects]]` sections in their order.
+    pub fn of_operator(file: &SettingsFile) -> Result<(Self, Vec<ProjectSection>), FileError> {
+        let (node, file) = checked(file, refuse_single_section)?;
+        let section = |(index, node): (usize, &Node)| {
+            let mut settings = Self::of_node(node, &file);
+            let paths = node
+                .items("paths")
+                .iter()
+                .map(|path| path.text().to_owned());
+            let paths: Vec<String> = paths.collect();
+            let name = format!(", [[projects]] {} ({})", index + 1, paths.join(", "));
+            for setting in settings.0.values_mut() {
+                setting.origin += &name;
+            }
+            ProjectSection { paths, settings }
+        };
+        let sections = node.items(PROJECTS).iter().enumerate().map(section);
+        Ok((Self::of_node(&node, &file), sections.collect()))
     }
 
     pub fn of_repository(file: &SettingsFile) -> Result<Self, FileError> {
-        let file = file.cleaned();
-        let node = Node::of_toml(&file.text).map_err(|fault| file.error(fault))?;
-        refuse_operator_keys(&node, &[]).map_err(|fault| file.error(fault))?;
-        Self::of_node(node, file)
+        let (node, file) = checked(file, |node| refuse_operator_keys(node, &[]))?;
+        Ok(Self::of_node(&node, &file))
     }
 
-    fn of_node(mut node: Node, file: SettingsFile) -> Result<Self, FileError> {
-        let checked = validate::check(&SCHEMA, &mut node, "The file");
-        checked.map_err(|fault| file.error(fault))?;
+    fn of_node(node: &Node, file: &Arc<SettingsFile>) -> Self {
         let mut store = Self::default();
-        store.flatten(&SCHEMA, &node, &[], &Arc::new(file));
-        Ok(store)
+        store.flatten(&SCHEMA, node, &[], file);
+        store.0.remove(&owned(&[PROJECTS]));
+        store
     }
 
     fn flatten(&mut self, table: &Value, node: &Node, above: &[&str], file: &Arc<SettingsFile>) {
@@ -168,6 +196,30 @@ pub fn dotted<Part: AsRef<str>>(path: &[Part]) -> String {
         other => Value::from(other).to_string(),
     });
     parts.collect::<Vec<_>>().join(".")
+}
+
+/// `first` looks for the faults that have a better cure than the schema would name.
+fn checked(
+    file: &SettingsFile,
+    first: impl Fn(&Node) -> Result<(), ConfigError>,
+) -> Result<(Node, Arc<SettingsFile>), FileError> {
+    let file = file.cleaned();
+    let read = || {
+        let mut node = Node::of_toml(&file.text)?;
+        first(&node)?;
+        validate::check(&SCHEMA, &mut node, "The file").map(|()| node)
+    };
+    let node = read().map_err(|fault| file.error(fault))?;
+    Ok((node, Arc::new(file)))
+}
+
+fn refuse_single_section(root: &Node) -> Result<(), ConfigError> {
+    match root.child(PROJECTS) {
+        Some(node) if matches!(node.content, NodeContent::Table(_)) => {
+            Err(node.fault("Begin each section with `[[projects]]`, in double brackets."))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn refuse_operator_keys(node: &Node, above: &[&str]) -> Result<(), ConfigError> {

@@ -164,7 +164,11 @@ fn check_table(schema: &Value, node: &mut Node, name: &str) -> Result<(), Config
         } else if !is_open || nearest(written, &absent).is_some() {
             let home = fields(schema).find(|(_, table)| table["properties"].get(written).is_some());
             let cure = match home {
-                Some((table, _)) => format!("Did you mean to put it under `[{table}]`?"),
+                Some((table, _)) if schema.get("$schema").is_some() => {
+                    format!("Did you mean to put it under `[{table}]`?")
+                }
+                // Below the top level, that header would start another table.
+                Some((table, _)) => format!("Did you mean `{table}.{written}`?"),
                 None => suggestion(written, if is_open { &absent } else { &known }),
             };
             return Err(key.fault(format!("Unknown key {shown}. {cure}")));

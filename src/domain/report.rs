@@ -246,6 +246,26 @@ pub struct ReviewEstimate {
     pub shards: Vec<Vec<String>>,
     /// `None` when a model is not set up or has no price.
     pub cost_usd: Option<f64>,
+    pub reviewers: Vec<ReviewerChoice>,
+    pub rules: Vec<AppliedRule>,
+}
+
+/// Whether a reviewer takes part in a review.
+#[derive(Debug, Clone, Serialize)]
+pub struct ReviewerChoice {
+    pub name: String,
+    pub joins: bool,
+    /// A clause that can follow "because".
+    pub reason: String,
+}
+
+/// A rule that covers a changed file.
+#[derive(Debug, Clone, Serialize)]
+pub struct AppliedRule {
+    pub id: String,
+    pub level: &'static str,
+    pub blocks: bool,
+    pub text: String,
 }
 
 #[derive(Debug, Clone, Serialize)]

@@ -3,3 +3,4 @@
 pub mod gitlab;
 pub mod merge_request;
 pub mod project;
+pub mod sources;

@@ -9,7 +9,7 @@ use secrecy::SecretString;
 /// Reads the text of a pipeline's file. It needs no connection.
 #[allow(unused_imports, reason = "`init` is about to use it")]
 pub use super::gitlab::ci_file as pipeline_file;
-pub use super::gitlab::project_host::{has_token, setup_scope};
+pub use super::gitlab::project_host::{has_token, project_of_checkout, setup_scope};
 use super::gitlab::{GitLab, Instance};
 use crate::config::{Environment, ReviewSettings};
 use crate::domain::{
@@ -58,7 +58,6 @@ pub trait ProjectHost: Send + Sync {
     async fn file_at(&self, project: u64, commit: &Sha, path: &str) -> Result<Option<Vec<u8>>>;
     /// The one file that the source names, or the files at any depth of its directory, if they have that extension.
     /// They are sorted by their path from the repository's root.
-    #[allow(dead_code, reason = "the standards are about to use it")]
     async fn files(
         &self,
         source: &ProjectSource,
@@ -167,7 +166,6 @@ pub struct ProjectSource {
     pub path: String,
 }
 
-#[allow(dead_code, reason = "the standards are about to use it")]
 impl ProjectSource {
     /// `None` for a source of another kind, such as a local file or a URL.
     pub fn parse(text: &str) -> Option<Result<Self, SetupError>> {

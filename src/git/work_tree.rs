@@ -47,6 +47,15 @@ pub struct WorkTree {
 }
 
 impl Repository {
+    /// The address of the remote `origin` of the checkout around `dir`. It may hold a password.
+    pub async fn origin_url(dir: &Path, env: &Environment) -> Option<String> {
+        let checkout = Checkout::around(dir)?;
+        let git = Git::new(env, &checkout.root).variable("GIT_DIR", &checkout.git_dir);
+        git.text(&["config", "--get", "remote.origin.url"])
+            .await
+            .ok()
+    }
+
     /// Staged, unstaged and untracked files, against their merge base with `base`.
     pub async fn for_work_tree(
         dir: &Path,

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::plugins::{Contributions, ForgeContext, PluginContext, Plugins};
 use super::{EffectiveConfig, ReviewInput, Run};
+use crate::config::is_settings_file;
 use crate::view::prompt::SharedContext;
 
 pub fn plugin_context<'a>(
@@ -29,6 +30,7 @@ pub async fn load_plugins(
     input: &ReviewInput,
     forge: Option<ForgeContext>,
 ) -> Result<(Contributions, Plugins)> {
+    say_which_version_applies(run, input);
     let (mut plugins, mut given) = (Plugins::new(forge), Contributions::default());
     given.shared_context.details = input.details.clone();
     given
@@ -39,11 +41,34 @@ pub async fn load_plugins(
     plugins
         .configure(plugin_context(run, config, input), &mut given)
         .await?;
+    let enabled = given.reviewers.iter().map(|reviewer| &reviewer.name);
+    let names: Vec<&str> = enabled
+        .chain(&given.switched_off)
+        .map(String::as_str)
+        .collect();
+    given
+        .warnings
+        .extend(config.layers.unmatched_reviewers(&names));
     given
         .warnings
         .drain(..)
         .for_each(|warning| run.warn(warning));
     Ok((given, plugins))
+}
+
+fn say_which_version_applies(run: &Run, input: &ReviewInput) {
+    let target = &input.details.target_branch;
+    let mut paths = input.change.files.iter().flat_map(|file| file.paths());
+    if run.branch_config {
+        run.events.warn(format!(
+            "This run uses the branch's own .tribunal/. Until the branch is merged, a review that posts uses the version on {target}."
+        ));
+    } else if paths.any(is_settings_file) {
+        run.events.warn(format!(
+            "This change edits .tribunal/, but the version on {target} applies until it is merged. \
+             To try the branch's own, run `tribunal plan` or `tribunal review` locally with --branch-config."
+        ));
+    }
 }
 
 /// Only when a model is about to be called. Updates `given.routes`, and returns the shared context with what was fetched.

@@ -36,7 +36,7 @@ pub async fn repository(run: &Run, opened: &OpenedMergeRequest) -> Result<Reposi
     Repository::for_remote(remote, checkout, cache.as_deref(), &run.scratch, &run.env).await
 }
 
-async fn merge_request(run: &Run, opened: &OpenedMergeRequest) -> Result<ReviewInput> {
+pub async fn merge_request(run: &Run, opened: &OpenedMergeRequest) -> Result<ReviewInput> {
     let MergeRequestSnapshot {
         merge_request,
         refs,
@@ -51,7 +51,12 @@ async fn merge_request(run: &Run, opened: &OpenedMergeRequest) -> Result<ReviewI
     Ok(ReviewInput {
         change: Arc::new(repository.change(&refs.base, &refs.head).await?),
         repository,
-        target: target.clone(),
+        target: if run.branch_config {
+            &refs.head
+        } else {
+            target
+        }
+        .clone(),
         details: ChangeDescription {
             title: merge_request.title.clone(),
             description: merge_request.description.clone(),
@@ -70,7 +75,11 @@ pub async fn work_tree(run: &Run, directory: &Path, base: Option<&str>) -> Resul
         Ok(ReviewInput {
             change: Arc::new(repository.change(&tree.base, &tree.head).await?),
             repository,
-            target: tree.target,
+            target: if run.branch_config {
+                tree.head
+            } else {
+                tree.target
+            },
             details: ChangeDescription {
                 title: tree.title,
                 description: tree.description,

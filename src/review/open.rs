@@ -9,13 +9,13 @@ use super::{
     EffectiveConfig, EvalOverrides, MergeRequestTarget, ReviewInput, Run, StageResult, Target,
     fetch,
 };
-use crate::config::{Mode, ReviewSettings};
+use crate::config::{Mode, ReviewSettings, matches_project};
 use crate::decide::marker::{self, Marker};
 use crate::decide::reconcile::ReviewHistory;
 use crate::decide::skip::skip_reason;
 use crate::domain::{
-    Account, Coverage, Globs, MergeRequestRef, MergeRequestState, REPOSITORY_CONFIG, RunEvent,
-    SetupError, Spend, SpendRecord, Thread, Time, clean_text,
+    Account, Coverage, MergeRequestRef, MergeRequestState, REPOSITORY_CONFIG, RunEvent, SetupError,
+    Spend, SpendRecord, Thread, Time, clean_text,
 };
 use crate::forge::merge_request::{MergeRequestHost, MergeRequestSnapshot, TargetProject, Trigger};
 
@@ -68,6 +68,7 @@ pub async fn open(run: &Run, target: &Target) -> Result<Opening> {
             open_local(run, (**input).clone(), Some(*overrides)).await?
         }
         Target::WorkTree { directory, base } => {
+            let run = &run.for_checkout(directory).await;
             open_local(
                 run,
                 fetch::work_tree(run, directory, base.as_deref()).await?,
@@ -200,27 +201,37 @@ async fn open_merge_request(run: &Run, target: &MergeRequestTarget) -> Result<Op
         );
     };
 
-    let config = config_with(run, snapshot.config_file.as_deref());
-    let in_force = match &config {
-        Ok(effective) => effective.config.clone(),
-        Err(_) => run
-            .policy(None)
-            .map(|operator| operator.config)
-            .unwrap_or_default(),
-    };
     let threads = std::mem::take(&mut snapshot.threads);
-    let opened = OpenedMergeRequest {
+    let run = &run.for_project(&project.path);
+    let mut opened = OpenedMergeRequest {
         target: target.clone(),
         account,
         project,
         snapshot,
-        bot_users: in_force.bot_users,
+        bot_users: Vec::new(),
         opened_at: chrono::Utc::now(),
         unsent_spend: unsent.iter().flat_map(|body| spend_in(body)).collect(),
     };
+    let config = if run.branch_config {
+        let input = fetch::merge_request(run, &opened).await?;
+        Ok(run.policy_at(&input.repository, &input.target).await?)
+    } else {
+        config_with(run, opened.snapshot.config_file.as_deref())
+    };
+    let (settings, bot_users) = match (&config, &run.operator) {
+        (Ok(EffectiveConfig { config, .. }), _) => {
+            (config.review.clone(), config.bot_users.clone())
+        }
+        (_, Ok(operator)) => {
+            let bot_users = operator.config().unwrap_or_default().bot_users;
+            (operator.review_settings(), bot_users)
+        }
+        _ => Default::default(),
+    };
+    opened.bot_users = bot_users;
     Ok(Opening::Ready(Box::new(OpenedTarget {
         config: config.map(Arc::new),
-        settings: in_force.review,
+        settings,
         history: opened.history_in(threads),
         source: ChangeSource::MergeRequest(Box::new(opened)),
     })))
@@ -246,14 +257,7 @@ fn config_with(run: &Run, repository_file: Option<&[u8]>) -> Result<EffectiveCon
 pub fn check_allowed(run: &Run, id: u64, path: &str) -> Result<(), SetupError> {
     // A broken file may have held an allow-list, so here alone it stands in the way of break glass.
     let allowed = run.operator.clone()?.config()?.allowed_projects;
-    let anchored = |pattern: &String| {
-        let (not, path) = pattern.split_at(usize::from(pattern.starts_with('!')));
-        format!("{not}/{}", path.to_lowercase().trim_start_matches('/'))
-    };
-    let lower: Vec<String> = allowed.iter().map(anchored).collect();
-    let listed = Globs::new(&lower)
-        .map_err(SetupError)?
-        .matches(&path.to_lowercase());
+    let listed = matches_project(&allowed, path);
     match allowed.is_empty() || listed || allowed.contains(&id.to_string()) {
         true => Ok(()),
         false => Err(SetupError(format!(

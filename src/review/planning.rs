@@ -150,7 +150,11 @@ impl PlannedReview {
     }
 
     pub fn estimate(&self) -> ReviewEstimate {
-        self.shard_planner()
-            .estimate(&self.plan.assignments, self.coordinator_class())
+        let (input, planner) = (self.triage_input(), self.shard_planner());
+        ReviewEstimate {
+            reviewers: input.explain_panel(&self.plan, &self.context.switched_off),
+            rules: input.explain_rules(),
+            ..planner.estimate(&self.plan.assignments, self.coordinator_class())
+        }
     }
 }

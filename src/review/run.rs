@@ -1,6 +1,6 @@
 //! What one run is given, and the configuration that it works under.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use tokio::time::Instant;
@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{RunLog, StageResult};
 use crate::config::{Config, Environment, Layers, SettingsFile};
 use crate::domain::{Events, REPOSITORY_CONFIG, SetupError, Sha};
+use crate::forge::project::project_of_checkout;
 use crate::git::Repository;
 use crate::sanitize::Redactor;
 
@@ -30,6 +31,8 @@ pub struct Run {
     pub started: Instant,
     /// Read everything again.
     pub full: bool,
+    /// Read the repository's settings from the change itself. Never set in a run that posts.
+    pub branch_config: bool,
     /// Other tools' reports.
     pub reports: Vec<PathBuf>,
 }
@@ -41,6 +44,37 @@ pub struct EffectiveConfig {
 }
 
 impl Run {
+    /// The same run with the operator's `[[projects]]` sections for this project's path.
+    pub fn for_project(&self, project: &str) -> Self {
+        let operator = self.operator.clone();
+        Self {
+            operator: operator.map(|layers| layers.for_project(project)),
+            ..self.clone()
+        }
+    }
+
+    /// The same for the project of the checkout around `directory`.
+    pub async fn for_checkout(&self, directory: &Path) -> Self {
+        if !self
+            .operator
+            .as_ref()
+            .is_ok_and(Layers::has_project_sections)
+        {
+            return self.clone();
+        }
+        let Some(project) = self.project_at(directory).await else {
+            self.events.warn("No [[projects]] section is applied, because there is no remote `origin` here to name the project.");
+            return self.clone();
+        };
+        self.for_project(&project)
+    }
+
+    /// The path of the project that the checkout around `directory` belongs to.
+    pub async fn project_at(&self, directory: &Path) -> Option<String> {
+        let remote = Repository::origin_url(directory, &self.env).await;
+        project_of_checkout(&self.env, remote.as_deref())
+    }
+
     /// With the repository's file as that commit has it.
     pub async fn policy_at(
         &self,

@@ -44,7 +44,7 @@ impl MergeRequestTarget {
 pub struct ReviewInput {
     pub repository: Repository,
     pub change: Arc<Change>,
-    /// The tip of the target branch, which the repository's settings are read from.
+    /// The tip of the target branch, which the repository's settings are read from. With `--branch-config` it is the change's head.
     pub target: Sha,
     pub details: ChangeDescription,
 }

@@ -16,6 +16,7 @@ mod knowledge_learn;
 mod knowledge_rules;
 mod layering;
 mod pages;
+mod policy;
 mod resilience;
 mod resilience_faults;
 mod resilience_fleet;

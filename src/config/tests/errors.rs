@@ -55,6 +55,13 @@ fn each_fault_names_its_line_and_its_cure() {
         ("[models.'ollama/x']\nfailback = 'ollama/y'", 2, "Unknown model `ollama/y`"),
         ("[routing]\ntop = 'openai/gpt-6-astr'", 2, "Did you mean `openai/gpt-6-astra`?"),
         ("[routing]\ntop = 'claude-opus-5'", 2, "such as `anthropic/claude-opus-5`"),
+        ("[projects]\npaths = ['a']", 1, "double brackets"),
+        ("\n[[projects]]\nreview.mode = 'blocking'", 2, "`paths` is missing"),
+        ("[[projects]]\npaths = ['a']\nmode = 'blocking'", 3, "Did you mean `review.mode`?"),
+        ("[[projects]]\npaths = ['a']\nproviders = {}", 3, "Choose from: paths, review,"),
+        ("[[projects]]\npaths = ['a']\nreview.mode = 'blokking'", 3, "Did you mean `blocking`?"),
+        ("[[projects]]\npaths = ['a']\nrouting.top = 'openai/gpt-6-astr'", 3, "Unknown model"),
+        ("[[projects]]\npaths = ['a']\nreviewers.coordinator.enabled = false", 3, "cannot be switched off"),
     ];
     for (text, line, cure) in cases {
         assert_says(refusal(text), &[&format!("operator.toml:{line}:"), cure]);
@@ -74,6 +81,8 @@ fn a_repository_may_not_set_the_operators_keys() {
         ("[backstage]", "backstage"),
         ("[central]", "central"),
         ("locked = []", "locked"),
+        ("[[projects]]\npaths = ['**']", "projects"),
+        ("review.reviewer_sources = ['a']", "review.reviewer_sources"),
     ] {
         let expected = format!("Only the operator may set `{key}`");
         let error = repository(&layers, text).err().expect(text);

@@ -120,13 +120,17 @@ fn a_repository_routes_only_among_the_models_on_offer() {
 }
 
 #[test]
-fn a_likely_slip_in_a_reviewers_name_is_a_warning() {
-    let (_, warnings) = both(
-        "",
-        "[reviewers]\nsecurty.enabled = false\nsecurity.enabled = true\ndb.enabled = true",
+fn a_name_that_matches_no_reviewer_is_reported() {
+    let text = "routing.reviewers = { coordinator = 'acme/top-1', sql = 'acme/top-1' }\n\
+        [reviewers]\nsecurty = { enabled = false, instructions = 'A.' }\ndb.enabled = true";
+    let layers = repository(&operator(ACME), text).unwrap();
+    assert_eq!(
+        layers.unmatched_reviewers(&["security", "db"]),
+        [
+            "`reviewers.securty` in .tribunal/config.toml matches no reviewer, so it has no effect. Did you mean `security`?",
+            "`routing.reviewers.sql` in .tribunal/config.toml matches no reviewer, so it has no effect. Choose from: security, db, coordinator.",
+        ]
     );
-    assert_eq!(warnings.len(), 1);
-    assert_says(&warnings[0], &["`securty`", "Did you mean `security`?"]);
 }
 
 #[test]

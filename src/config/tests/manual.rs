@@ -13,13 +13,18 @@ fn examples(page: &str) -> Vec<&str> {
 
 #[test]
 fn the_examples_load() {
-    let [operators, repositorys] = examples(MANUAL)[..] else {
-        panic!("the manual has one example for each file")
+    let [operators, repositorys, sections] = examples(MANUAL)[..] else {
+        panic!("the manual has one example for each file, and one of sections")
     };
+    let billing = operator(sections).for_project("shop/billing");
+    assert_eq!(billing.review_settings().mode, Mode::Blocking);
     let layers = repository(&operator(operators), repositorys).unwrap();
     assert_eq!(layers.warnings(), [""; 0]);
     assert_eq!(layers.config().unwrap().limits.run_usd, 2.0);
 
+    for example in examples(include_str!("../../../docs/rollout.md")) {
+        operator(example).config().unwrap();
+    }
     let providers = examples(include_str!("../../../docs/providers.md"));
     assert!(!providers.is_empty());
     for example in providers {

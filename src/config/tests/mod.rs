@@ -4,6 +4,7 @@ mod errors;
 mod files;
 mod layering;
 mod manual;
+mod projects;
 mod providers;
 
 use super::*;

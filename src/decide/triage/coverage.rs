@@ -123,7 +123,7 @@ impl TriageInput<'_> {
         self.reviewable.iter().any(missed)
     }
 
-    fn applicable_rules(&self, files: &[Arc<ChangedFile>]) -> Vec<&Rule> {
+    pub(super) fn applicable_rules(&self, files: &[Arc<ChangedFile>]) -> Vec<&Rule> {
         let applies = |rule: &&Rule| files.iter().any(|file| rule.covers(&file.path));
         self.rules.iter().filter(applies).collect()
     }

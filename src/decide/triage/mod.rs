@@ -1,6 +1,7 @@
 //! What to review, how closely, by whom and in which portions. Pure.
 
 mod coverage;
+mod explain;
 mod filter;
 mod panel;
 mod shards;

@@ -17,28 +17,45 @@ pub fn panel<'a>(
     all_files: &[Arc<ChangedFile>],
     rules_apply: bool,
 ) -> Vec<&'a Reviewer> {
-    let has_work = |reviewer: &&Reviewer| match reviewer.name.as_str() {
-        STANDARDS => rules_apply && covers(reviewer, all_files),
-        AGENTS_MD => covers(reviewer, all_files) || changes_how_to_work(all_files),
-        _ => covers(reviewer, all_files),
+    let joins = |reviewer: &&Reviewer| {
+        reviewer.tiers.contains(&tier) && work_for(reviewer, all_files, rules_apply).is_ok()
     };
-    let in_tier = reviewers
-        .iter()
-        .filter(|reviewer| reviewer.tiers.contains(&tier));
-    in_tier.filter(has_work).collect()
+    reviewers.iter().filter(joins).collect()
 }
 
-fn covers(reviewer: &Reviewer, files: &[Arc<ChangedFile>]) -> bool {
+/// What in the change calls for this reviewer, or why nothing does. `None` means that every change does.
+pub(super) fn work_for(
+    reviewer: &Reviewer,
+    files: &[Arc<ChangedFile>],
+    rules_apply: bool,
+) -> Result<Option<String>, &'static str> {
+    let covered = covered_path(reviewer, files);
+    match reviewer.name.as_str() {
+        STANDARDS if !rules_apply => Err("no rule applies to the changed files"),
+        STANDARDS => covered.map(|_| Some("a rule applies to a changed file".to_owned())),
+        AGENTS_MD if covered.is_err() && changes_how_to_work(files) => Ok(Some(
+            "the tooling, layout or required variables change".to_owned(),
+        )),
+        _ => covered.map(|path| path.map(|path| format!("{path} matches its paths"))),
+    }
+}
+
+fn covered_path<'a>(
+    reviewer: &Reviewer,
+    files: &'a [Arc<ChangedFile>],
+) -> Result<Option<&'a str>, &'static str> {
+    // Patterns are checked when a reviewer is loaded. Should a bad one get here, too much review is the safe side.
+    let globs = Globs::new(&reviewer.paths).ok();
+    let Some(globs) = globs.filter(|_| !reviewer.paths.is_empty()) else {
+        return Ok(None);
+    };
     // The manifests and Dockerfiles of somebody else's code say nothing about this project.
     let own = |file: &&Arc<ChangedFile>| {
         !(PathName::of(&file.path).is_vendored() && is_noise_by_name(file))
     };
-    // Patterns are checked when a reviewer is loaded. Should a bad one get here, too much review is the safe side.
-    reviewer.paths.is_empty()
-        || Globs::new(&reviewer.paths).ok().is_none_or(|globs| {
-            let mut paths = files.iter().filter(own).flat_map(|file| file.paths());
-            paths.any(|path| globs.matches(path))
-        })
+    let mut paths = files.iter().filter(own).flat_map(|file| file.paths());
+    let path = paths.find(|path| globs.matches(path));
+    path.map(Some).ok_or("no changed file matches its paths")
 }
 
 fn changes_how_to_work(files: &[Arc<ChangedFile>]) -> bool {

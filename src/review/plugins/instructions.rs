@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use smart_default::SmartDefault;
 
 use super::{Contribution, Plugin, PluginContext, nearby};
-use crate::domain::{Globs, SetupError, clean_text, counted};
+use crate::domain::{Globs, SetupError, counted};
 use crate::io::net;
 use crate::view::prompt::Instruction;
 
@@ -170,10 +170,14 @@ impl Plugin for InstructionsPlugin {
             return given;
         };
         let name = net::without_secrets(place);
-        match net::read_place(context.http, place, TEMPLATE_TIMEOUT, MAX_TEMPLATE_BYTES).await {
-            Ok(bytes) => {
+        match context
+            .reader()
+            .file(place, TEMPLATE_TIMEOUT, MAX_TEMPLATE_BYTES)
+            .await
+        {
+            Ok(file) => {
                 let mut budget = InstructionBudget::default();
-                budget.add(&name, "the organisation".to_owned(), &clean_text(&bytes));
+                budget.add(&name, "the organisation".to_owned(), &file.text);
                 given.warnings.extend(budget.warning());
                 given.leading_instructions = budget.taken;
             }

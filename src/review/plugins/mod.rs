@@ -6,7 +6,7 @@ mod ingest;
 mod instructions;
 mod memory;
 mod nearby;
-mod reviewers;
+pub mod reviewers;
 mod routing;
 pub mod standards;
 
@@ -23,6 +23,7 @@ pub use forge::ForgeContext;
 
 use crate::config::{Config, Environment, Routes};
 use crate::domain::{Change, Events, ExternalFinding, Issue, MemoryEntry, Reviewer, Rule, Sha};
+use crate::forge::sources::SourceReader;
 use crate::git::Repository;
 use crate::view::prompt::{Comment, Instruction, SharedContext};
 
@@ -41,12 +42,22 @@ pub struct PluginContext<'a> {
     pub reports: &'a [PathBuf],
 }
 
+impl<'a> PluginContext<'a> {
+    fn reader(self) -> SourceReader<'a> {
+        SourceReader {
+            http: self.http,
+            env: self.env,
+        }
+    }
+}
+
 /// What one hook of one plugin gives.
 #[derive(Default)]
 struct Contribution {
     /// A plugin that keeps a clone can reroute agents while they run.
     routes: Option<watch::Sender<Arc<Routes>>>,
     reviewers: Vec<Reviewer>,
+    switched_off: Vec<String>,
     rules: Vec<Rule>,
     memory: Vec<MemoryEntry>,
     external_findings: Vec<ExternalFinding>,
@@ -67,6 +78,8 @@ struct Contribution {
 pub struct Contributions {
     pub routes: watch::Sender<Arc<Routes>>,
     pub reviewers: Vec<Reviewer>,
+    /// The names of the reviewers that the configuration has removed.
+    pub switched_off: Vec<String>,
     pub shared_context: SharedContext,
     pub rules: Vec<Rule>,
     pub memory: Vec<MemoryEntry>,
@@ -92,6 +105,7 @@ impl Contributions {
         shared.comments.extend(given.comments);
         shared.issues.extend(given.issues);
         self.reviewers.extend(given.reviewers);
+        self.switched_off.extend(given.switched_off);
         self.rules.extend(given.rules);
         self.memory.extend(given.memory);
         self.leads.extend(given.external_findings);

@@ -1,17 +1,57 @@
-//! Contributes the specialists: the built-in ones and a team's own, as the configuration adjusts them.
+//! Contributes the specialists: the built-in ones, the operator's and a team's own, as the configuration adjusts them.
 
 use anyhow::Result;
 use async_trait::async_trait;
+use futures_util::future::try_join_all;
 
 use super::{Contribution, OnFailure, Plugin, PluginContext};
-use crate::config::{SettingsFile, builtin_reviewers, parse_reviewer, reviewer_name};
+use crate::config::{Config, SettingsFile, builtin_reviewers, parse_reviewer, reviewer_name};
 use crate::domain::SetupError;
+use crate::forge::sources::{SourceKind, SourceReader};
 
-const DIRECTORY: &str = ".tribunal/reviewers";
+pub const REPOSITORY_REVIEWERS: &str = ".tribunal/reviewers";
+
+const REVIEWERS: SourceKind = SourceKind {
+    plural: "reviewers",
+    extension: "md",
+    is_read: |path| name_in_directory(path).is_some(),
+};
+
+/// The reviewer that the file at this path from a directory of reviewers defines.
+pub fn name_in_directory(path: &str) -> Option<String> {
+    reviewer_name(&format!("{REPOSITORY_REVIEWERS}/{path}"))
+}
+
+/// The files of `review.reviewer_sources`, each with its reviewer's name.
+pub async fn read_operators(
+    reader: SourceReader<'_>,
+    config: &Config,
+) -> Result<Vec<(String, SettingsFile)>, SetupError> {
+    let places = config.review.reviewer_sources.iter();
+    let sources = try_join_all(places.map(|place| reader.files(&REVIEWERS, place))).await;
+    let sources = sources.map_err(|error| {
+        let cause = format!("{error:#}");
+        SetupError(format!(
+            "{}. Check review.reviewer_sources.",
+            cause.trim_end_matches('.')
+        ))
+    })?;
+    let named = |file: SettingsFile| {
+        let last = file.name.rsplit(['/', ':']).next().unwrap_or_default();
+        match name_in_directory(last) {
+            Some(name) => Ok((name, file)),
+            None => Err(SetupError(format!(
+                "{} in review.reviewer_sources names no reviewer. A reviewer's file is called NAME.md.",
+                file.name
+            ))),
+        }
+    };
+    sources.into_iter().flatten().map(named).collect()
+}
 
 #[derive(Default)]
 pub struct Reviewers {
-    /// The team's own, each with its reviewer's name.
+    /// The operator's and then the team's own, each with its reviewer's name.
     files: Vec<(String, SettingsFile)>,
     warnings: Vec<String>,
 }
@@ -28,12 +68,13 @@ impl Plugin for Reviewers {
 
     async fn bootstrap(&mut self, context: PluginContext<'_>) -> Result<()> {
         let (repository, target) = (context.repository, context.target);
-        for path in repository.detours(target, DIRECTORY).await? {
+        self.files = read_operators(context.reader(), context.config).await?;
+        for path in repository.detours(target, REPOSITORY_REVIEWERS).await? {
             self.warnings.push(format!(
                 "{path} is a submodule or a link to a directory, so no reviewer is read from it. Commit the files."
             ));
         }
-        for path in repository.list(target, DIRECTORY).await? {
+        for path in repository.list(target, REPOSITORY_REVIEWERS).await? {
             let Some(name) = reviewer_name(&path) else {
                 continue;
             };
@@ -66,8 +107,10 @@ impl Plugin for Reviewers {
                 Err(error) => failures.push(SetupError::from(error).into()),
             }
         }
+        let mut switched_off = Vec::new();
         for (name, settings) in &context.config.reviewers {
             if let Some(reviewer) = reviewers.iter_mut().find(|reviewer| reviewer.name == *name) {
+                switched_off.extend((!settings.enabled).then(|| name.clone()));
                 reviewer.prompt.extend(
                     settings
                         .instructions
@@ -79,6 +122,7 @@ impl Plugin for Reviewers {
         }
         Contribution {
             reviewers,
+            switched_off,
             failures,
             warnings: std::mem::take(&mut self.warnings),
             ..Contribution::default()

@@ -49,9 +49,10 @@ pub async fn abort(run: &Run, target: &Target, error: &anyhow::Error) {
     // The report names a merge request only once its project has passed the allow-list.
     if let Target::MergeRequest(target) = target
         && target.sets_check()
-        && report.merge_request.is_some()
+        && let Some(merge_request) = &report.merge_request
     {
-        let operator = run.policy(None).map(|policy| policy.config.review.mode);
+        let operator = run.for_project(&merge_request.project).operator;
+        let operator = operator.map(|layers| layers.review_settings().mode);
         let status = CheckStatus::Fallback {
             passes: report.advisory || operator.is_ok_and(|mode| mode == Mode::Advisory),
             description: "Not reviewed: the run failed. Add any comment to try again.".to_owned(),

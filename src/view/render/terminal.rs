@@ -165,6 +165,20 @@ pub fn plan_text(report: &Report, estimate: &ReviewEstimate) -> String {
     left_out(&mut text, report);
     list(&mut text, BROKEN_SETTINGS, report.broken_settings.clone());
     list(&mut text, "Cannot be done", report.missing.clone());
+    let rules = estimate.rules.iter().map(|rule| {
+        let effect = if rule.blocks { "blocks" } else { "informs" };
+        format!("{} ({}, {effect}): {}", rule.id, rule.level, rule.text)
+    });
+    list(&mut text, "Rules that apply", rules);
+    let choices = estimate.reviewers.iter().map(|choice| {
+        let joins = if choice.joins {
+            "joins"
+        } else {
+            "does not join"
+        };
+        format!("{} {joins}, because {}", choice.name, choice.reason)
+    });
+    list(&mut text, "Reviewers", choices);
     let seat = |seat: &crate::domain::AgentEstimate| {
         let model = seat.model.as_deref().unwrap_or("no model is set up");
         format!(

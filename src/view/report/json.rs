@@ -110,6 +110,8 @@ pub fn plan_json(report: &Report, estimate: &ReviewEstimate) -> Value {
         "warnings": report.warnings,
         "files": report.files.iter().map(file).collect::<Value>(),
         "panel": estimate.panel,
+        "reviewers": estimate.reviewers,
+        "rules": estimate.rules,
         "shards": estimate.shards,
         "estimated_cost_usd": estimate.cost_usd,
     })

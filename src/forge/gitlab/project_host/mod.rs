@@ -20,6 +20,20 @@ pub fn has_token(env: &Environment) -> Result<bool, SetupError> {
     Instance::from_env(env).map(|_| GitLab::has_token(env))
 }
 
+/// The path of the project that a checkout belongs to: the one that its remote names, or else the job's.
+pub fn project_of_checkout(env: &Environment, remote: Option<&str>) -> Option<String> {
+    let of_remote = |remote: &str| {
+        // Git takes `user@host:path` for an SSH address.
+        let url = match remote.contains("://") {
+            true => remote.to_owned(),
+            false => format!("ssh://host/{}", remote.split_once(':')?.1),
+        };
+        Instance::from_env(env).ok()?.project_of(&url)
+    };
+    let of_job = || env.get("CI_PROJECT_PATH").map(str::to_owned);
+    remote.and_then(of_remote).or_else(of_job)
+}
+
 /// From a URL, or else from the job. `has_allow_list` says that the operator has set `central.allow`.
 pub fn setup_scope(
     env: &Environment,
