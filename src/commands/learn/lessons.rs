@@ -71,7 +71,7 @@ pub fn closed_in(
     };
     let findings = history.state.findings.iter();
     findings
-        .filter(|published| !published.finding.is_enforced())
+        .filter(|published| !published.finding.is_enforced() && !published.finding.is_unusable())
         .filter_map(closed)
         .collect()
 }

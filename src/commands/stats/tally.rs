@@ -69,7 +69,12 @@ impl Tally {
         let in_period = |published: &&PublishedFinding| {
             self.covers(raised_at(published, history).unwrap_or(request.created_at))
         };
-        let findings: Vec<&PublishedFinding> = state.findings.iter().filter(in_period).collect();
+        let findings: Vec<&PublishedFinding> = state
+            .findings
+            .iter()
+            .filter(|each| each.finding.handling.is_ordinary())
+            .filter(in_period)
+            .collect();
         let overrides = state.overrides.iter().filter(|each| self.covers(each.at));
         let overrides: Vec<Override> = overrides
             .map(|each| Override {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Panel;
+use super::{FindingValidator, Panel, callers};
 use crate::decide::evidence::{cited_lines, definition, lines_of, mentioned_names};
 use crate::decide::intake::Fields;
 use crate::decide::reconcile::EarlierFinding;
@@ -20,6 +20,7 @@ const SUPPORT_BYTES: usize = 2500;
 const MAX_SUPPORT_BYTES: usize = 12_000;
 /// A short answer often proves that something is absent. A long one proves little.
 const MAX_SEARCH_BYTES: usize = 1200;
+const CALLERS_BYTES: usize = 2500;
 
 /// What one reviewer looked up with its tools.
 #[derive(Debug, Clone, Default)]
@@ -62,6 +63,10 @@ struct Selections<'a> {
 
 fn widened(lines: RangeInclusive<u32>, by: u32) -> RangeInclusive<u32> {
     lines.start().saturating_sub(by)..=lines.end().saturating_add(by)
+}
+
+fn names_in(finding: &Finding) -> Vec<String> {
+    mentioned_names(&format!("{}\n{}", finding.title, finding.body))
 }
 
 impl Selections<'_> {
@@ -145,7 +150,7 @@ impl Panel {
                     .support(&path, widened(lines, LINES_AROUND_CITATION))
                     .await;
             }
-            let names = mentioned_names(&format!("{}\n{}", finding.title, finding.body));
+            let names = names_in(finding);
             for path in files() {
                 let lines = lines_of(&chosen.file(Side::New, path).await.text);
                 let found: Vec<_> = names
@@ -178,6 +183,20 @@ impl Panel {
                 .into_iter()
                 .map(|(arguments, answer)| prompt::search(arguments, answer)),
         );
-        text
+        text + &self.callers_of_mentioned(candidates).await
+    }
+
+    /// Whether a trigger can occur often depends on the callers, which the specialists were shown too.
+    async fn callers_of_mentioned(&self, candidates: &[Finding]) -> String {
+        let names: BTreeSet<String> = candidates.iter().flat_map(names_in).collect();
+        if names.is_empty() {
+            return String::new();
+        }
+        let FindingValidator {
+            repository, change, ..
+        } = &self.validator;
+        let all = callers::find(repository, change, &self.assignments).await;
+        let mentioned = all.iter().filter(|uses| names.contains(&uses.symbol.name));
+        prompt::callers(&Vec::from_iter(mentioned), CALLERS_BYTES)
     }
 }

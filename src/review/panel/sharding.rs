@@ -420,3 +420,18 @@ impl ShardPlanner {
         estimate
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shard_holds_as_much_code_as_context_where_the_budget_allows() {
+        let budget = PromptBudget {
+            usual: 100_000,
+            most: 150_000,
+        };
+        let code = [20_000, 70_000, 90_000, 200_000].map(|context| budget.for_code(context));
+        assert_eq!(code, [80_000, 70_000, 60_000, MIN_SHARD_BYTES]);
+    }
+}
