@@ -19,7 +19,7 @@ const CAVEAT: &str = "Many of its labels are about readability, on which Tribuna
                       changes, and no titles or descriptions.";
 
 #[derive(Deserialize)]
-struct Record {
+struct AacrRecord {
     /// The tip of the target branch, which is often ahead of the merge base.
     source_commit: Sha,
     /// The head of the pull request.
@@ -27,11 +27,11 @@ struct Record {
     #[serde(rename = "githubPrUrl")]
     url: String,
     project_main_language: Option<String>,
-    comments: Vec<Comment>,
+    comments: Vec<AacrComment>,
 }
 
 #[derive(Deserialize)]
-struct Comment {
+struct AacrComment {
     note: String,
     path: String,
     side: Option<String>,
@@ -56,7 +56,7 @@ pub async fn aacr_bench(file: &Path, run: &Run) -> Result<Suite> {
         ));
     }
     let bytes = std::fs::read(file).map_err(|error| refuse(format!("cannot be read ({error})")))?;
-    let records: Vec<Record> = serde_json::from_str(&clean_text(&bytes))
+    let records: Vec<AacrRecord> = serde_json::from_str(&clean_text(&bytes))
         .map_err(|error| refuse(format!("is in another format ({error})")))?;
     if records.is_empty() {
         bail!(refuse("is empty".to_owned()));
@@ -89,7 +89,7 @@ pub async fn aacr_bench(file: &Path, run: &Run) -> Result<Suite> {
             labels: record
                 .comments
                 .into_iter()
-                .map(Comment::into_label)
+                .map(AacrComment::into_label)
                 .collect(),
             kinds: record
                 .project_main_language
@@ -128,7 +128,7 @@ fn pull_request(url: &str) -> Option<(String, String, u64)> {
     Some((repository.to_owned(), format!("{owner}/{name}"), number))
 }
 
-impl Comment {
+impl AacrComment {
     /// A comment with no line is about the whole file.
     fn into_label(self) -> Label {
         let lines = || self.from_line.into_iter().chain(self.to_line);

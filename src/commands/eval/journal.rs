@@ -81,7 +81,7 @@ impl Journal {
         // A kill can leave half a line, which the next one must not be joined to.
         let whole = memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1);
         file.set_len(whole as u64).map_err(refuse)?;
-        let mut book = JournalState {
+        let mut state = JournalState {
             file,
             spent: HashMap::new(),
             reviews: HashMap::new(),
@@ -91,11 +91,11 @@ impl Journal {
         let lines = bytes[..whole].split(|byte| *byte == b'\n');
         lines
             .filter_map(|line| serde_json::from_slice(line).ok())
-            .for_each(|entry| book.take(entry));
-        Ok(Self(Arc::new(Mutex::new(book))))
+            .for_each(|entry| state.take(entry));
+        Ok(Self(Arc::new(Mutex::new(state))))
     }
 
-    fn book(&self) -> MutexGuard<'_, JournalState> {
+    fn state(&self) -> MutexGuard<'_, JournalState> {
         lock(&self.0)
     }
 
@@ -103,15 +103,15 @@ impl Journal {
     pub(super) fn write(&self, entry: JournalEntry) {
         let mut line = serde_json::to_vec(&entry).expect("an entry has only text keys");
         line.push(b'\n');
-        let mut book = self.book();
-        if let Err(error) = book.file.write_all(&line) {
-            book.failure = Some(error.to_string());
+        let mut state = self.state();
+        if let Err(error) = state.file.write_all(&line) {
+            state.failure = Some(error.to_string());
         }
-        book.take(entry);
+        state.take(entry);
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        match &self.book().failure {
+        match &self.state().failure {
             Some(failure) => {
                 bail!("{NAME} cannot be written ({failure}), so further work would be lost.")
             }
@@ -120,15 +120,15 @@ impl Journal {
     }
 
     pub(super) fn spent(&self, key: &str) -> Cost {
-        self.book().spent.get(key).copied().unwrap_or_default()
+        self.state().spent.get(key).copied().unwrap_or_default()
     }
 
     pub(super) fn review(&self, key: &str) -> Option<CaseReview> {
-        self.book().reviews.get(key).cloned()
+        self.state().reviews.get(key).cloned()
     }
 
     pub(super) fn rulings(&self, key: &str) -> Option<Pairs> {
-        self.book().judgements.get(key).cloned()
+        self.state().judgements.get(key).cloned()
     }
 }
 

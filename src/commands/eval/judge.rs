@@ -30,12 +30,12 @@ pub struct JudgeQuestion {
 }
 
 #[derive(Deserialize)]
-struct Answer {
-    matches: Vec<Match>,
+struct JudgeAnswer {
+    matches: Vec<JudgedPair>,
 }
 
 #[derive(Deserialize)]
-struct Match {
+struct JudgedPair {
     finding: usize,
     fault: usize,
 }
@@ -141,7 +141,7 @@ impl Judge {
 impl JudgeQuestion {
     /// Models wrap JSON in fences and prose, so the last object of the right shape counts.
     fn read(&self, answer: &str) -> Option<Pairs> {
-        let answer: Answer = answer.rmatch_indices('{').find_map(|(start, _)| {
+        let answer: JudgeAnswer = answer.rmatch_indices('{').find_map(|(start, _)| {
             serde_json::Deserializer::from_str(&answer[start..])
                 .into_iter()
                 .next()?
@@ -149,7 +149,7 @@ impl JudgeQuestion {
         })?;
         let index =
             |number: usize, count: usize| number.checked_sub(1).filter(|index| *index < count);
-        let pair = |each: &Match| {
+        let pair = |each: &JudgedPair| {
             Some((
                 index(each.finding, self.remarks)?,
                 index(each.fault, self.labels)?,

@@ -35,13 +35,13 @@ pub fn one_to_one(pairs: &Pairs, allowed: impl Fn(usize, usize) -> bool) -> BTre
     let remarks: BTreeSet<usize> = pairs.iter().map(|&(reported, _)| reported).collect();
     let mut holders = BTreeMap::new();
     for reported in remarks {
-        seat(reported, &pairs, &mut holders, &mut BTreeSet::new());
+        assign(reported, &pairs, &mut holders, &mut BTreeSet::new());
     }
     holders
 }
 
 /// Kuhn's augmenting path: takes a free label, or one whose holder can move to another.
-fn seat(
+fn assign(
     reported: usize,
     pairs: &Pairs,
     holders: &mut BTreeMap<usize, usize>,
@@ -49,7 +49,8 @@ fn seat(
 ) -> bool {
     for &(_, label) in pairs.range((reported, 0)..=(reported, usize::MAX)) {
         let holder = holders.get(&label).copied();
-        if tried.insert(label) && holder.is_none_or(|holder| seat(holder, pairs, holders, tried)) {
+        if tried.insert(label) && holder.is_none_or(|holder| assign(holder, pairs, holders, tried))
+        {
             holders.insert(label, reported);
             return true;
         }

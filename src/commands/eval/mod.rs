@@ -1,6 +1,6 @@
 //! Measures reviews against labelled changes. `docs/evaluation.md` gives the method.
 //!
-//! A source yields cases, `schedule` has each contender review them and keeps a journal, and
+//! A source yields cases, `schedule` has each configuration review them and keeps a journal, and
 //! everything from `matching` on is pure.
 
 mod aacr;

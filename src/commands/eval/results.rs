@@ -8,7 +8,7 @@ use super::case::{Label, Traffic};
 use super::review::{CaseStatus, ReportedFinding, Stage};
 use super::schedule::{EvalRun, Evaluation};
 use super::score::{Effort, Quality, Removed, Trial, by_group};
-use super::statistics::{Counts, Difference, Estimate, difference, estimate};
+use super::statistics::{Difference, Estimate, MatchCounts, difference, estimate};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Gates {
@@ -29,7 +29,7 @@ pub struct Results {
     pub complete: bool,
     pub spent_usd: Option<f64>,
     pub configurations: Vec<Score>,
-    pub comparisons: Vec<Comparison>,
+    pub comparisons: Vec<ConfigComparison>,
     pub gates: Vec<GateResult>,
 }
 
@@ -38,10 +38,10 @@ pub struct Score {
     pub name: String,
     pub reviews: CaseCounts,
     #[serde(flatten)]
-    pub overall: Part,
+    pub overall: PartScore,
     /// With a judge, what the score would be without one.
     pub f1_by_location: Option<Estimate>,
-    pub reviewers: BTreeMap<String, Part>,
+    pub reviewers: BTreeMap<String, PartScore>,
     pub kinds: BTreeMap<String, Quality>,
     pub removed: Removals,
     pub monthly: Option<Monthly>,
@@ -49,7 +49,7 @@ pub struct Score {
 }
 
 #[derive(Serialize)]
-pub struct Part {
+pub struct PartScore {
     #[serde(flatten)]
     pub quality: Quality,
     #[serde(flatten)]
@@ -104,7 +104,7 @@ pub struct Scored {
 
 /// Each difference is `other` less `first`.
 #[derive(Serialize)]
-pub struct Comparison {
+pub struct ConfigComparison {
     pub first: String,
     pub other: String,
     /// Cases, counting twins as one, that both reviewed.
@@ -143,7 +143,7 @@ impl Results {
             .map(|(name, trials)| Score::new(name, trials, judge.is_some(), suite.traffic))
             .collect();
         let compare = |(name, trials): (&String, &Vec<Trial>)| {
-            Comparison::new((&eval_configs[0].name, &eval_run.trials[0]), (name, trials))
+            ConfigComparison::new((&eval_configs[0].name, &eval_run.trials[0]), (name, trials))
         };
         let finished = |Score { reviews, .. }: &Score| {
             reviews.failed + reviews.not_run == 0 && reviews.reviewed + reviews.skipped > 0
@@ -233,7 +233,7 @@ impl Score {
             let quality = Quality::of(&by_group(trials, |trial| trial.counts_for(name)));
             (
                 name.clone(),
-                Part {
+                PartScore {
                     quality,
                     effort: Effort::of(trials, Some(name)),
                 },
@@ -269,13 +269,13 @@ impl Score {
         let by_location = || {
             estimate(
                 &by_group(trials, |trial| trial.counts_by_location()),
-                Counts::f1,
+                MatchCounts::f1,
             )
         };
         Self {
             name: name.to_owned(),
             reviews,
-            overall: Part {
+            overall: PartScore {
                 quality: Quality::of(&by_group(trials, |trial| trial.counts())),
                 effort,
             },
@@ -321,7 +321,7 @@ impl Detail {
     }
 }
 
-impl Comparison {
+impl ConfigComparison {
     /// A failure counts against its configuration. A review that only one of them got to is left out of both.
     fn new((first, firsts): (&str, &[Trial]), (other, others): (&str, &[Trial])) -> Self {
         let both = firsts
@@ -331,7 +331,7 @@ impl Comparison {
         let (firsts, others): (Vec<&Trial>, Vec<&Trial>) = both.unzip();
         let [firsts, others] =
             [firsts, others].map(|trials| by_group(trials, |trial| trial.counts()));
-        let groups: Vec<(Counts, Counts)> = firsts.into_iter().zip(others).collect();
+        let groups: Vec<(MatchCounts, MatchCounts)> = firsts.into_iter().zip(others).collect();
         Self {
             first: first.to_owned(),
             other: other.to_owned(),
@@ -340,10 +340,10 @@ impl Comparison {
                 .iter()
                 .filter(|(first, other)| first != other)
                 .count(),
-            f1: difference(&groups, Counts::f1),
-            precision: difference(&groups, Counts::precision),
-            recall: difference(&groups, Counts::recall),
-            false_alarms: difference(&groups, Counts::false_alarm_rate),
+            f1: difference(&groups, MatchCounts::f1),
+            precision: difference(&groups, MatchCounts::precision),
+            recall: difference(&groups, MatchCounts::recall),
+            false_alarms: difference(&groups, MatchCounts::false_alarm_rate),
         }
     }
 }

@@ -129,7 +129,7 @@ impl ReportedFinding {
 
 /// What one agent took.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Work {
+pub struct AgentWork {
     pub agent: String,
     pub model: String,
     pub cost: Cost,
@@ -143,7 +143,7 @@ pub struct CaseReview {
     pub remarks: Vec<ReportedFinding>,
     /// The verdict would block, whether or not the mode lets it.
     pub blocks: bool,
-    pub work: Vec<Work>,
+    pub work: Vec<AgentWork>,
     pub cost: Cost,
     pub seconds: f64,
 }
@@ -184,7 +184,7 @@ impl CaseReview {
             };
             Some(ReportedFinding::of(candidate.clone(), stage))
         });
-        let work = report.agents.iter().map(|agent| Work {
+        let work = report.agents.iter().map(|agent| AgentWork {
             agent: agent.name.clone(),
             model: agent.model.clone(),
             cost: agent.spend.into(),

@@ -1,4 +1,4 @@
-//! Has each contender review each case, within the budget, going on from the journal.
+//! Has each configuration review each case, within the budget, going on from the journal.
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -42,9 +42,9 @@ pub struct Evaluation {
 }
 
 pub struct EvalRun<'a> {
-    /// By contender, each in the same order.
+    /// By configuration, each in the same order.
     pub trials: Vec<Vec<Trial<'a>>>,
-    /// With earlier sittings, abandoned reviews and the judge.
+    /// With earlier runs, abandoned reviews and the judge.
     pub spent: Cost,
     pub stopped: Option<anyhow::Error>,
 }
@@ -63,7 +63,7 @@ enum SlotResult {
 }
 
 impl Evaluation {
-    /// Contenders take turns on each case, so that a budget or an outage strikes them alike. Repeats come last,
+    /// Configurations take turns on each case, so that a budget or an outage strikes them alike. Repeats come last,
     /// when the provider's cache no longer makes them look cheap.
     fn slots(&self) -> Vec<Slot<'_>> {
         let keys: Vec<String> = self.suite.cases.iter().map(Case::key).collect();

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::case::{Case, Label};
 use super::matching::{self, Pairs, one_to_one};
 use super::review::{CaseReview, CaseStatus, Cost, ReportedFinding, Stage};
-use super::statistics::{Counts, Estimate, estimate};
+use super::statistics::{Estimate, MatchCounts, estimate};
 use crate::domain::{BASELINE, GENERAL, Severity, counted};
 use crate::view::render;
 
@@ -30,14 +30,14 @@ impl Trial<'_> {
         pairs: &Pairs,
         said: impl Fn(&ReportedFinding) -> bool,
         owed: impl Fn(&Label) -> bool,
-    ) -> Counts {
+    ) -> MatchCounts {
         let (remarks, labels) = (&self.review.remarks, &self.case.labels);
         if matches!(self.review.ending, CaseStatus::Gone(_)) {
-            return Counts::default();
+            return MatchCounts::default();
         }
-        let owing = Counts {
+        let owing = MatchCounts {
             labels: labels.iter().filter(|label| owed(label)).count(),
-            ..Counts::default()
+            ..MatchCounts::default()
         };
         if !self.reviewed() {
             return owing;
@@ -45,7 +45,7 @@ impl Trial<'_> {
         let findings = || remarks.iter().filter(|reported| said(reported));
         let critical = findings().any(|reported| reported.severity == Some(Severity::Critical));
         let clean = self.case.clean;
-        Counts {
+        MatchCounts {
             findings: findings().count(),
             right_findings: one_to_one(pairs, |reported, _| said(&remarks[reported])).len(),
             found_labels: one_to_one(pairs, |reported, label| {
@@ -59,7 +59,7 @@ impl Trial<'_> {
         }
     }
 
-    pub fn counts(&self) -> Counts {
+    pub fn counts(&self) -> MatchCounts {
         self.counts_of(
             &self.pairs,
             |reported| reported.stage == Stage::Reported,
@@ -67,7 +67,7 @@ impl Trial<'_> {
         )
     }
 
-    pub fn counts_by_location(&self) -> Counts {
+    pub fn counts_by_location(&self) -> MatchCounts {
         let pairs = matching::by_location(&self.review.remarks, &self.case.labels);
         self.counts_of(
             &pairs,
@@ -77,7 +77,7 @@ impl Trial<'_> {
     }
 
     /// A reviewer gets credit for a finding that was merged into another's, and answers for the labels of its field.
-    pub fn counts_for(&self, reviewer: &str) -> Counts {
+    pub fn counts_for(&self, reviewer: &str) -> MatchCounts {
         let sat = self.review.work.iter().any(|work| work.agent == reviewer);
         let counts = self.counts_of(
             &self.pairs,
@@ -90,7 +90,7 @@ impl Trial<'_> {
                 field => sat || field.as_deref() == Some(reviewer),
             },
         );
-        Counts {
+        MatchCounts {
             clean_reviews: if sat { counts.clean_reviews } else { 0 },
             ..counts
         }
@@ -109,7 +109,7 @@ impl Trial<'_> {
     }
 
     pub fn describe(&self) -> String {
-        let Counts {
+        let MatchCounts {
             findings,
             right_findings,
             labels,
@@ -135,9 +135,9 @@ impl Trial<'_> {
 /// The counts of each group that has code to review, in the order of the groups' names.
 pub fn by_group<'t, 'c: 't>(
     trials: impl IntoIterator<Item = &'t Trial<'c>>,
-    counts: impl Fn(&Trial) -> Counts,
-) -> Vec<Counts> {
-    let mut groups: BTreeMap<&str, Counts> = BTreeMap::new();
+    counts: impl Fn(&Trial) -> MatchCounts,
+) -> Vec<MatchCounts> {
+    let mut groups: BTreeMap<&str, MatchCounts> = BTreeMap::new();
     for trial in trials
         .into_iter()
         .filter(|trial| !matches!(trial.review.ending, CaseStatus::Gone(_)))
@@ -155,17 +155,17 @@ pub struct Quality {
     pub f1: Option<Estimate>,
     pub false_alarms: Option<Estimate>,
     pub wrong_blocks: Option<Estimate>,
-    pub counts: Counts,
+    pub counts: MatchCounts,
 }
 
 impl Quality {
-    pub fn of(groups: &[Counts]) -> Self {
+    pub fn of(groups: &[MatchCounts]) -> Self {
         Self {
-            precision: estimate(groups, Counts::precision),
-            recall: estimate(groups, Counts::recall),
-            f1: estimate(groups, Counts::f1),
-            false_alarms: estimate(groups, Counts::false_alarm_rate),
-            wrong_blocks: estimate(groups, Counts::wrong_block_rate),
+            precision: estimate(groups, MatchCounts::precision),
+            recall: estimate(groups, MatchCounts::recall),
+            f1: estimate(groups, MatchCounts::f1),
+            false_alarms: estimate(groups, MatchCounts::false_alarm_rate),
+            wrong_blocks: estimate(groups, MatchCounts::wrong_block_rate),
             counts: groups.iter().copied().sum(),
         }
     }
@@ -250,7 +250,7 @@ impl Removed {
 mod tests {
     use super::*;
     use crate::commands::eval::case::Code;
-    use crate::commands::eval::review::Work;
+    use crate::commands::eval::review::AgentWork;
     use crate::domain::Side;
 
     fn case(lines: &[u32]) -> Case {
@@ -345,14 +345,14 @@ mod tests {
             let right = vec![reported(10, Stage::Reported, "general")];
             assert_eq!(
                 trial(&case(&[10]), ending.clone(), right).counts(),
-                Counts {
+                MatchCounts {
                     labels: 1,
-                    ..Counts::default()
+                    ..MatchCounts::default()
                 }
             );
             assert_eq!(
                 trial(&case(&[]), ending, Vec::new()).counts(),
-                Counts::default()
+                MatchCounts::default()
             );
         }
     }
@@ -387,7 +387,7 @@ mod tests {
     #[test]
     fn one_model_with_no_price_makes_the_cost_unknown() {
         let case = case(&[]);
-        let work = |agent: &str, usd, unpriced_tokens| Work {
+        let work = |agent: &str, usd, unpriced_tokens| AgentWork {
             agent: agent.to_owned(),
             model: String::new(),
             cost: Cost {

@@ -1,4 +1,4 @@
-//! Tells a review that measures its contender from one that circumstances spoiled.
+//! Tells a review that measures its configuration from one that circumstances spoiled.
 //!
 //! A spoiled one stays out of the journal, to be tried again. Other failures stand: trying until they pass would
 //! flatter a model that often fails.

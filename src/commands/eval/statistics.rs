@@ -16,7 +16,7 @@ const Z_95: f64 = 1.959_964;
 pub const SIGNIFICANCE: f64 = 0.05;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Counts {
+pub struct MatchCounts {
     pub findings: usize,
     pub right_findings: usize,
     pub labels: usize,
@@ -27,7 +27,7 @@ pub struct Counts {
     pub wrong_blocks: usize,
 }
 
-impl Add for Counts {
+impl Add for MatchCounts {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -43,20 +43,20 @@ impl Add for Counts {
     }
 }
 
-impl Sum for Counts {
+impl Sum for MatchCounts {
     fn sum<All: Iterator<Item = Self>>(all: All) -> Self {
         all.fold(Self::default(), Add::add)
     }
 }
 
 /// `None` when there is nothing to divide by.
-pub type Measure = fn(Counts) -> Option<f64>;
+pub type Measure = fn(MatchCounts) -> Option<f64>;
 
 fn share(part: usize, whole: usize) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
 }
 
-impl Counts {
+impl MatchCounts {
     pub fn precision(self) -> Option<f64> {
         share(self.right_findings, self.findings)
     }
@@ -91,7 +91,7 @@ pub struct Estimate {
 
 /// A bootstrap over groups, widened to Wilson's interval for that many groups. Alone, a bootstrap of a
 /// few perfect cases would claim certainty.
-pub fn estimate(groups: &[Counts], measure: Measure) -> Option<Estimate> {
+pub fn estimate(groups: &[MatchCounts], measure: Measure) -> Option<Estimate> {
     let value = measure(groups.iter().copied().sum())?;
     let mut random = fastrand::Rng::with_seed(SEED);
     let mut resample = || {
@@ -135,12 +135,12 @@ pub struct Difference {
 }
 
 /// A paired permutation test: between equal reviewers, swapping their results on any group changes nothing.
-pub fn difference(groups: &[(Counts, Counts)], measure: Measure) -> Option<Difference> {
+pub fn difference(groups: &[(MatchCounts, MatchCounts)], measure: Measure) -> Option<Difference> {
     let (same, differing): (Vec<_>, Vec<_>) =
         groups.iter().partition(|(first, second)| first == second);
-    let common: Counts = same
+    let common: MatchCounts = same
         .into_iter()
-        .map(|(first, _): (Counts, Counts)| first)
+        .map(|(first, _): (MatchCounts, MatchCounts)| first)
         .sum();
     let gap = |swapped: &mut dyn FnMut(usize) -> bool| {
         let (mut firsts, mut seconds) = (common, common);
@@ -181,43 +181,44 @@ pub fn difference(groups: &[(Counts, Counts)], measure: Measure) -> Option<Diffe
 mod tests {
     use super::*;
 
-    fn found(found: usize, labels: usize) -> Counts {
-        Counts {
+    fn found(found: usize, labels: usize) -> MatchCounts {
+        MatchCounts {
             findings: found,
             right_findings: found,
             found_labels: found,
             labels,
-            ..Counts::default()
+            ..MatchCounts::default()
         }
     }
 
     #[test]
     fn a_small_perfect_sample_claims_no_certainty() {
-        let Estimate { value, low, high } = estimate(&[found(1, 1); 10], Counts::recall).unwrap();
+        let Estimate { value, low, high } =
+            estimate(&[found(1, 1); 10], MatchCounts::recall).unwrap();
         // Wilson's lower bound for 10 of 10 is 10 / (10 + 1.96²).
         assert!(
             value == 1.0 && high == 1.0 && (low - 0.7225).abs() < 1e-4,
             "{low}"
         );
-        let silent = estimate(&[found(0, 1); 10], Counts::f1).unwrap();
+        let silent = estimate(&[found(0, 1); 10], MatchCounts::f1).unwrap();
         assert!(silent.value == 0.0 && (silent.high - 0.2775).abs() < 1e-4);
-        assert_eq!(estimate(&[found(0, 1); 10], Counts::precision), None);
-        assert_eq!(estimate(&[], Counts::f1), None);
+        assert_eq!(estimate(&[found(0, 1); 10], MatchCounts::precision), None);
+        assert_eq!(estimate(&[], MatchCounts::f1), None);
     }
 
     #[test]
     fn repeating_the_same_cases_does_not_narrow_an_interval() {
         let repeated = |times| [[found(times, times); 6], [found(0, times); 6]].concat();
         assert_eq!(
-            estimate(&repeated(1), Counts::f1),
-            estimate(&repeated(20), Counts::f1)
+            estimate(&repeated(1), MatchCounts::f1),
+            estimate(&repeated(20), MatchCounts::f1)
         );
     }
 
     #[test]
     fn one_case_that_holds_most_labels_widens_the_interval() {
         let groups = [vec![found(100, 100)], vec![found(0, 1); 19]].concat();
-        assert_eq!(estimate(&groups, Counts::recall).unwrap().low, 0.0);
+        assert_eq!(estimate(&groups, MatchCounts::recall).unwrap().low, 0.0);
     }
 
     #[test]
@@ -227,7 +228,7 @@ mod tests {
             let groups: Vec<_> = (0..12)
                 .map(|_| found(if random.f64() < 0.8 { 5 } else { 0 }, 5))
                 .collect();
-            let Estimate { low, high, .. } = estimate(&groups, Counts::recall).unwrap();
+            let Estimate { low, high, .. } = estimate(&groups, MatchCounts::recall).unwrap();
             (low..=high).contains(&0.8)
         };
         assert!((0..200).filter(covers).count() >= 188);
@@ -243,7 +244,7 @@ mod tests {
                 vec![(hit, hit); 7],
             ]
             .concat();
-            difference(&groups, Counts::recall).unwrap().p
+            difference(&groups, MatchCounts::recall).unwrap().p
         };
         assert_eq!(
             [p(0, 0), p(5, 0), p(6, 0), p(0, 6)],
@@ -257,7 +258,7 @@ mod tests {
 
     #[test]
     fn many_repeats_of_a_few_cases_prove_no_difference() {
-        let seen = difference(&[(found(0, 50), found(50, 50)); 3], Counts::f1).unwrap();
+        let seen = difference(&[(found(0, 50), found(50, 50)); 3], MatchCounts::f1).unwrap();
         assert_eq!(
             seen,
             Difference {

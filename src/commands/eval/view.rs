@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::results::{Comparison, GateResult, Monthly, Part, Results, Score};
+use super::results::{ConfigComparison, GateResult, Monthly, PartScore, Results, Score};
 use super::review::{CaseStatus, Stage};
 use super::score::Quality;
 use super::statistics::{Difference, Estimate, SIGNIFICANCE};
@@ -52,13 +52,13 @@ fn rates(quality: &Quality) -> [String; 5] {
     .map(interval)
 }
 
-fn parts<'a>(first: &str, parts: impl Iterator<Item = (&'a String, &'a Part)>) -> Table {
+fn parts<'a>(first: &str, parts: impl Iterator<Item = (&'a String, &'a PartScore)>) -> Table {
     let titles = [first]
         .into_iter()
         .chain(RATES)
         .chain(["Mean cost", "Mean time"]);
     let mut table = Table::new(titles).numbers_from(1);
-    for (name, Part { quality, effort }) in parts {
+    for (name, PartScore { quality, effort }) in parts {
         let effort = effort.mean_seconds.map(|seconds| {
             [
                 render::dollars(effort.mean_cost_usd),
@@ -167,8 +167,8 @@ fn bill(monthly: &Monthly) -> String {
     )
 }
 
-fn comparison(comparison: &Comparison) -> Section {
-    let Comparison {
+fn comparison(comparison: &ConfigComparison) -> Section {
+    let ConfigComparison {
         first,
         other,
         paired_cases,
