@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Global, parse_mode};
+use super::{Global, parse_depth, parse_mode};
 use crate::config::{self, Config, Environment, Layers, Overrides};
 use crate::domain::SetupError;
 use crate::forge::gitlab::{GitLab, Instance};
@@ -108,7 +108,11 @@ impl Context {
     ) -> Result<Layers, SetupError> {
         let Self { env, global, .. } = self;
         let mode = env.get("TRIBUNAL_MODE").map(parse_mode).transpose();
+        let depth = env.get("TRIBUNAL_DEPTH").map(parse_depth).transpose();
+        let depth =
+            depth.map_err(|problem| SetupError(format!("TRIBUNAL_DEPTH is wrong: {problem}.")))?;
         let overrides = Overrides {
+            depth: global.depth.or(depth),
             model: global
                 .model
                 .clone()

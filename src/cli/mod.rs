@@ -23,7 +23,7 @@ use clap::{Args, Parser, Subcommand};
 
 use self::context::Context;
 use crate::config::Mode;
-use crate::domain::SetupError;
+use crate::domain::{Depth, SetupError};
 
 /// An AI code reviewer for GitLab merge requests.
 #[derive(Parser)]
@@ -85,6 +85,9 @@ struct Global {
     /// In advisory mode no vote is cast and a block exits 0 [env: TRIBUNAL_MODE]
     #[arg(long, global = true, value_name = "blocking|advisory", value_parser = parse_mode)]
     mode: Option<Mode>,
+    /// One agent, the usual panel, or that panel twice [env: TRIBUNAL_DEPTH]
+    #[arg(long, global = true, value_name = "quick|standard|thorough", value_parser = parse_depth)]
+    depth: Option<Depth>,
     /// Log every model and tool call
     #[arg(long, short, global = true)]
     verbose: bool,
@@ -96,6 +99,14 @@ fn parse_mode(text: &str) -> Result<Mode, String> {
         "advisory" => Ok(Mode::Advisory),
         _ => Err("the mode must be blocking or advisory".to_owned()),
     }
+}
+
+fn parse_depth(text: &str) -> Result<Depth, &'static str> {
+    let named = |depth: &Depth| depth.name().eq_ignore_ascii_case(text.trim());
+    Depth::ALL
+        .into_iter()
+        .find(named)
+        .ok_or("the depth must be quick, standard or thorough")
 }
 
 fn path_from(given: Option<PathBuf>, context: &Context, variable: &str) -> Option<PathBuf> {

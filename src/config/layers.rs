@@ -13,9 +13,10 @@ use super::validate::fields;
 use super::{
     Config, Environment, Mode, ReviewSettings, SettingSource, catalogue, effective, origins,
 };
-use crate::domain::{BASELINE, COORDINATOR, SetupError};
+use crate::domain::{BASELINE, COORDINATOR, Depth, SetupError};
 
 const MODEL_FLAG: &str = "--model or TRIBUNAL_MODEL";
+const DEPTH_FLAG: &str = "--depth or TRIBUNAL_DEPTH";
 const MODE_FLAG: &str = "--mode or TRIBUNAL_MODE";
 
 #[derive(Debug, Clone, Default)]
@@ -23,6 +24,7 @@ pub struct Overrides {
     /// The model of every class and reviewer.
     pub model: Option<String>,
     pub mode: Option<Mode>,
+    pub depth: Option<Depth>,
 }
 
 #[derive(Clone)]
@@ -132,6 +134,11 @@ impl Layers {
             let below = self.operator.0.get(&path);
             let objection = if locks.iter().any(|lock| path.starts_with(lock)) {
                 Some("the operator has locked it".to_owned())
+            } else if path == ["review", "depth"] && setting.value == json!(Depth::Quick) {
+                let locks_a_reviewer = locks.iter().any(|lock| lock[0] == "reviewers");
+                locks_a_reviewer.then(|| {
+                    "it would leave out a reviewer that the operator has locked".to_owned()
+                })
             } else if right == Right::Chooses {
                 self.objection_to_route(&setting, &offered)?
             } else {
@@ -192,6 +199,9 @@ impl Layers {
             for class in CLASSES {
                 store.set(&["routing", class], Setting::new(id.as_str(), MODEL_FLAG));
             }
+        }
+        if let Some(depth) = self.overrides.depth {
+            store.set(&["review", "depth"], Setting::new(json!(depth), DEPTH_FLAG));
         }
         if let Some(mode) = self.overrides.mode {
             store.set(&["review", "mode"], Setting::new(json!(mode), MODE_FLAG));

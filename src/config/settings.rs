@@ -10,7 +10,7 @@ use smart_default::SmartDefault;
 use super::file::Right;
 use super::formats::{Glob, NonEmpty, TimeSpan};
 use super::{BackstageSettings, Routes};
-use crate::domain::{Role, Severity};
+use crate::domain::{Depth, Role, Severity};
 
 #[derive(Debug, Clone, Default)]
 pub struct Config {
@@ -146,6 +146,8 @@ pub struct ReviewSettings {
     /// Whether every push is reviewed, or only a merge request that has the label `tribunal` or on which a member
     /// comments `review` to the bot.
     pub when: ReviewWhen,
+    /// How closely a change is read: by one agent, by the panel of its tier, or by that panel twice.
+    pub depth: Depth,
     /// Whether the bot approves a merge request that passes its review.
     #[default(true)]
     pub approve: bool,

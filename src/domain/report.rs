@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentOutcome, AssignedFiles, BreakGlass, Candidate, CandidateOutcome, Finding, Handling,
+    AgentOutcome, AssignedFiles, BreakGlass, Candidate, CandidateOutcome, Depth, Finding, Handling,
     PublishedFinding, SetupError, Severity, Sha, Spend, Tier,
 };
 
@@ -241,6 +241,9 @@ impl Report {
 /// What a review would take, as `tribunal plan` shows it.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct ReviewEstimate {
+    pub depth: Depth,
+    /// What the same review would cost at each depth.
+    pub cost_by_depth: BTreeMap<Depth, Option<f64>>,
     pub panel: Vec<AgentEstimate>,
     /// The paths in each shard of the reviewer that needs the most.
     pub shards: Vec<Vec<String>>,

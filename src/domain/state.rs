@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Severity, Sha, Tier, Time, Usage, Verdict};
+use super::{Depth, Finding, Severity, Sha, Tier, Time, Usage, Verdict};
 
 /// How the hidden line that ends each of our notes begins.
 pub const MARKER_OPENING: &str = "<!-- tribunal:";
@@ -120,6 +120,9 @@ impl Covered {
 #[serde(default)]
 pub struct Coverage {
     pub target_branch: String,
+    /// The least depth at which any of it was read.
+    #[serde(skip_serializing_if = "Depth::is_standard")]
+    pub depth: Depth,
     /// The last complete review at the whole change's tier.
     pub anchor: Option<(Covered, Tier)>,
     /// The last complete review at any tier.

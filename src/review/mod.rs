@@ -132,7 +132,7 @@ pub async fn plan(run: &Run, target: &Target) -> Result<ReviewEstimate> {
     if let Some(reason) = opened.skip_reason() {
         run.log.record(StageResult::Skipped(reason));
     }
-    Ok(planned.estimate())
+    Ok(planned.estimate(&opened.coverage(run)))
 }
 
 /// Loads all that a review would be given. The report tells what is missing, and what it would warn of.

@@ -8,7 +8,9 @@ use super::panel::{FindingValidator, ShardPlanner};
 use super::plugins::Contributions;
 use super::{EffectiveConfig, ReviewInput, Run, StageResult};
 use crate::decide::triage::{Assignment, ReviewPlan, TriageInput};
-use crate::domain::{BASELINE, ChangedFile, ModelClass, ReviewEstimate, Reviewer, Tier};
+use crate::domain::{
+    BASELINE, ChangedFile, Coverage, Depth, ModelClass, ReviewEstimate, Reviewer, Tier,
+};
 use crate::sanitize::{Redactor, secrets_in};
 use crate::view::prompt;
 
@@ -33,7 +35,7 @@ pub fn triage(
     files: FilteredChange,
     context: Contributions,
 ) -> PlannedReview {
-    let mut plan = triage_input(&input, &files, &context).plan(&opened.coverage(run));
+    let mut plan = triage_input(&config, &input, &files, &context).plan(&opened.coverage(run));
     let skip = |reason: &str| run.log.record(StageResult::Skipped(reason.to_owned()));
     if files.reviewable.is_empty() {
         plan.assignments.clear();
@@ -75,6 +77,7 @@ pub fn triage(
 }
 
 fn triage_input<'a>(
+    config: &EffectiveConfig,
     input: &'a ReviewInput,
     files: &'a FilteredChange,
     context: &'a Contributions,
@@ -89,6 +92,7 @@ fn triage_input<'a>(
         reviewers: &context.reviewers,
         rules: &context.rules,
         sensitive: &files.sensitive,
+        depth: config.config.review.depth,
     }
 }
 
@@ -112,7 +116,7 @@ pub fn sole_reader(name: &str, prompt: &str, files: Vec<Arc<ChangedFile>>) -> As
 
 impl PlannedReview {
     pub fn triage_input(&self) -> TriageInput<'_> {
-        triage_input(&self.input, &self.files, &self.context)
+        triage_input(&self.config, &self.input, &self.files, &self.context)
     }
 
     /// No specialist can read it. Earlier findings and other tools' results are still judged.
@@ -146,15 +150,39 @@ impl PlannedReview {
             routes: self.context.routes.borrow().clone(),
             sensitive: self.files.sensitive.clone(),
             limits: self.config.config.limits.clone(),
+            reads_twice: self.config.config.review.depth == Depth::Thorough && !self.naive,
         }
     }
 
-    pub fn estimate(&self) -> ReviewEstimate {
-        let (input, planner) = (self.triage_input(), self.shard_planner());
+    /// For the depth in force, with the cost of every depth beside it.
+    pub fn estimate(&self, earlier: &Coverage) -> ReviewEstimate {
+        let at = |depth| {
+            let plan = TriageInput {
+                depth,
+                ..self.triage_input()
+            }
+            .plan(earlier);
+            let assignments = if plan.no_reviewers {
+                &[][..]
+            } else {
+                &plan.assignments
+            };
+            let planner = ShardPlanner {
+                reads_twice: depth == Depth::Thorough,
+                ..self.shard_planner()
+            };
+            planner.estimate(assignments, self.coordinator_class())
+        };
+        let input = self.triage_input();
+        let depth = self.config.config.review.depth;
         ReviewEstimate {
             reviewers: input.explain_panel(&self.plan, &self.context.switched_off),
             rules: input.explain_rules(),
-            ..planner.estimate(&self.plan.assignments, self.coordinator_class())
+            depth,
+            cost_by_depth: Depth::ALL.map(|depth| (depth, at(depth).cost_usd)).into(),
+            ..self
+                .shard_planner()
+                .estimate(&self.plan.assignments, self.coordinator_class())
         }
     }
 }

@@ -9,6 +9,7 @@ mod components;
 mod conversation;
 mod conversation_findings;
 mod conversation_publishing;
+mod depth;
 mod eval;
 mod knowledge;
 mod knowledge_commands;

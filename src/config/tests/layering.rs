@@ -85,10 +85,31 @@ fn locks_hold_keys_and_whole_tables() {
 }
 
 #[test]
+fn a_repository_cannot_leave_out_a_locked_reviewer_by_a_quick_review() {
+    let depth = |operator, depth| {
+        both(operator, &format!("review.depth = '{depth}'"))
+            .0
+            .review
+            .depth
+            .name()
+    };
+    let locked = "locked = ['reviewers.security']";
+    assert_eq!(
+        [
+            depth("", "quick"),
+            depth(locked, "Quick"),
+            depth(locked, "thorough")
+        ],
+        ["quick", "standard", "thorough"]
+    );
+}
+
+#[test]
 fn flags_outrank_both_files() {
     let overrides = Overrides {
         model: Some("ollama/qwen3:8b".into()),
         mode: Some(Mode::Advisory),
+        ..Overrides::default()
     };
     let layers = Layers::new(Some(&SettingsFile::new("o", ACME)), overrides, &env(&[])).unwrap();
     let text = "review.mode = 'blocking'\nrouting.reviewers.security = 'acme/top-1'";

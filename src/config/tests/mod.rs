@@ -37,7 +37,7 @@ fn env(pairs: &[(&str, &str)]) -> Environment {
 fn load(operator: &str, model: Option<&str>, pairs: &[(&str, &str)]) -> Result<Layers, String> {
     let overrides = Overrides {
         model: model.map(str::to_owned),
-        mode: None,
+        ..Overrides::default()
     };
     let file = SettingsFile::new("operator.toml", operator);
     Layers::new(Some(&file), overrides, &env(pairs)).map_err(|error| error.0)

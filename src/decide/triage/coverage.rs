@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use crate::decide::triage;
 use crate::domain::{
-    ChangedFile, Coverage, Covered, GENERAL, Globs, Reviewer, Revision, Rule, STANDARDS, Tier,
-    digest,
+    ChangedFile, Coverage, Covered, Depth, GENERAL, Globs, Reviewer, Revision, Rule, STANDARDS,
+    Tier, digest,
 };
 
 /// Past this many ranges of unread files, coverage is forgotten rather than stored.
 const MAX_GAPS: usize = 1000;
+/// A reviewer that does a whole panel's work gets this much more time.
+const ONLY_REVIEWER_TIME_FACTOR: f64 = 2.0;
 
 type Files = Vec<Arc<ChangedFile>>;
 
@@ -30,6 +32,7 @@ pub struct TriageInput<'a> {
     pub reviewers: &'a [Reviewer],
     pub rules: &'a [Rule],
     pub sensitive: &'a Globs,
+    pub depth: Depth,
 }
 
 #[derive(Debug, Clone)]
@@ -128,6 +131,12 @@ impl TriageInput<'_> {
         self.rules.iter().filter(applies).collect()
     }
 
+    /// The one reviewer of a quick review. Where `general` is switched off, the usual panel reads instead.
+    fn only_reviewer(&self) -> Option<&Reviewer> {
+        let general = self.reviewers.iter().find(|each| each.name == GENERAL);
+        general.filter(|_| self.depth == Depth::Quick)
+    }
+
     /// The panel of `tier` or, where all of its reviewers are switched off, of the next that has one.
     fn panel(
         &self,
@@ -135,6 +144,9 @@ impl TriageInput<'_> {
         all: &[Arc<ChangedFile>],
         reviewable: &[Arc<ChangedFile>],
     ) -> (Tier, Vec<&Reviewer>) {
+        if let Some(general) = self.only_reviewer() {
+            return (tier, vec![general]);
+        }
         let rules_apply = !self.applicable_rules(reviewable).is_empty();
         [Tier::Trivial, Tier::Lite, Tier::Full]
             .into_iter()
@@ -149,10 +161,11 @@ impl TriageInput<'_> {
     }
 
     pub fn plan(&self, earlier: &Coverage) -> ReviewPlan {
-        let earlier = match earlier.target_branch == self.target_branch {
-            true => earlier.clone(),
-            false => Coverage::default(),
-        };
+        let earlier =
+            match earlier.target_branch == self.target_branch && earlier.depth >= self.depth {
+                true => earlier.clone(),
+                false => Coverage::default(),
+            };
         let (whole_tier, whole_reason) = triage::tier(self.reviewable, self.sensitive);
         let (panel_tier, whole_panel) = self.panel(whole_tier, self.all, self.reviewable);
 
@@ -192,6 +205,7 @@ impl TriageInput<'_> {
         let fresh = self.unread(earlier.latest.as_ref(), None, |_| false);
         let is_fresh = |file: &Arc<ChangedFile>| fresh.contains(file);
         let holder_at = |tier| match tier {
+            _ if self.only_reviewer().is_some() => GENERAL,
             Tier::Trivial => GENERAL,
             Tier::Lite | Tier::Full => STANDARDS,
         };
@@ -218,7 +232,13 @@ impl TriageInput<'_> {
             let latest = earlier.latest.as_ref().filter(|_| !up_to_date);
             let files = takes_part.then(|| self.unread(covered, latest, again))?;
             (!files.is_empty()).then(|| Assignment {
-                reviewer: reviewer.clone(),
+                reviewer: match self.only_reviewer() {
+                    Some(only) if tier > Tier::Trivial => Reviewer {
+                        timeout_factor: only.timeout_factor * ONLY_REVIEWER_TIME_FACTOR,
+                        ..only.clone()
+                    },
+                    _ => reviewer.clone(),
+                },
                 files,
                 holds_rules: [STANDARDS, holder_at(tier)].contains(&name),
             })
@@ -229,7 +249,10 @@ impl TriageInput<'_> {
             anchors: (tier >= whole_tier).then_some(tier),
             reviewed,
             tier,
-            reason,
+            reason: match self.depth {
+                Depth::Standard => reason,
+                depth => format!("{reason}, at {} depth", depth.name()),
+            },
             earlier,
         }
     }
@@ -257,6 +280,9 @@ impl TriageInput<'_> {
     pub fn record(&self, plan: &ReviewPlan, readings: &BTreeMap<String, FilesRead>) -> Coverage {
         let mut coverage = plan.earlier.clone();
         coverage.target_branch = self.target_branch.to_owned();
+        if !plan.assignments.is_empty() {
+            coverage.depth = self.depth;
+        }
         let (mut complete, mut rules_applied) = (true, true);
         for reviewer in self.reviewers {
             let name = &reviewer.name;

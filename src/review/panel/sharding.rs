@@ -58,6 +58,7 @@ impl PromptBudget {
 }
 
 /// One run of one specialist.
+#[derive(Clone)]
 pub struct SpecialistTask {
     pub reviewer: Reviewer,
     pub shared: Arc<str>,
@@ -80,6 +81,8 @@ pub struct ShardPlanner {
     pub routes: Arc<Routes>,
     pub sensitive: Globs,
     pub limits: Limits,
+    /// Each session is followed by a second pass over the same block.
+    pub reads_twice: bool,
 }
 
 /// An assignment's shards, and the list of all files that goes with each.
@@ -293,7 +296,8 @@ impl ShardPlanner {
                     Arc::clone(block),
                     None,
                 );
-                let shared_with_others = seats.iter().filter(|other| *other == seat).count() > 1;
+                let shared_with_others =
+                    self.reads_twice || seats.iter().filter(|other| *other == seat).count() > 1;
                 sessions.push(SpecialistTask {
                     shared_with_others,
                     shard,
@@ -393,10 +397,11 @@ impl ShardPlanner {
             } else {
                 input_tokens
             };
+            let passes = 1 + u64::from(self.reads_twice && name != COORDINATOR);
             let usage = Usage {
-                input: TOOL_TOKENS * shards as u64,
-                output: OUTPUT_TOKENS * shards as u64,
-                cache_read: 3 * input_tokens - written,
+                input: TOOL_TOKENS * passes * shards as u64,
+                output: OUTPUT_TOKENS * passes * shards as u64,
+                cache_read: 3 * passes * input_tokens - written,
                 cache_write: written,
             };
             let cost = model

@@ -18,6 +18,7 @@ use crate::domain::{
     AgentFailure, AssignedFiles, CandidateOutcome, Change, ChangedFile, FailureKind, Finding,
     Handling, Severity, counted, diff,
 };
+use crate::view::prompt;
 
 /// What went wrong for one reviewer, over all its sessions.
 #[derive(Default)]
@@ -140,6 +141,30 @@ impl Panel {
         (fresh, failure)
     }
 
+    /// Both passes over a shard come before the next shard, so a run that is cut short has still finished some.
+    async fn run_passes(
+        &self,
+        session: SpecialistTask,
+        assigned: &[Arc<ChangedFile>],
+    ) -> (Vec<Finding>, Option<AgentFailure>) {
+        let second = self.planner.reads_twice.then(|| session.clone());
+        let (mut findings, failure) = self
+            .run_session(session, assigned, self.coordinator_time())
+            .await;
+        let Some(mut second) = second.filter(|_| failure.is_none()) else {
+            return (findings, failure);
+        };
+        second.role += &prompt::second_pass(&findings);
+        let (more, mut failure) = self
+            .run_session(second, assigned, self.coordinator_time())
+            .await;
+        findings.extend(more);
+        if let Some(failure) = &mut failure {
+            failure.reason += " (in the second pass)";
+        }
+        (findings, failure)
+    }
+
     pub(super) async fn run_specialists(&self, sessions: Vec<SpecialistTask>) -> Vec<Finding> {
         // Once the money is gone or the run is ending, later shards would only fail the same way.
         let exhausted: OnceLock<AgentFailure> = OnceLock::new();
@@ -153,8 +178,7 @@ impl Panel {
                 Some(failure) => (Vec::new(), Some(failure.clone())),
                 None => {
                     let files = assigned.map_or(&[][..], |each| &each.files);
-                    self.run_session(session, files, self.coordinator_time())
-                        .await
+                    self.run_passes(session, files).await
                 }
             };
             let ends_the_run = |failure: &&AgentFailure| {

@@ -17,7 +17,7 @@ pub use callers::callers;
 pub use coordinator::{CoordinatorContext, candidate, code, search, thread, walkthrough};
 pub use drafter::drafter_brief;
 pub use excerpt::excerpt;
-pub use specialist::{ShardScope, file_list, role, shared_context};
+pub use specialist::{ShardScope, file_list, role, second_pass, shared_context};
 
 use crate::domain::{Issue, Rule};
 use crate::sanitize::{Redactor, clip, prompt_attribute, prompt_prose};

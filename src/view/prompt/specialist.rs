@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use super::{SharedContext, prose, rules, section};
 use crate::domain::diff;
-use crate::domain::{ChangedFile, FileOutcome, Reviewer, Rule, counted};
+use crate::domain::{ChangedFile, FileOutcome, Finding, Reviewer, Rule, counted};
 use crate::sanitize::{fence, one_line};
 
+const SECOND_PASS: &str = include_str!("../../../prompts/second-pass.md");
 const QUESTION_CHARS: usize = 2000;
+const FOUND_CHARS: usize = 8000;
 
 /// Which part of the change a block shows.
 #[derive(Debug, Clone, Copy)]
@@ -92,6 +94,23 @@ pub fn shared_context(
         section("diff", &fence(&patches.join("\n\n"))),
     ]
     .concat()
+}
+
+/// What follows the role of a reviewer who reads after another.
+pub fn second_pass(found: &[Finding]) -> String {
+    let line = |finding: &Finding| {
+        format!(
+            "{}:{} {}\n",
+            one_line(&finding.path),
+            finding.line,
+            one_line(&finding.title)
+        )
+    };
+    let list = match found {
+        [] => "Nothing.".to_owned(),
+        found => found.iter().map(line).collect(),
+    };
+    section("scope", SECOND_PASS) + &section("found", &prose(&list, FOUND_CHARS))
 }
 
 pub fn role(

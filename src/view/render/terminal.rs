@@ -219,5 +219,12 @@ pub fn plan_text(report: &Report, estimate: &ReviewEstimate) -> String {
             dollars(estimate.cost_usd)
         ),
     };
+    if report.skipped.is_none() {
+        let priced = |(depth, cost): (&crate::domain::Depth, &Option<f64>)| {
+            format!("{} {}", depth.name(), dollars(*cost))
+        };
+        let costs: Vec<String> = estimate.cost_by_depth.iter().map(priced).collect();
+        let _ = writeln!(text, "At each --depth: {}.", costs.join(", "));
+    }
     text
 }

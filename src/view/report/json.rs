@@ -113,6 +113,8 @@ pub fn plan_json(report: &Report, estimate: &ReviewEstimate) -> Value {
         "reviewers": estimate.reviewers,
         "rules": estimate.rules,
         "shards": estimate.shards,
+        "depth": estimate.depth,
         "estimated_cost_usd": estimate.cost_usd,
+        "estimated_cost_usd_by_depth": estimate.cost_by_depth,
     })
 }

@@ -10,7 +10,8 @@ use super::sha;
 use crate::decide::triage::{FilesRead, TriageInput, earlier_revisions};
 use crate::domain::diff;
 use crate::domain::{
-    ChangedFile, Coverage, Globs, ModelClass, Reviewer, Revision, Rule, RuleLevel, Tier, digest,
+    ChangedFile, Coverage, Depth, Globs, ModelClass, Reviewer, Revision, Rule, RuleLevel, Tier,
+    digest,
 };
 
 /// By path, the numbers of the lines that the change adds.
@@ -23,6 +24,7 @@ struct Project {
     ignored: Vec<&'static str>,
     reviewers: Vec<Reviewer>,
     rules: Vec<Rule>,
+    depth: Depth,
     coverage: Coverage,
     /// By reviewer, the lines that it has read.
     read: BTreeMap<String, BTreeSet<usize>>,
@@ -81,6 +83,7 @@ impl Project {
             ignored: Vec::new(),
             reviewers: panel.map(reviewer).into(),
             rules: Vec::new(),
+            depth: Depth::Standard,
             coverage: Coverage::default(),
             read: BTreeMap::new(),
         }
@@ -141,6 +144,7 @@ impl Project {
             since: &earlier.into_iter().map(since).collect(),
             reviewers: &self.reviewers,
             rules: &self.rules,
+            depth: self.depth,
             sensitive: &Globs::new::<&str>(&[]).unwrap(),
         };
         let plan = workload.plan(&self.coverage);
@@ -174,6 +178,30 @@ impl Project {
             .filter(|line| !reviewers.iter().any(|name| has_read(name, *line)))
             .count()
     }
+}
+
+#[test]
+fn a_deeper_review_reads_everything_again_and_a_shallower_one_only_what_is_new() {
+    let mut project = Project::new();
+    project.add("a.js", 200).rules = vec![rule("Be brief", "a.js")];
+    let at = |project: &mut Project, depth| {
+        project.depth = depth;
+        project.review()
+    };
+    let panel =
+        |lines| ["performance", "security", "standards"].map(|name| format!("{name} a.js:{lines}"));
+    assert_eq!(at(&mut project, Depth::Quick), ["general a.js:200"]);
+    assert_eq!(at(&mut project, Depth::Quick), [""; 0]);
+    assert_eq!(at(&mut project, Depth::Standard), panel(200));
+    assert_eq!(at(&mut project, Depth::Thorough), panel(200));
+    for depth in Depth::ALL {
+        assert_eq!(at(&mut project, depth), [""; 0]);
+    }
+    assert_eq!(
+        at(project.add("a.js", 50), Depth::Quick),
+        ["general a.js:50"]
+    );
+    assert_eq!(at(&mut project, Depth::Standard), panel(250));
 }
 
 #[test]
