@@ -19,7 +19,24 @@ pub fn provider_of(id: &str) -> &str {
 pub fn routes(store: &SettingStore) -> impl Iterator<Item = (&Vec<String>, &Setting)> {
     store
         .within(&["routing"])
-        .filter(|(path, _)| path[1] != "url")
+        .filter(|(path, _)| is_route(path))
+}
+
+pub fn is_route(path: &[String]) -> bool {
+    path[0] == "routing" && (path[1] == "reviewers" || CLASSES.contains(&path[1].as_str()))
+}
+
+/// The routed models, these others, and the failbacks of both.
+pub fn in_use(store: &SettingStore, others: &[String]) -> BTreeSet<String> {
+    let routed = routes(store).map(|(_, route)| route.text());
+    let mut models = BTreeSet::new();
+    for first in routed.chain(others.iter().map(String::as_str)) {
+        let mut next = Some(first);
+        while let Some(id) = next.filter(|id| models.insert((*id).to_owned())) {
+            next = store.text(&["models", id, "failback"]);
+        }
+    }
+    models
 }
 
 /// Gives each provider with `models_from` the models of that one, under the keys that it sets itself.
@@ -112,23 +129,9 @@ fn check_model(store: &SettingStore, id: &str) -> Result<(), FileError> {
     Ok(())
 }
 
-/// A slip in a file would cost the model's price and limits, so its name must be known,
-/// unless the provider lists no model at all.
+/// The model itself may be unknown: see `families`.
 fn check_reference(store: &SettingStore, id: &str, at: &Setting) -> Result<(), FileError> {
-    if store.setting(&["models", id]).is_some() {
-        return Ok(());
-    }
-    check_id(store, id).map_err(|message| at.error(message))?;
-    let mut siblings = store.names(&["models"]);
-    siblings.retain(|known| provider_of(known) == provider_of(id));
-    if siblings.is_empty() {
-        return Ok(());
-    }
-    Err(at.error(format!(
-        "Unknown model {}. {} To add a model, declare it as [models.\"provider/name\"].",
-        quoted(id),
-        suggestion(id, &siblings)
-    )))
+    check_id(store, id).map_err(|message| at.error(message))
 }
 
 /// That it has the form `provider/name`, with a known provider.
@@ -214,19 +217,9 @@ pub fn route_remaining_classes(store: &mut SettingStore) {
 /// Code goes to no other provider, even if its key happens to be set.
 pub fn on_offer(store: &SettingStore, declared: &[String]) -> BTreeSet<String> {
     let routed: Vec<&str> = routes(store).map(|(_, route)| route.text()).collect();
-    let mut pending = store.names(&["models"]);
-    pending.retain(|id| {
-        routed
-            .iter()
-            .any(|used| provider_of(used) == provider_of(id))
-    });
-    pending.extend(routed);
-    pending.extend(declared.iter().map(String::as_str));
-    let mut offered = BTreeSet::new();
-    while let Some(id) = pending.pop() {
-        if offered.insert(id.to_owned()) {
-            pending.extend(store.text(&["models", id, "failback"]));
-        }
-    }
-    offered
+    let is_of_routed_provider =
+        |id: &&str| (routed.iter()).any(|used| provider_of(used) == provider_of(id));
+    let presets = store.names(&["models"]).into_iter();
+    let presets = presets.filter(is_of_routed_provider).map(str::to_owned);
+    in_use(store, &presets.chain(declared.to_vec()).collect::<Vec<_>>())
 }

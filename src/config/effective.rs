@@ -23,6 +23,7 @@ pub fn config(
             standard: file.routing.standard,
             light: file.routing.light,
             reviewers: file.routing.reviewers,
+            effort: file.routing.effort,
             ..Routes::default()
         },
         routing_url: file.routing.url,

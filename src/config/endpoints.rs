@@ -37,13 +37,20 @@ fn model(store: &SettingStore, file: &ConfigFile, id: &str, provider: Arc<Provid
     let undeclared = ModelSettings::default();
     let settings = file.models.get(id).unwrap_or(&undeclared);
     let (rates, context) = (&settings.price, settings.context);
-    let price = rates.input.zip(rates.output).map(|(input, output)| Price {
+    let price = |input, output, cache_read: Option<f64>, cache_write: Option<f64>| Price {
         input,
         output,
-        cache_read: rates.cache_read.unwrap_or(input),
-        cache_write: rates.cache_write.unwrap_or(input),
-    });
+        cache_read: cache_read.unwrap_or(input),
+        cache_write: cache_write.unwrap_or(input),
+    };
+    let base_price = rates.input.zip(rates.output);
+    let base_price =
+        base_price.map(|(input, output)| price(input, output, rates.cache_read, rates.cache_write));
     let is_free = file.providers[&provider.name].free;
+    let tiers = rates.tiers.iter().filter(|_| !is_free).map(|tier| {
+        let price = price(tier.input, tier.output, tier.cache_read, tier.cache_write);
+        (tier.above, price)
+    });
     let output_is_chosen = store
         .setting(&["models", id, "max_output"])
         .is_some_and(|output| !output.is_preset());
@@ -64,7 +71,8 @@ fn model(store: &SettingStore, file: &ConfigFile, id: &str, provider: Arc<Provid
         name: id.split_once('/').map_or(id, |(_, name)| name).to_owned(),
         context,
         max_output: most_output.min(settings.max_output),
-        price: is_free.then(Price::default).or(price),
+        price: is_free.then(Price::default).or(base_price),
+        price_tiers: tiers.collect(),
         request: settings.request.clone(),
         max_tokens_field: settings.max_tokens_field.clone(),
         cache: settings.cache.unwrap_or(usual_cache),

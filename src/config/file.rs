@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::ClassEfforts;
 use super::formats::{Glob, Name, NonEmpty, Variable, WebUrl};
 use super::projects::ProjectSelector;
 use super::providers::{ModelSettings, ProviderSettings};
@@ -122,6 +123,9 @@ pub struct RoutingSettings {
     /// The model of one reviewer, or of `coordinator`. It takes precedence over the class.
     #[schemars(with = "BTreeMap<String, NonEmpty>", extend("propertyNames" = Name::schema()))]
     pub reviewers: BTreeMap<String, String>,
+    /// How much the models of each class reason before they answer.
+    #[schemars(extend("x-repository" = Right::Sets))]
+    pub effort: ClassEfforts,
     /// The URL of the control plane's routing document.
     #[schemars(with = "WebUrl", extend("x-repository" = Right::No))]
     pub url: Option<String>,

@@ -11,7 +11,7 @@ use super::source::{FileError, SettingsFile, nearest, quoted, suggestion};
 use super::store::{BUILT_IN, Path, Setting, SettingStore, dotted};
 use super::validate::fields;
 use super::{
-    Config, Environment, Mode, ReviewSettings, SettingSource, catalogue, effective, origins,
+    Config, Environment, Mode, ReviewSettings, SettingSource, catalogue, effective, families, origins,
 };
 use crate::domain::{BASELINE, COORDINATOR, Depth, SetupError};
 
@@ -193,9 +193,7 @@ impl Layers {
         store.extend(self.repository.clone());
         catalogue::route_remaining_classes(&mut store);
         if let Some(id) = &self.overrides.model {
-            store
-                .0
-                .retain(|path, _| path[0] != "routing" || path[1] == "url");
+            store.0.retain(|path, _| !catalogue::is_route(path));
             for class in CLASSES {
                 store.set(&["routing", class], Setting::new(id.as_str(), MODEL_FLAG));
             }
@@ -206,6 +204,7 @@ impl Layers {
         if let Some(mode) = self.overrides.mode {
             store.set(&["review", "mode"], Setting::new(json!(mode), MODE_FLAG));
         }
+        families::fill_in(&mut store, &self.declared);
         store
     }
 
@@ -228,6 +227,7 @@ impl Layers {
             .flat_map(Setting::texts)
             .map(str::to_owned)
             .collect();
+        config.routes.declared.clone_from(&self.declared);
         Ok(config)
     }
 
@@ -236,9 +236,14 @@ impl Layers {
         self.merged().settings().review
     }
 
-    /// What the repository set and was not allowed to.
+    /// What the repository set and was not allowed to, and what is assumed or unused about the models.
     pub fn warnings(&self) -> Vec<String> {
-        self.ignored.clone()
+        let mut warnings = self.ignored.clone();
+        warnings.extend(families::warnings(&self.merged()));
+        if let Ok(config) = self.config() {
+            warnings.extend(config.routes.unused_efforts());
+        }
+        warnings
     }
 
     /// A warning for each reviewer that a file configures or routes, and that is not among `known`.

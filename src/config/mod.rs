@@ -5,6 +5,7 @@ mod check;
 mod effective;
 mod endpoints;
 mod environment;
+mod families;
 mod file;
 mod formats;
 mod layers;

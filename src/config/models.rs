@@ -31,6 +31,39 @@ pub enum Caching {
     None,
 }
 
+/// How much a model reasons. Providers differ in which of these they take.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClassEfforts {
+    /// The reasoning effort of the top class. It replaces the effort in a model's `request`.
+    pub top: Option<Effort>,
+    /// The reasoning effort of the standard class.
+    pub standard: Option<Effort>,
+    /// The reasoning effort of the light class.
+    pub light: Option<Effort>,
+}
+
+impl ClassEfforts {
+    pub fn of(&self, class: ModelClass) -> Option<Effort> {
+        match class {
+            ModelClass::Top => self.top,
+            ModelClass::Standard => self.standard,
+            ModelClass::Light => self.light,
+        }
+    }
+}
+
 /// Dollars per million tokens.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Price {
@@ -83,12 +116,29 @@ pub struct Model {
     pub context: u64,
     pub max_output: u64,
     pub price: Option<Price>,
+    /// Each price takes the place of `price` for a prompt of more than that many tokens.
+    pub price_tiers: BTreeMap<u64, Price>,
     /// Merged into the body of every request: reasoning settings and the like.
     pub request: serde_json::Map<String, serde_json::Value>,
     /// The name of the output limit in Chat Completions.
     pub max_tokens_field: String,
     pub cache: Caching,
     pub min_cache_tokens: u64,
+}
+
+impl Model {
+    /// The price of a request whose prompt has this many tokens, cached ones included.
+    pub fn price_for(&self, prompt_tokens: u64) -> Option<Price> {
+        let tier = self.price_tiers.range(..prompt_tokens).next_back();
+        self.price.map(|base| tier.map_or(base, |(_, price)| *price))
+    }
+
+    /// Where `request` gives an effort, as a JSON pointer. A model with none may refuse one.
+    pub fn effort_field(&self) -> Option<&'static str> {
+        let request = serde_json::Value::Object(self.request.clone());
+        let mut fields = ["/output_config/effort", "/reasoning/effort", "/reasoning_effort"].into_iter();
+        fields.find(|field| request.pointer(field).is_some())
+    }
 }
 
 /// Every model that may be called, and the choice among them. The control plane replaces it as a whole.
@@ -100,6 +150,9 @@ pub struct Routes {
     pub light: Option<String>,
     pub reviewers: BTreeMap<String, String>,
     pub failback: BTreeMap<String, String>,
+    pub effort: ClassEfforts,
+    /// The models that the operator's file declares, routed or not.
+    pub declared: Vec<String>,
     pub disabled_providers: BTreeSet<String>,
     /// `--model` chose the model, so the control plane may not choose another.
     pub pinned: bool,

@@ -1,7 +1,5 @@
 //! Each effective value with the layer that set it, fit to be shown.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 use serde_json::Value;
 
@@ -23,14 +21,7 @@ pub(super) fn list(
     declared: &[String],
     env: &Environment,
 ) -> Vec<SettingSource> {
-    let routed = catalogue::routes(&store).map(|(_, route)| route.text());
-    let mut models = BTreeSet::new();
-    for first in routed.chain(declared.iter().map(String::as_str)) {
-        let mut next = Some(first);
-        while let Some(id) = next.filter(|id| models.insert((*id).to_owned())) {
-            next = store.text(&["models", id, "failback"]);
-        }
-    }
+    let models = catalogue::in_use(&store, declared);
     let providers: Vec<String> = store
         .children(&["providers"])
         .filter(|(name, provider)| {

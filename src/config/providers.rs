@@ -62,7 +62,7 @@ pub struct DefaultModels {
 #[derive(SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelSettings {
-    /// The size of the model's context window, in tokens.
+    /// The size of the model's context window, in tokens. Without it, a model takes the limits of its family.
     #[default(64_000)]
     #[schemars(range(min = 1, max = 100_000_000))]
     pub context: u64,
@@ -102,6 +102,29 @@ pub struct PriceSettings {
     #[schemars(range(min = 0, max = 100_000))]
     pub cache_read: Option<f64>,
     /// Dollars per million tokens written to the cache. The default is the input price.
+    #[schemars(range(min = 0, max = 100_000))]
+    pub cache_write: Option<f64>,
+    /// Prices for long prompts. Each has `above`, a number of prompt tokens, and its own `input`, `output`,
+    /// `cache_read` and `cache_write`, which then apply to the whole request.
+    pub tiers: Vec<PriceTier>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PriceTier {
+    /// The tier applies to a prompt of more than this many tokens.
+    #[schemars(range(max = 100_000_000))]
+    pub above: u64,
+    /// Dollars per million input tokens.
+    #[schemars(range(min = 0, max = 100_000))]
+    pub input: f64,
+    /// Dollars per million output tokens.
+    #[schemars(range(min = 0, max = 100_000))]
+    pub output: f64,
+    /// Dollars per million tokens read from the cache. The default is the tier's input price.
+    #[schemars(range(min = 0, max = 100_000))]
+    pub cache_read: Option<f64>,
+    /// Dollars per million tokens written to the cache. The default is the tier's input price.
     #[schemars(range(min = 0, max = 100_000))]
     pub cache_write: Option<f64>,
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Routes;
+use super::file::CLASSES;
 use super::source::quoted;
 use crate::domain::{ModelClass, SetupError, clean_text};
 
@@ -49,6 +50,20 @@ impl Routes {
             model.provider.missing.join(", "),
             model.id,
         )))
+    }
+
+    /// A warning for each class whose effort its model has no place for.
+    pub(super) fn unused_efforts(&self) -> Vec<String> {
+        let classes = [ModelClass::Top, ModelClass::Standard, ModelClass::Light];
+        let warning = |(name, class): (&str, ModelClass)| {
+            self.effort.of(class)?;
+            let model = self.chain("", class).into_iter().next()?;
+            model.effort_field().is_none().then(|| format!(
+                "`routing.effort.{name}` does not apply to {}, whose `request` gives no effort. If the model takes one, add it there.",
+                model.id
+            ))
+        };
+        CLASSES.into_iter().zip(classes).filter_map(warning).collect()
     }
 
     /// All of the document or none of it. `null` removes a reviewer's route or a failback.

@@ -40,7 +40,9 @@ pub async fn make(
         return Err(CallFailure::Open(reason));
     }
     dialogue.move_to(model);
-    let prefix = format!("{} {}", model.id, dialogue.prefix_key);
+    let effort = shared.settings.routes.borrow().effort.of(agent.spec.class);
+    // A provider's cache does not hold across a change of effort.
+    let prefix = format!("{} {effort:?} {}", model.id, dialogue.prefix_key);
     let waiting = agent.clock.pause();
     // Real tokens are often shorter than four bytes.
     let is_cacheable = dialogue.prefix_size.likely * 2 >= model.min_cache_tokens;
@@ -93,6 +95,7 @@ pub async fn make(
         model,
         conversation: &dialogue.conversation,
         max_output: reservation.worst.output,
+        effort,
         marks,
         cache_key: Some(&dialogue.prefix_key),
         reasoning_from: dialogue.reasoning_from,
@@ -186,7 +189,7 @@ fn claim(agent: &AgentState, model: &Model, prompt: Size, squeezed: bool) -> Max
     };
     let output = room.max(SQUEEZED_OUTPUT + thinking).min(model.max_output);
     MaxUsage {
-        price: model.price,
+        price: model.price_for(prompt.most),
         input: prompt.most,
         output,
         least_output: output.min(LEAST_OUTPUT + thinking),

@@ -12,7 +12,7 @@ use super::ledger::bill;
 use super::transcript::{Tool, Transcript};
 use super::truncation;
 use super::wire::{CacheBreakpoints, ModelAnswer, ModelRequest, StreamProgress};
-use crate::config::Model;
+use crate::config::{Effort, Model};
 use crate::domain::{AgentFailure, FailureKind, Spend, Usage};
 
 /// The call that every review depends on.
@@ -21,7 +21,11 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(90);
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Checks that the model can be reached with its real settings, and that it calls a tool.
-pub async fn probe(http: &reqwest::Client, model: &Model) -> Result<Spend, AgentFailure> {
+pub async fn probe(
+    http: &reqwest::Client,
+    model: &Model,
+    effort: Option<Effort>,
+) -> Result<Spend, AgentFailure> {
     let conversation = Transcript {
         tools: vec![Tool {
             name: PROBE_TOOL.to_owned(),
@@ -33,23 +37,20 @@ pub async fn probe(http: &reqwest::Client, model: &Model) -> Result<Spend, Agent
         ),
         ..Transcript::default()
     };
-    let (answer, spend) = send(
-        http,
-        model,
-        "doctor",
-        &conversation,
-        model.max_output,
-        PROBE_TIMEOUT,
-    )
-    .await?;
-    if answer.calls.is_empty() {
-        let reason = format!(
-            "{} answered, but did not call the tool it was asked to; a review needs tool calls",
-            model.id
-        );
-        return Err(AgentFailure::new(FailureKind::NoSubmission, reason));
-    }
-    Ok(spend)
+    let request = ModelRequest {
+        effort,
+        ..single_request(model, &conversation, model.max_output)
+    };
+    let (answer, spend) = send(http, &request, "doctor", PROBE_TIMEOUT).await?;
+    let fault = match answer.calls.first() {
+        None if answer.cut => "reached its output limit before it called the tool",
+        None => "did not call the tool it was asked to",
+        Some(call) if call.name != PROBE_TOOL => "called a tool that it was not offered",
+        Some(call) if call.input().is_none() => "called the tool with arguments that are not JSON",
+        Some(_) => return Ok(spend),
+    };
+    let reason = format!("{} answered, but {fault}; a review needs tool calls", model.id);
+    Err(AgentFailure::new(FailureKind::NoSubmission, reason))
 }
 
 /// Asks one plain question.
@@ -67,15 +68,8 @@ pub async fn ask(
         ..Transcript::default()
     };
     let max_output = max_output.min(model.max_output);
-    let (answer, spend) = send(
-        http,
-        model,
-        agent,
-        &conversation,
-        max_output,
-        QUESTION_TIMEOUT,
-    )
-    .await?;
+    let request = single_request(model, &conversation, max_output);
+    let (answer, spend) = send(http, &request, agent, QUESTION_TIMEOUT).await?;
     if answer.cut {
         let reason = format!(
             "the answer of {} was cut at the output limit of {max_output} tokens",
@@ -86,28 +80,35 @@ pub async fn ask(
     Ok((answer.text, spend))
 }
 
-async fn send(
-    http: &reqwest::Client,
-    model: &Model,
-    agent: &str,
-    conversation: &Transcript,
+fn single_request<'a>(
+    model: &'a Model,
+    conversation: &'a Transcript,
     max_output: u64,
-    limit: Duration,
-) -> Result<(ModelAnswer, Spend), AgentFailure> {
-    if !model.provider.missing.is_empty() {
-        return Err(super::failback::lacks_variables(model));
-    }
-    let request = ModelRequest {
+) -> ModelRequest<'a> {
+    ModelRequest {
         model,
         conversation,
         max_output,
+        effort: None,
         marks: CacheBreakpoints::default(),
         cache_key: None,
         reasoning_from: 0,
-    };
+    }
+}
+
+async fn send(
+    http: &reqwest::Client,
+    request: &ModelRequest<'_>,
+    agent: &str,
+    limit: Duration,
+) -> Result<(ModelAnswer, Spend), AgentFailure> {
+    let (model, conversation) = (request.model, request.conversation);
+    if !model.provider.missing.is_empty() {
+        return Err(super::failback::lacks_variables(model));
+    }
     let mut latest = StreamProgress::default();
     let exchange = async {
-        let exchange = Exchange::new(http, &request, agent, &Attribution::default())?;
+        let exchange = Exchange::new(http, request, agent, &Attribution::default())?;
         exchange
             .run(limit, &mut |progress| latest = *progress)
             .await
@@ -126,7 +127,7 @@ async fn send(
     let size = conversation.prefix_size() + conversation.own_size();
     let worst = Usage {
         input: size.most,
-        output: max_output,
+        output: request.max_output,
         ..Usage::default()
     };
     Ok((answer, bill(model, &latest, worst, size.likely)))

@@ -72,7 +72,7 @@ pub fn bill(model: &Model, progress: &StreamProgress, worst: Usage, likely_promp
             usd,
             unpriced_tokens: 0,
         },
-        None => spend_of(model.price, usage),
+        None => spend_of(model.price_for(usage.prompt()), usage),
     }
 }
 

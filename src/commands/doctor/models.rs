@@ -1,4 +1,4 @@
-//! Checks the control plane, and has each model that a review could call answer a tool call.
+//! Checks the control plane, and has each routed or declared model make one tool call.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -62,13 +62,22 @@ async fn probe(http: &reqwest::Client, routes: &Routes, checks: &mut Checks) {
                 "The control plane has switched off {routed} and all its failbacks. Switch a provider on, or route elsewhere."
             )),
         }
-        models.extend(chain.into_iter().map(|model| (model.id.clone(), model)));
+        for model in chain {
+            let effort = routes.effort.of(class);
+            models.entry(model.id.clone()).or_insert((model, effort));
+        }
+    }
+    // A repository or the control plane may route to any of these.
+    for model in routes.declared.iter().filter_map(|id| routes.models.get(id)) {
+        if !routes.disabled_providers.contains(&model.provider.name) {
+            models.entry(model.id.clone()).or_insert((model.clone(), None));
+        }
     }
 
     let mut models: Vec<_> = models.into_values().collect();
-    models.sort_by_key(|model| !first_choices.contains(&model.id));
-    let answers = join_all(models.iter().map(|model| gateway::probe(http, model))).await;
-    for (model, answer) in models.iter().zip(answers) {
+    models.sort_by_key(|(model, _)| !first_choices.contains(&model.id));
+    let probes = (models.iter()).map(|(model, effort)| gateway::probe(http, model, *effort));
+    for ((model, _), answer) in models.iter().zip(join_all(probes).await) {
         let id = &model.id;
         match answer {
             Ok(_) if model.price.is_none() => checks.warning(SUBJECT, format!(
@@ -77,8 +86,12 @@ async fn probe(http: &reqwest::Client, routes: &Routes, checks: &mut Checks) {
             Ok(_) => checks.fine(SUBJECT, format!("{id} calls tools.")),
             Err(failure) => {
                 let text = match failure.kind {
-                    FailureKind::Setup => format!("{}.", failure.reason),
-                    FailureKind::NoSubmission => format!("{}. Route to another model.", failure.reason),
+                    FailureKind::Setup | FailureKind::ContextOverflow => format!("{}.", failure.reason),
+                    FailureKind::NoSubmission | FailureKind::Refusal => format!("{}. Route to another model.", failure.reason),
+                    FailureKind::BadRequest => format!(
+                        "{}. Check the provider's protocol, the model's `request` and `max_output`, and routing.effort.",
+                        failure.reason
+                    ),
                     _ => format!(
                         "{}. Check that this machine reaches the base_url of {}, or route to another model.",
                         failure.reason, model.provider.name

@@ -93,7 +93,7 @@ impl Judge {
             output: MAX_OUTPUT_TOKENS.min(self.0.max_output),
             ..Usage::default()
         };
-        match self.0.price {
+        match self.0.price_for(usage.input) {
             Some(price) => Cost {
                 usd: price.of(&usage),
                 unpriced_tokens: 0,

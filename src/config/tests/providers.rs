@@ -83,6 +83,56 @@ fn an_unknown_price_is_not_zero_unless_the_provider_is_free() {
 }
 
 #[test]
+fn an_unknown_model_takes_the_limits_of_the_one_before_it_and_says_so() {
+    for (id, earlier) in [
+        ("anthropic/claude-opus-6", Some("anthropic/claude-opus-5-6")),
+        ("anthropic/claude-haiku-6-1", Some("anthropic/claude-haiku-5-5")),
+        ("anthropic/claude-sonnet-4-5-20250929", Some("anthropic/claude-sonnet-4-5")),
+        ("azure/gpt-6.3-terra", Some("azure/gpt-6.1-terra")),
+        ("anthropic/claude-sonnet-4-20250514", None),
+        ("openai/gpt-4o", None),
+        ("azure/gpt-35-turbo", None),
+        ("workers-ai/@cf/meta/llama-4", None),
+    ] {
+        let layers = operator(&format!("routing.top = '{id}'"));
+        let models = layers.config().unwrap().routes.models;
+        let limits = |id: &str| (models[id].context, models[id].max_output, models[id].request.clone());
+        let cautious = (64_000, 8_000, Default::default());
+        assert_eq!(limits(id), earlier.map_or(cautious, limits), "{id}");
+        assert_eq!(models[id].price, None);
+        let [warning] = &layers.warnings()[..] else { panic!("{id}") };
+        assert_says(warning, &[id, earlier.unwrap_or("cautious"), "limits.run_tokens"]);
+        assert!(!warning.contains("Did you mean"), "{warning}");
+    }
+    let slip = operator("routing.top = 'openai/gpt-6-astr'").warnings();
+    assert_says(&slip[0], &["Did you mean `openai/gpt-6-astra`?"]);
+
+    let priced = operator("[models.'openai/gpt-7-sol']\nprice = { input = 1, output = 2 }");
+    let model = priced.config().unwrap().routes.models["openai/gpt-7-sol"].clone();
+    assert_eq!((model.context, model.price_for(300_000).unwrap().input), (272_000, 1.0));
+}
+
+#[test]
+fn a_long_prompt_has_the_price_of_its_tier() {
+    let id = "cloudflare-anthropic/claude-haiku-5-5";
+    let model = routes("", Some(id), &[]).models[id].clone();
+    let output = |tokens| model.price_for(tokens).unwrap().output;
+    assert_eq!([0, 100_000, 100_001].map(output), [0.5, 0.5, 2.5]);
+}
+
+#[test]
+fn a_repository_may_set_an_effort_which_outlasts_the_model_flag() {
+    let efforts = "routing.effort = { top = 'High', light = 'low' }";
+    let with_model = |id| repository(&load("", Some(id), &[]).unwrap(), efforts).unwrap();
+    let layers = with_model("openai/gpt-5.4");
+    let effort = layers.config().unwrap().routes.effort;
+    assert_eq!((effort.top, effort.standard), (Some(Effort::High), None));
+    assert_eq!(layers.warnings(), [""; 0]);
+    let warnings = with_model("anthropic/claude-haiku-4-5").warnings();
+    assert_says(&warnings[0], &["`routing.effort.top` does not apply"]);
+}
+
+#[test]
 fn a_preset_changes_key_by_key_and_passes_that_on() {
     let text = "routing.top = 'cloudflare-anthropic/claude-opus-5'\n\
                 [models.'anthropic/claude-opus-5']\ncontext = 20000\nprice.input = 1\n\

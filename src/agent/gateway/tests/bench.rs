@@ -174,6 +174,7 @@ impl Bench {
                 context: 200_000,
                 max_output: 16_000,
                 price: Some(PRICE),
+                price_tiers: Default::default(),
                 request: Default::default(),
                 max_tokens_field: "max_tokens".into(),
                 cache: if protocol == Protocol::Anthropic {
@@ -248,6 +249,12 @@ impl Bench {
             key,
             messages: vec![json!({"role": "user", "content": opening})],
         }
+    }
+
+    pub fn change_model(&self, id: &str, change: impl FnOnce(&mut Model)) {
+        self.routes.send_modify(|routes| {
+            change(Arc::make_mut(Arc::make_mut(routes).models.get_mut(id).unwrap()));
+        });
     }
 
     pub fn seen(&self) -> Vec<(HeaderMap, Value)> {

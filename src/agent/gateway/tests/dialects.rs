@@ -1,10 +1,13 @@
 //! What real servers do and a tidy one does not.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::bench::*;
 use crate::agent::gateway::fault::{Cause, ProviderError};
 use crate::config::Protocol::{Anthropic, OpenaiChat, OpenaiResponses};
+use crate::config::{Effort, Price};
 use crate::domain::{FailureKind, Spend};
 
 fn rejection(status: u16, body: &str) -> ProviderError {
@@ -218,4 +221,39 @@ async fn an_answer_to_a_prompt_that_was_cut_is_not_used() {
     let failure = agent.handle.failed().await;
     assert_eq!(failure.kind, FailureKind::ContextOverflow);
     assert!(failure.reason.contains("OLLAMA_CONTEXT_LENGTH"));
+}
+
+#[tokio::test]
+async fn the_effort_of_a_class_replaces_a_models_own_and_is_not_forced_on_a_failback() {
+    let bench = Bench::start(Anthropic, |n, _| match n {
+        0 => Script::Send(429, "Try again in 1h".into()),
+        _ => reads(),
+    })
+    .await;
+    bench.change_model("a/new", |model| {
+        let own = json!({"effort": "medium"});
+        model.request.insert("output_config".into(), own);
+    });
+    (bench.routes).send_modify(|routes| Arc::make_mut(routes).effort.standard = Some(Effort::High));
+    bench.agent(None).turn().await.unwrap();
+    let seen = bench.seen();
+    assert_eq!(seen[0].1["output_config"], json!({"effort": "high"}));
+    assert_eq!(seen[1].1.get("output_config"), None);
+}
+
+#[tokio::test]
+async fn cached_tokens_count_towards_a_price_tier() {
+    for (above, factor) in [(150, 1.0), (149, 2.0)] {
+        let bench = Bench::start(Anthropic, |_, _| reads()).await;
+        let doubled = Price {
+            input: 6.0,
+            output: 30.0,
+            cache_read: 0.6,
+            cache_write: 7.5,
+        };
+        bench.change_model("a/new", |model| model.price_tiers = [(above, doubled)].into());
+        bench.agent(None).turn().await.unwrap();
+        let spend = bench.gateway.spend();
+        assert_eq!(spend.usd, factor * PRICE.of(&spend.usage));
+    }
 }

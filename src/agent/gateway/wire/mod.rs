@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::fault::ProviderError;
 use super::transcript::Transcript;
-use crate::config::{Caching, Model, Protocol};
+use crate::config::{Caching, Effort, Model, Protocol};
 use crate::domain::Usage;
 
 /// Everything that decides a request's body.
@@ -16,6 +16,8 @@ pub struct ModelRequest<'a> {
     pub model: &'a Model,
     pub conversation: &'a Transcript,
     pub max_output: u64,
+    /// Replaces the effort in the model's `request`.
+    pub effort: Option<Effort>,
     pub marks: CacheBreakpoints,
     pub cache_key: Option<&'a str>,
     /// Leaves the reasoning out of this many entries, after the provider has refused it.
@@ -104,6 +106,11 @@ pub fn reader(protocol: Protocol) -> Box<dyn StreamReader> {
 impl ModelRequest<'_> {
     pub fn body(&self) -> Value {
         let mut body = Value::Object(self.model.request.clone());
+        if let (Some(effort), Some(field)) = (self.effort, self.model.effort_field())
+            && let Some(own_effort) = body.pointer_mut(field)
+        {
+            *own_effort = json!(effort);
+        }
         body["model"] = json!(self.model.name);
         body["stream"] = json!(true);
         match self.model.provider.protocol {
