@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Global, parse_depth, parse_mode};
+use crate::commands::login;
 use crate::config::{self, Config, Environment, Layers, Overrides};
 use crate::domain::SetupError;
 use crate::forge::gitlab::{GitLab, Instance};
@@ -100,7 +101,7 @@ impl Context {
         GitLab::new(Instance::from_env(&self.env)?, &self.env, http.clone())
     }
 
-    /// The operator's layers, from `place` or else from `--config`.
+    /// The operator's layers, from `place`, or else from `--config`, or else from the company's sign-in.
     pub async fn operator(
         &self,
         http: &reqwest::Client,
@@ -126,7 +127,7 @@ impl Context {
             .or(global.config.as_deref())
             .or(env.get("TRIBUNAL_CONFIG"))
         else {
-            return Layers::new(None, overrides, env);
+            return login::layers(http, env, overrides).await;
         };
         let file = SourceReader { http, env }.file(place, CONFIG_TIMEOUT, MAX_CONFIG_BYTES);
         let file = file.await.map_err(|error| {

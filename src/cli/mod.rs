@@ -8,6 +8,7 @@ mod doctor;
 mod eval;
 mod init;
 mod learn;
+mod login;
 mod manual;
 mod plan;
 mod review;
@@ -60,6 +61,10 @@ enum Command {
     Config(config::Command),
     /// Try everything that a review needs, and report each problem with its cure
     Doctor(doctor::Arguments),
+    /// Sign in to your company's models, so that reviews on this machine need no key
+    Login(login::Arguments),
+    /// Forget the company's sign-in
+    Logout,
     /// Write a commented configuration, and print the CI job to add
     Init(init::Arguments),
     /// Show what the reviews of a project or group cost and found
@@ -79,7 +84,7 @@ struct Global {
     /// The operator's configuration: a path, a URL or gitlab:group/project[@ref]:path [env: TRIBUNAL_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<String>,
-    /// One model for every agent [env: TRIBUNAL_MODEL]
+    /// One model for every agent, or a provider's name for its default models [env: TRIBUNAL_MODEL]
     #[arg(long, global = true, value_name = "PROVIDER/MODEL")]
     model: Option<String>,
     /// In advisory mode no vote is cast and a block exits 0 [env: TRIBUNAL_MODE]
@@ -150,6 +155,12 @@ pub fn main() -> ExitCode {
                     .unless_cancelled(Box::pin(doctor::run(&context, arguments)))
                     .await
             }
+            Command::Login(arguments) => {
+                context
+                    .unless_cancelled(Box::pin(login::run(&context, arguments)))
+                    .await
+            }
+            Command::Logout => login::logout(&context),
             Command::Init(arguments) => init::run(&context, &arguments),
             Command::Dispatch(arguments) => dispatch::run(&context, &arguments),
             Command::Completions(arguments) => manual::completions(&arguments),

@@ -5,5 +5,6 @@ pub mod draft;
 pub mod eval;
 pub mod init;
 pub mod learn;
+pub mod login;
 pub mod scan;
 pub mod stats;

@@ -8,7 +8,7 @@ use super::source::{FileError, quoted, suggestion};
 use super::store::{Setting, SettingStore};
 
 /// Their keys alone are a whole set-up, tried in this order.
-const ONE_KEY_PRESETS: [&str; 3] = ["anthropic", "openai", "openrouter"];
+const ONE_KEY_PRESETS: [&str; 6] = ["anthropic", "openai", "openrouter", "gemini", "bedrock", "foundry"];
 
 /// A model's own name may hold slashes too.
 pub fn provider_of(id: &str) -> &str {
@@ -186,11 +186,21 @@ pub fn route_by_default(store: &mut SettingStore, env: &Environment) {
     });
     let chosen = written.map(by_file).or(by_key);
     if let Some((name, origin)) = chosen.or_else(|| named().next().map(by_file)) {
-        for (class, model) in defaults(&name) {
-            let id = format!("{name}/{}", model.text());
-            store.set(&["routing", class], Setting::new(id, &origin));
-        }
+        route_to_defaults(store, &name, &origin);
     }
+}
+
+/// Routes the classes to the provider's default models, if it has any.
+pub fn route_to_defaults(store: &mut SettingStore, provider: &str, origin: &str) -> bool {
+    let defaults = store.children(&["providers", provider, "defaults"]);
+    let defaults: Vec<_> = defaults
+        .map(|(class, model)| (class.to_owned(), format!("{provider}/{}", model.text())))
+        .collect();
+    store.0.retain(|path, _| defaults.is_empty() || !is_route(path) || path[1] == "reviewers");
+    for (class, id) in &defaults {
+        store.set(&["routing", class], Setting::new(id.as_str(), origin));
+    }
+    !defaults.is_empty()
 }
 
 pub fn is_routed(store: &SettingStore) -> bool {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use super::catalogue::provider_of;
 use super::file::ConfigFile;
-use super::formats::{is_base_url, is_variable};
+use super::formats::{is_base_url, is_slug, is_variable};
 use super::providers::{ModelSettings, ProviderSettings};
+use super::sign_in::{self, SignInReader, TokenService};
 use super::store::SettingStore;
-use super::{Caching, Credential, Environment, Model, Price, Protocol, Provider};
+use super::{Caching, Credential, Environment, Model, Price, Protocol, Provider, SignIn, TokenCommand, TokenSource, key_header_value};
 use crate::domain::SetupError;
 
-const BEARER_HEADERS: [&str; 2] = ["authorization", "cf-aig-authorization"];
+const VERTEX_HOST: &str = "aiplatform.googleapis.com";
 
 pub fn models(
     store: &SettingStore,
@@ -22,7 +23,7 @@ pub fn models(
     let names: BTreeSet<&str> = ids.iter().map(|id| provider_of(id)).collect();
     let mut models = BTreeMap::new();
     for name in names {
-        let provider = Arc::new(provider(name, &file.providers[name], env)?);
+        let provider = Arc::new(provider(store, name, &file.providers[name], env)?);
         for id in ids.iter().filter(|id| provider_of(id) == name) {
             models.insert(
                 id.clone(),
@@ -61,7 +62,7 @@ fn model(store: &SettingStore, file: &ConfigFile, id: &str, provider: Arc<Provid
         context.div_ceil(2)
     };
     let usual_cache = match provider.protocol {
-        Protocol::Anthropic => Caching::Anthropic,
+        Protocol::Anthropic | Protocol::AnthropicVertex => Caching::Anthropic,
         Protocol::OpenaiResponses => Caching::Openai,
         // Some compatible servers refuse a field that they do not know.
         Protocol::OpenaiChat => Caching::None,
@@ -82,6 +83,7 @@ fn model(store: &SettingStore, file: &ConfigFile, id: &str, provider: Arc<Provid
 }
 
 fn provider(
+    store: &SettingStore,
     name: &str,
     settings: &ProviderSettings,
     env: &Environment,
@@ -89,37 +91,43 @@ fn provider(
     let protocol = settings.protocol.expect("the catalogue was checked");
     let mut missing = Vec::new();
     let base_url = base_url(name, settings, env, &mut missing)?;
+    let key_header = settings.api_key_header.as_deref().unwrap_or(match protocol {
+        Protocol::Anthropic => "x-api-key",
+        _ => "authorization",
+    });
+    let key_variable = settings.api_key_env.as_deref();
+    let key = key_variable.and_then(|variable| Some((variable, env.get(variable)?)));
+    // Whoever empties a preset's `api_key_env` wants no credential of that preset.
+    let chosen = store.setting(&["providers", name, "sign_in"]);
+    let wants_key = key_variable.is_some() || chosen.is_some_and(|service| !service.is_preset());
+    let service = settings.sign_in.filter(|_| wants_key);
 
-    let key_header = settings
-        .api_key_header
-        .as_deref()
-        .unwrap_or(match protocol {
-            Protocol::Anthropic => "x-api-key",
-            Protocol::OpenaiChat | Protocol::OpenaiResponses => "authorization",
-        });
-    let mut credentials = Vec::new();
-    let mut add = |header: &str, variable: &str, is_bearer: bool, is_needed: bool| {
-        match env.get(variable) {
-            Some(value) => credentials.push(credential(header, variable, value, is_bearer)?),
-            None if is_needed => missing.push(variable.to_owned()),
-            None => {}
+    let (mut credentials, mut headers) = (Vec::new(), settings.headers.clone());
+    let mut sign_in = command_sign_in(name, settings, key_header, env);
+    match (&sign_in, key, service) {
+        (Some(_), ..) => {}
+        (_, Some((variable, key)), _) => {
+            credentials.push(credential(key_header, variable, &key_header_value(key_header, key))?);
         }
-        Ok::<_, SetupError>(())
-    };
-    if let Some(variable) = &settings.api_key_env {
-        add(
-            key_header,
-            variable,
-            BEARER_HEADERS.contains(&key_header),
-            true,
-        )?;
+        (_, _, Some(service)) => {
+            let mut reader = SignInReader { env, missing: &mut missing };
+            sign_in = reader.read(service, &base_url, key_header)?;
+            if sign_in.is_none() {
+                missing.push(service.first_variable(key_variable));
+            } else if service == TokenService::Anthropic {
+                let betas = headers.get("anthropic-beta").map_or(String::new(), |betas| format!("{betas},"));
+                headers.insert("anthropic-beta".to_owned(), betas + "oauth-2025-04-20");
+            }
+        }
+        _ => missing.extend(key_variable.map(str::to_owned)),
     }
-    for (table, is_needed) in [
-        (&settings.header_env, true),
-        (&settings.optional_header_env, false),
-    ] {
+    for (table, is_needed) in [(&settings.header_env, true), (&settings.optional_header_env, false)] {
         for (header, variable) in table {
-            add(header, variable, false, is_needed)?;
+            match env.get(variable) {
+                Some(value) => credentials.push(credential(header, variable, value)?),
+                None if is_needed => missing.push(variable.clone()),
+                None => {}
+            }
         }
     }
     let mut seen = BTreeSet::new();
@@ -129,27 +137,34 @@ fn provider(
         protocol,
         base_url,
         credentials,
+        sign_in,
+        headers,
         missing,
         attribution_header: settings.attribution_header.clone(),
     })
 }
 
-fn credential(
-    header: &str,
-    variable: &str,
-    value: &str,
-    is_bearer: bool,
-) -> Result<Credential, SetupError> {
+fn command_sign_in(name: &str, settings: &ProviderSettings, header: &str, env: &Environment) -> Option<SignIn> {
+    let region = sign_in::variable(env, "AWS_REGION").filter(|_| settings.sign_in == Some(TokenService::Aws));
+    Some(SignIn {
+        source: TokenSource::Command(TokenCommand {
+            aws_region: region.map(str::to_owned),
+            ..TokenCommand::new(&settings.token_command, env)?
+        }),
+        header: header.to_owned(),
+        settings: format!("token_command under [providers.{name}]"),
+    })
+}
+
+fn credential(header: &str, variable: &str, value: &str) -> Result<Credential, SetupError> {
     if !value.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         return Err(SetupError(format!(
             "{variable} holds a line break or another character that a header cannot carry. Set it again, to the value alone."
         )));
     }
-    let needs_scheme = is_bearer && !value.to_ascii_lowercase().starts_with("bearer ");
-    let scheme = if needs_scheme { "Bearer " } else { "" };
     Ok(Credential {
         header: header.to_owned(),
-        value: format!("{scheme}{value}").into(),
+        value: value.into(),
         variable: variable.to_owned(),
     })
 }
@@ -181,7 +196,7 @@ fn base_url(
         (Some((variable, url)), _) => (variable.to_owned(), url),
         (None, Some(template)) => (
             format!("providers.{name}.base_url, with its variables filled in,"),
-            expand(template, env, missing),
+            with_vertex_host(expand(template, env, missing)),
         ),
         (None, None) => {
             missing.extend(settings.base_url_env.clone());
@@ -195,13 +210,24 @@ fn base_url(
     Ok(url.trim_end_matches('/').to_owned())
 }
 
+/// Vertex AI serves each location but `global` from a host of its own.
+fn with_vertex_host(url: String) -> String {
+    let path = url.strip_prefix(&format!("https://{VERTEX_HOST}/")).unwrap_or_default();
+    let location = path.split('/').skip_while(|part| *part != "locations").nth(1);
+    match location {
+        Some(area @ ("us" | "eu")) => format!("https://aiplatform.{area}.rep.googleapis.com/{path}"),
+        Some(region) if region != "global" && is_slug(region, "-") => format!("https://{region}-{VERTEX_HOST}/{path}"),
+        _ => url,
+    }
+}
+
 /// Fills in each `${VARIABLE}`. One that is not set stays as it is.
 fn expand(template: &str, env: &Environment, missing: &mut Vec<String>) -> String {
     let mut pieces = template.split("${");
     let mut url = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let named = piece.split_once('}').filter(|(name, _)| is_variable(name));
-        match named.map(|(name, rest)| (name, env.get(name), rest)) {
+        match named.map(|(name, rest)| (name, sign_in::variable(env, name), rest)) {
             Some((_, Some(value), rest)) => url.extend([value, rest]),
             unset => {
                 missing.extend(unset.map(|(name, ..)| name.to_owned()));

@@ -60,13 +60,15 @@ impl Layers {
         catalogue::inherit_models(&mut store)?;
         catalogue::check(&store)?;
         catalogue::route_by_default(&mut store, env);
+        let mut model = overrides.model.take().filter(|id| !id.trim().is_empty());
+        // A provider's name alone stands for its default models.
+        model.take_if(|name| catalogue::route_to_defaults(&mut store, name.trim(), MODEL_FLAG));
         catalogue::route_remaining_classes(&mut store);
         // A fault in any section stops every project, so that it cannot wait unseen for its first review.
         for section in &sections {
             check_coordinator(&section.settings)?;
             catalogue::check_routes(&store, &section.settings)?;
         }
-        let model = overrides.model.take().filter(|id| !id.trim().is_empty());
         let layers = Self {
             operator: store,
             sections,

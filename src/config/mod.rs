@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod check;
+mod discovery;
 mod effective;
 mod endpoints;
 mod environment;
@@ -21,6 +22,7 @@ mod reviewers;
 mod routing;
 mod secrets;
 mod settings;
+mod sign_in;
 mod source;
 mod standards;
 mod store;
@@ -29,6 +31,7 @@ mod tests;
 mod validate;
 
 pub use check::{check_file, is_settings_file, is_standard_name, reviewer_name};
+pub use discovery::{Company, CompanySettings, Discovery, LOGIN_VARIABLE};
 pub use environment::Environment;
 pub use file::{BackstageSettings, schema};
 pub use layers::{Layers, Overrides};
@@ -40,5 +43,6 @@ pub use projects::matches_project;
 pub use reviewers::{builtin_reviewers, parse_reviewer};
 pub use secrets::secrets;
 pub use settings::*;
+pub use sign_in::{AwsKeys, GOOGLE_SCOPE, JWT_BEARER_GRANT, Proof, SignIn, TokenCommand, TokenRequest, TokenSource};
 pub use source::{FileError, SettingsFile};
 pub use standards::parse_standard;

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use super::SignIn;
 use crate::domain::{ModelClass, Usage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +16,8 @@ pub enum Protocol {
     Anthropic,
     OpenaiChat,
     OpenaiResponses,
+    /// Anthropic's protocol as Vertex AI serves it, with the model in the URL.
+    AnthropicVertex,
 }
 
 /// How a model is told what to cache.
@@ -83,6 +86,15 @@ impl Price {
     }
 }
 
+/// The value of a header that carries this key or token.
+pub fn key_header_value(header: &str, key: &str) -> String {
+    let takes_scheme = ["authorization", "cf-aig-authorization"].contains(&header);
+    match takes_scheme && !key.to_ascii_lowercase().starts_with("bearer ") {
+        true => format!("Bearer {key}"),
+        false => key.to_owned(),
+    }
+}
+
 /// A header whose value comes from a variable.
 #[derive(Debug, Clone)]
 pub struct Credential {
@@ -100,6 +112,10 @@ pub struct Provider {
     pub base_url: String,
     /// The key first, if there is one.
     pub credentials: Vec<Credential>,
+    /// How it gets a token that expires, in place of a key.
+    pub sign_in: Option<SignIn>,
+    /// Further headers that are no secret.
+    pub headers: BTreeMap<String, String>,
     /// Variables that it needs and that are not set. Unless empty, it cannot be called.
     pub missing: Vec<String>,
     /// A header that takes the project, author and agent as JSON.

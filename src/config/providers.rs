@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use smart_default::SmartDefault;
 
 use super::formats::{BaseUrl, Header, Name, NonEmpty, Slug, Variable};
+use super::sign_in::TokenService;
 use super::{Caching, Protocol};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -24,9 +25,18 @@ pub struct ProviderSettings {
     /// The environment variable that holds the key. Empty text means that no key is needed.
     #[schemars(with = "Variable")]
     pub api_key_env: Option<String>,
+    /// A program and its arguments. What it prints is the key, in place of `api_key_env`. It is run again
+    /// after five minutes, and when the key is refused.
+    #[schemars(with = "Vec<NonEmpty>")]
+    pub token_command: Vec<String>,
+    /// The service whose usual variables give a token when the key's variable is not set.
+    pub sign_in: Option<TokenService>,
     /// The header that carries the key, if it is not the protocol's usual one.
     #[schemars(with = "Header")]
     pub api_key_header: Option<String>,
+    /// Further headers whose values are no secret.
+    #[schemars(extend("propertyNames" = Header::schema()))]
+    pub headers: BTreeMap<String, String>,
     /// Further headers, each with the environment variable that holds its value.
     #[schemars(with = "BTreeMap<String, Variable>", extend("propertyNames" = Header::schema()))]
     pub header_env: BTreeMap<String, String>,

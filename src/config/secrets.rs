@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::store::{BUILT_IN, SettingStore};
-use super::{Config, Environment};
+use super::{Config, Environment, sign_in};
 
 /// Anything shorter is a placeholder such as `none`, and hiding it would mangle ordinary text.
 const SHORTEST: usize = 6;
@@ -35,7 +35,7 @@ pub fn secrets(config: &Config, env: &Environment) -> Vec<String> {
         .chain(&config.secret_variables)
         .chain(&config.telemetry_token_env)
         .chain(&config.backstage.token_env);
-    let variables = configured.map(String::as_str).chain(TOKEN_VARIABLES);
+    let variables = configured.map(String::as_str).chain(TOKEN_VARIABLES).chain(sign_in::SECRET_VARIABLES);
     let mut found: Vec<String> = variables
         .filter_map(|name| env.get(name).map(str::to_owned))
         .collect();
@@ -70,6 +70,16 @@ pub fn secrets(config: &Config, env: &Environment) -> Vec<String> {
     secrets.retain(|secret| secret.len() >= SHORTEST);
     secrets.sort_by_key(|secret| Reverse(secret.len()));
     secrets
+}
+
+/// The environment for a command of the operator's. Some variables, such as `CI_REPOSITORY_URL`, hold a token inside.
+pub(super) fn without_gitlab_tokens(env: &Environment) -> Vec<(String, SecretString)> {
+    let tokens = TOKEN_VARIABLES.iter().filter_map(|name| env.get(name));
+    let tokens: Vec<&str> = tokens.filter(|token| token.len() >= SHORTEST).collect();
+    env.iter()
+        .filter(|(name, value)| !TOKEN_VARIABLES.contains(name) && !tokens.iter().any(|token| value.contains(token)))
+        .map(|(name, value)| (name.to_owned(), value.into()))
+        .collect()
 }
 
 /// A job's other URLs, such as a test database's with the password `postgres`, are not ours to hide.

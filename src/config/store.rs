@@ -28,6 +28,7 @@ pub static BUILT_IN: LazyLock<SettingStore> = LazyLock::new(|| {
     let defaults = toml::to_string(&ConfigFile::default()).expect("a test writes them");
     let mut store = read("default", &defaults);
     store.extend(read(PRESET, include_str!("presets.toml")));
+    store.extend(read(PRESET, include_str!("cloud_presets.toml")));
     store
 });
 

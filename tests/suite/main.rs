@@ -5,6 +5,7 @@ mod rig;
 
 mod agents;
 mod approval;
+mod clouds;
 mod components;
 mod conversation;
 mod conversation_findings;

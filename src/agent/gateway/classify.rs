@@ -65,6 +65,7 @@ const UNKNOWN_MODEL: &[&str] = &[
     "model_not_found",
     "not a valid model",
     "model identifier is invalid",
+    "have access to the model",
 ];
 const REFUSAL: &[&str] = &[
     "content_filter",

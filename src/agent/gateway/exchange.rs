@@ -2,6 +2,7 @@
 //! stalled stream can be tried again without OpenCode having seen any of it.
 
 use std::fmt::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::{CONTROLS, utf8_percent_encode};
@@ -13,10 +14,11 @@ use tokio::time::timeout;
 
 use super::Attribution;
 use super::classify::wait_in_headers;
-use super::fault::{Cause, ProviderError};
+use super::fault::{Cause, ProviderError, conceal};
+use super::tokens;
 use super::sse::Splitter;
 use super::wire::{self, ModelAnswer, ModelRequest, StopReason, StreamProgress, StreamReader};
-use crate::config::Protocol;
+use crate::config::{Protocol, Provider, key_header_value};
 use crate::io::net;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
@@ -32,8 +34,9 @@ const LINGER: Duration = Duration::from_millis(50);
 const WAIT_FOR_REASON: Duration = Duration::from_secs(2);
 
 pub struct Exchange {
+    http: Client,
+    provider: Arc<Provider>,
     request: RequestBuilder,
-    protocol: Protocol,
     max_bytes: usize,
 }
 
@@ -44,16 +47,15 @@ impl Exchange {
         agent: &str,
         attribution: &Attribution,
     ) -> Result<Self, ProviderError> {
-        let provider = &request.model.provider;
-        let url = format!("{}{}", provider.base_url, wire::route(provider.protocol));
         let mut body = request.body().to_string();
         body.shrink_to_fit();
         Ok(Self {
+            http: http.clone(),
+            provider: request.model.provider.clone(),
             request: http
-                .post(url)
+                .post(wire::url(request.model))
                 .headers(headers(request, agent, attribution)?)
                 .body(body),
-            protocol: provider.protocol,
             max_bytes: (request.max_output as usize)
                 .saturating_mul(ANSWER_BYTES_PER_TOKEN)
                 .saturating_add(ANSWER_BYTES_BESIDES),
@@ -61,16 +63,53 @@ impl Exchange {
     }
 
     /// `observe` hears of every change in the answer's progress, however it ends.
+    /// A token that is refused is renewed once.
     pub async fn run(
         self,
         stall: Duration,
         observe: &mut (dyn FnMut(&StreamProgress) + Send),
     ) -> Result<ModelAnswer, ProviderError> {
-        let unbilled = StreamProgress {
-            unbilled: true,
-            ..StreamProgress::default()
+        let Some(sign_in) = &self.provider.sign_in else {
+            return self.send(HeaderMap::new(), stall, observe).await;
         };
-        let response = match timeout(stall, self.request.send()).await {
+        let mut refused = None;
+        loop {
+            observe(&StreamProgress::unbilled());
+            let token = tokens::current(&self.http, &sign_in.source, refused.as_ref()).await?;
+            let mut header = HeaderMap::new();
+            let value = key_header_value(&sign_in.header, token.expose_secret());
+            set_header(&mut header, &sign_in.header, &value, true)?;
+            observe(&StreamProgress::default());
+            // The run's redactor cannot know this token, so nothing that the provider sends may carry it on.
+            let hide = |text: &mut String| conceal(text, token.expose_secret());
+            match self.send(header, stall, observe).await {
+                Err(fault) if fault.cause == Cause::KeyRefused && refused.is_none() => {}
+                Err(mut fault) => {
+                    hide(&mut fault.detail);
+                    return Err(fault);
+                }
+                Ok(mut answer) => {
+                    hide(&mut answer.text);
+                    answer.calls.iter_mut().for_each(|call| hide(&mut call.arguments));
+                    return Ok(answer);
+                }
+            }
+            refused = Some(token);
+        }
+    }
+
+    async fn send(
+        &self,
+        more_headers: HeaderMap,
+        stall: Duration,
+        observe: &mut (dyn FnMut(&StreamProgress) + Send),
+    ) -> Result<ModelAnswer, ProviderError> {
+        let unbilled = StreamProgress::unbilled();
+        let Some(request) = self.request.try_clone() else {
+            observe(&unbilled);
+            return Err(ProviderError::new(Cause::Unreachable, "its address is not a valid URL"));
+        };
+        let response = match timeout(stall, request.headers(more_headers).send()).await {
             Err(_) => return Err(stalled(stall)),
             Ok(Err(error)) if error.is_connect() || error.is_builder() => {
                 observe(&unbilled);
@@ -90,7 +129,7 @@ impl Exchange {
             ));
         }
         let mut response_reader = ResponseReader {
-            reader: wire::reader(self.protocol),
+            reader: wire::reader(self.provider.protocol),
             body: Body::Unknown,
             progress: StreamProgress::default(),
             observe,
@@ -128,25 +167,14 @@ fn headers(
 ) -> Result<HeaderMap, ProviderError> {
     let provider = &request.model.provider;
     let mut headers = HeaderMap::new();
-    let mut set = |name: &str, value: &str, is_secret: bool| {
-        let unfit = || {
-            ProviderError::new(
-                Cause::KeyRefused,
-                format!("the header {name} has a character that HTTP does not allow"),
-            )
-        };
-        let mut value = HeaderValue::from_str(value).map_err(|_| unfit())?;
-        value.set_sensitive(is_secret);
-        headers.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
-        Ok::<(), ProviderError>(())
-    };
+    let mut set = |name: &str, value: &str, is_secret| set_header(&mut headers, name, value, is_secret);
     set("content-type", "application/json", false)?;
     set(
         "x-tribunal-agent",
         &utf8_percent_encode(agent, CONTROLS).to_string(),
         false,
     )?;
-    if provider.protocol == Protocol::Anthropic {
+    if matches!(provider.protocol, Protocol::Anthropic | Protocol::AnthropicVertex) {
         set("anthropic-version", ANTHROPIC_VERSION, false)?;
     }
     if let Some(key) = request
@@ -160,10 +188,24 @@ fn headers(
             json!({"project": attribution.project, "author": attribution.author, "agent": agent});
         set(name, &ascii_json(&who), false)?;
     }
+    for (name, value) in &provider.headers {
+        set(name, value, false)?;
+    }
     for credential in &provider.credentials {
         set(&credential.header, credential.value.expose_secret(), true)?;
     }
     Ok(headers)
+}
+
+fn set_header(headers: &mut HeaderMap, name: &str, value: &str, is_secret: bool) -> Result<(), ProviderError> {
+    let unfit = || {
+        let detail = format!("the header {name} has a character that HTTP does not allow");
+        ProviderError::new(Cause::KeyRefused, detail)
+    };
+    let mut value = HeaderValue::from_str(value).map_err(|_| unfit())?;
+    value.set_sensitive(is_secret);
+    headers.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
+    Ok(())
 }
 
 fn ascii_json(value: &Value) -> String {

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use secrecy::ExposeSecret;
 
-use crate::config::Model;
+use crate::config::{LOGIN_VARIABLE, Model, Provider};
 use crate::domain::{AgentFailure, FailureKind, ModelCall};
 use crate::sanitize::{clip, one_line};
 
 const QUOTED_CHARACTERS: usize = 300;
+/// Anything shorter is a placeholder, and hiding it would mangle ordinary text.
+const SHORTEST_SECRET: usize = 6;
 const CONTEXT_CURE: &str = "raise the server's context (for Ollama, OLLAMA_CONTEXT_LENGTH), or set the model's `context` to its real size";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +24,8 @@ pub enum Cause {
     Cut,
     Stalled,
     KeyRefused,
+    /// No token could be had.
+    SignInFailed,
     NoCredit,
     /// The key belongs to several workspaces, and the request names none of them.
     NoWorkspace,
@@ -66,7 +70,7 @@ impl Cause {
 
     /// Whether every other request with these credentials would fail too.
     pub fn is_setup(self) -> bool {
-        matches!(self, Self::KeyRefused | Self::NoCredit | Self::NoWorkspace)
+        matches!(self, Self::KeyRefused | Self::SignInFailed | Self::NoCredit | Self::NoWorkspace)
     }
 
     pub fn label(self) -> &'static str {
@@ -78,7 +82,7 @@ impl Cause {
             Self::Unreachable => "unreachable",
             Self::Cut => "stream cut",
             Self::Stalled => "stalled",
-            Self::KeyRefused | Self::NoWorkspace => "key refused",
+            Self::KeyRefused | Self::SignInFailed | Self::NoWorkspace => "key refused",
             Self::NoCredit => "no credit",
             Self::UnknownModel => "unknown model",
             Self::Overflow | Self::PromptCut | Self::NoRoomForOutput => "context overflow",
@@ -104,16 +108,7 @@ impl ProviderError {
     pub fn failure(&self, model: &Model) -> AgentFailure {
         let (id, provider) = (&model.id, &model.provider.name);
         let detail = self.quoted(model);
-        let variables: Vec<&str> = model
-            .provider
-            .credentials
-            .iter()
-            .map(|each| each.variable.as_str())
-            .collect();
-        let variables = match variables.join(" and ") {
-            none if none.is_empty() => format!("api_key_env under [providers.{provider}]"),
-            some => some,
-        };
+        let variables = credential_settings(&model.provider);
         let (kind, reason) = match self.cause {
             Cause::KeyRefused if self.detail.starts_with("HTTP 3") => (
                 FailureKind::Setup,
@@ -124,6 +119,10 @@ impl ProviderError {
             Cause::KeyRefused => (
                 FailureKind::Setup,
                 format!("{provider} refused the credentials{detail}; check {variables}"),
+            ),
+            Cause::SignInFailed => (
+                FailureKind::Setup,
+                format!("no token could be had for {provider}{detail}; check {variables}"),
             ),
             Cause::NoCredit => (
                 FailureKind::Setup,
@@ -179,17 +178,29 @@ impl ProviderError {
     fn quoted(&self, model: &Model) -> String {
         let mut detail = self.detail.clone();
         for credential in &model.provider.credentials {
-            let secret = credential
-                .value
-                .expose_secret()
-                .trim_start_matches("Bearer ");
-            if !secret.is_empty() {
-                detail = detail.replace(secret, "[redacted]");
-            }
+            conceal(&mut detail, credential.value.expose_secret());
         }
         match clip(one_line(&detail).trim(), QUOTED_CHARACTERS) {
             nothing if nothing.is_empty() => String::new(),
             words => format!(" ({words})"),
         }
+    }
+}
+
+pub fn conceal(text: &mut String, secret: &str) {
+    let secret = secret.trim_start_matches("Bearer ");
+    if secret.len() >= SHORTEST_SECRET && text.contains(secret) {
+        *text = text.replace(secret, "[redacted]");
+    }
+}
+
+/// Where the provider's credentials are set.
+fn credential_settings(provider: &Provider) -> String {
+    let sign_in = provider.sign_in.iter().map(|sign_in| sign_in.settings.as_str());
+    let variables = provider.credentials.iter().map(|each| each.variable.as_str());
+    match sign_in.chain(variables).collect::<Vec<_>>().join(" and ") {
+        none if none.is_empty() => format!("api_key_env under [providers.{}]", provider.name),
+        some if some.contains(LOGIN_VARIABLE) => "the company's sign-in, which `tribunal login URL` renews".to_owned(),
+        some => some,
     }
 }

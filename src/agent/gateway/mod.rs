@@ -22,6 +22,7 @@ mod session;
 mod sse;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod transcript;
 mod truncation;
 mod wire;

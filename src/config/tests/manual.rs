@@ -26,8 +26,9 @@ fn the_examples_load() {
         operator(example).config().unwrap();
     }
     let providers = examples(include_str!("../../../docs/providers.md"));
-    assert!(!providers.is_empty());
-    for example in providers {
+    let clouds = examples(include_str!("../../../docs/clouds.md"));
+    assert!(!providers.is_empty() && !clouds.is_empty());
+    for example in providers.into_iter().chain(clouds) {
         operator(example).config().unwrap();
     }
 }

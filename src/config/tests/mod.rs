@@ -1,5 +1,6 @@
 //! Configuration as its users meet it: text in, settings or a message out.
 
+mod clouds;
 mod errors;
 mod files;
 mod layering;

@@ -36,6 +36,11 @@ fn every_preset_with_defaults_gives_priced_models() {
         "cloudflare-openai",
         "workers-ai",
         "azure",
+        "bedrock",
+        "vertex",
+        "vertex-gemini",
+        "gemini",
+        "foundry",
     ];
     for name in presets {
         let routes = routes(&format!("[providers.{name}]"), None, &[]);
@@ -92,6 +97,7 @@ fn an_unknown_model_takes_the_limits_of_the_one_before_it_and_says_so() {
         ("anthropic/claude-sonnet-4-20250514", None),
         ("openai/gpt-4o", None),
         ("azure/gpt-35-turbo", None),
+        ("bedrock/us.anthropic.claude-opus-6", Some("bedrock/us.anthropic.claude-opus-5-5")),
         ("workers-ai/@cf/meta/llama-4", None),
     ] {
         let layers = operator(&format!("routing.top = '{id}'"));

@@ -61,7 +61,7 @@ pub fn sse(events: &[Value]) -> String {
 pub fn answer(protocol: Protocol, calls: bool) -> String {
     let arguments = r#"{"path":"a.rs"}"#;
     sse(&match protocol {
-        Protocol::Anthropic => {
+        Protocol::Anthropic | Protocol::AnthropicVertex => {
             let (block, delta) = match calls {
                 true => (
                     json!({"type": "tool_use", "id": "t1", "name": "read", "input": {}}),
@@ -164,6 +164,8 @@ impl Bench {
                     value: KEY.into(),
                     variable: "A_KEY".into(),
                 }],
+                sign_in: None,
+                headers: Default::default(),
                 missing: Vec::new(),
                 attribution_header: Some("x-who".into()),
             });

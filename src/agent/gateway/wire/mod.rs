@@ -87,17 +87,19 @@ pub trait StreamReader: Send {
     fn answer(self: Box<Self>, cut: bool) -> ModelAnswer;
 }
 
-pub fn route(protocol: Protocol) -> &'static str {
-    match protocol {
-        Protocol::Anthropic => "/messages",
-        Protocol::OpenaiChat => "/chat/completions",
-        Protocol::OpenaiResponses => "/responses",
+pub fn url(model: &Model) -> String {
+    let base = &model.provider.base_url;
+    match model.provider.protocol {
+        Protocol::Anthropic => format!("{base}/messages"),
+        Protocol::AnthropicVertex => format!("{base}/{}:streamRawPredict", model.name),
+        Protocol::OpenaiChat => format!("{base}/chat/completions"),
+        Protocol::OpenaiResponses => format!("{base}/responses"),
     }
 }
 
 pub fn reader(protocol: Protocol) -> Box<dyn StreamReader> {
     match protocol {
-        Protocol::Anthropic => Box::<anthropic::Blocks>::default(),
+        Protocol::Anthropic | Protocol::AnthropicVertex => Box::<anthropic::Blocks>::default(),
         Protocol::OpenaiChat => Box::<chat::ChatMessage>::default(),
         Protocol::OpenaiResponses => Box::<responses::Items>::default(),
     }
@@ -111,10 +113,13 @@ impl ModelRequest<'_> {
         {
             *own_effort = json!(effort);
         }
-        body["model"] = json!(self.model.name);
+        match self.model.provider.protocol {
+            Protocol::AnthropicVertex => body["anthropic_version"] = json!("vertex-2023-10-16"),
+            _ => body["model"] = json!(self.model.name),
+        }
         body["stream"] = json!(true);
         match self.model.provider.protocol {
-            Protocol::Anthropic => anthropic::write(self, &mut body),
+            Protocol::Anthropic | Protocol::AnthropicVertex => anthropic::write(self, &mut body),
             Protocol::OpenaiChat => chat::write(self, &mut body),
             Protocol::OpenaiResponses => responses::write(self, &mut body),
         }
@@ -160,6 +165,13 @@ impl ModelRequest<'_> {
 }
 
 impl StreamProgress {
+    pub fn unbilled() -> Self {
+        Self {
+            unbilled: true,
+            ..Self::default()
+        }
+    }
+
     /// What is known, and the worst case for the rest. `likely_prompt` is our own estimate.
     pub fn usage(&self, worst: Usage, likely_prompt: u64) -> Usage {
         if self.unbilled {
