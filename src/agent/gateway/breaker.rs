@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::fault::{Cause, ProviderError};
+use super::fault::{ErrorCause, ProviderError};
 
 const FAILURES_TO_OPEN: u32 = 3;
 const OPEN_FOR: Duration = Duration::from_secs(120);
@@ -26,7 +26,7 @@ pub struct Breaker(watch::Sender<HashMap<String, Circuit>>);
 
 #[derive(Default)]
 struct Circuit {
-    state: State,
+    state: CircuitState,
     failures: u32,
     /// Goes up with each failure that counts. A request from an earlier round brings no news.
     round: u64,
@@ -46,7 +46,7 @@ pub struct RateLimit {
 }
 
 #[derive(Default, Clone, Copy)]
-enum State {
+enum CircuitState {
     #[default]
     Closed,
     /// Closed, but backing off until then.
@@ -74,7 +74,7 @@ impl Breaker {
     pub fn open_because(&self, model: &str) -> Option<String> {
         let circuits = self.0.borrow();
         let circuit = circuits.get(model)?;
-        matches!(circuit.state, State::Open(until) if Instant::now() < until)
+        matches!(circuit.state, CircuitState::Open(until) if Instant::now() < until)
             .then(|| circuit.reason.clone())
     }
 
@@ -113,12 +113,12 @@ impl Circuit {
     fn admit(&mut self) -> Admission {
         let (now, round) = (Instant::now(), self.round);
         match self.state {
-            State::Closed => Admission::Go {
+            CircuitState::Closed => Admission::Go {
                 round,
                 probe: false,
             },
-            State::Open(until) if now < until => Admission::Refuse(self.reason.clone()),
-            State::Doubted(until) if now < until => Admission::Wait(Some(until)),
+            CircuitState::Open(until) if now < until => Admission::Refuse(self.reason.clone()),
+            CircuitState::Doubted(until) if now < until => Admission::Wait(Some(until)),
             _ if self.probing => Admission::Wait(None),
             _ => {
                 self.probing = true;
@@ -129,9 +129,9 @@ impl Circuit {
 
     fn lift_doubt(&mut self) {
         match self.state {
-            State::Doubted(until) if until <= Instant::now() => self.state = State::Closed,
-            State::Open(until) if until <= Instant::now() && self.limit.is_some() => {
-                self.state = State::Closed;
+            CircuitState::Doubted(until) if until <= Instant::now() => self.state = CircuitState::Closed,
+            CircuitState::Open(until) if until <= Instant::now() && self.limit.is_some() => {
+                self.state = CircuitState::Closed;
             }
             _ => {}
         }
@@ -148,9 +148,9 @@ impl Permit<'_> {
         self.update(|circuit| {
             circuit.failures = 0;
             circuit.lift_doubt();
-            if self.probe && self.round == circuit.round && matches!(circuit.state, State::Open(_))
+            if self.probe && self.round == circuit.round && matches!(circuit.state, CircuitState::Open(_))
             {
-                circuit.state = State::Closed;
+                circuit.state = CircuitState::Closed;
             }
         });
     }
@@ -167,25 +167,25 @@ impl Permit<'_> {
             let stated = fault.retry_after.map(|wait| wait.min(DAY));
             let doublings = circuit.failures.saturating_sub(FAILURES_TO_OPEN).min(2);
             let (open_for, passes) = match (fault.cause, stated) {
-                (Cause::DailyQuota, _) => (DAY, false),
+                (ErrorCause::DailyQuota, _) => (DAY, false),
                 (_, Some(wait)) => (wait.max(back_off(circuit.failures)), true),
-                (Cause::RateLimited, None) => (FIRST_GUESSED_WAIT * (1 << doublings), true),
+                (ErrorCause::RateLimited, None) => (FIRST_GUESSED_WAIT * (1 << doublings), true),
                 (_, None) => (OPEN_FOR, false),
             };
             let opens = circuit.failures >= FAILURES_TO_OPEN
-                || fault.cause == Cause::DailyQuota
+                || fault.cause == ErrorCause::DailyQuota
                 || stated > Some(LONGEST_WAIT);
             let wait = stated.unwrap_or_default().max(back_off(circuit.failures));
             let mut lifts = now + open_for;
             circuit.state = match circuit.state {
-                State::Open(_) if !is_news && stated.is_none() => return,
-                State::Open(until) => {
+                CircuitState::Open(_) if !is_news && stated.is_none() => return,
+                CircuitState::Open(until) => {
                     lifts = lifts.max(until);
-                    State::Open(lifts)
+                    CircuitState::Open(lifts)
                 }
-                _ if opens => State::Open(lifts),
-                State::Doubted(until) => State::Doubted(until.max(now + wait)),
-                State::Closed => State::Doubted(now + wait),
+                _ if opens => CircuitState::Open(lifts),
+                CircuitState::Doubted(until) => CircuitState::Doubted(until.max(now + wait)),
+                CircuitState::Closed => CircuitState::Doubted(now + wait),
             };
             circuit.limit = passes.then_some(RateLimit {
                 lifts,

@@ -7,10 +7,10 @@ use tokio::time::{Instant, sleep};
 
 use super::dialogue::{Dialogue, PromptAccounting};
 use super::exchange::Exchange;
-use super::fault::{Cause, ProviderError};
+use super::fault::{ErrorCause, ProviderError};
 use super::handle::AgentState;
 use super::ledger::{MaxUsage, Reservation, bill};
-use super::transcript::Size;
+use super::transcript::TokenEstimate;
 use super::truncation;
 use super::wire::{CacheBreakpoints, ModelAnswer, ModelRequest, StreamProgress};
 use crate::config::Model;
@@ -155,7 +155,7 @@ pub async fn make(
             Err(CallFailure::Final(agent.halt(fault.failure(model))))
         }
         Err(fault) => {
-            if fault.cause.is_outage() || fault.cause == Cause::DailyQuota {
+            if fault.cause.is_outage() || fault.cause == ErrorCause::DailyQuota {
                 pass.failed(&fault.failure(model).reason, &fault);
             }
             Err(CallFailure::Fault(fault))
@@ -164,17 +164,17 @@ pub async fn make(
 }
 
 /// The provider's own count as far as there is one, and an estimate of the rest.
-fn prompt_size(agent: &AgentState, dialogue: &Dialogue, prefix: &str) -> Size {
+fn prompt_size(agent: &AgentState, dialogue: &Dialogue, prefix: &str) -> TokenEstimate {
     let conversation = &dialogue.conversation;
     if let Some((entries, tokens)) = dialogue.accounting.counted {
-        return Size::exactly(tokens) + conversation.size_from(entries);
+        return TokenEstimate::exactly(tokens) + conversation.size_from(entries);
     }
     let counted = agent.shared.prefixes.most_tokens(prefix);
     let counted = counted.filter(|&tokens| tokens < dialogue.prefix_size.most);
-    counted.map_or(dialogue.prefix_size, Size::exactly) + conversation.own_size()
+    counted.map_or(dialogue.prefix_size, TokenEstimate::exactly) + conversation.own_size()
 }
 
-fn claim(agent: &AgentState, model: &Model, prompt: Size, squeezed: bool) -> MaxUsage {
+fn claim(agent: &AgentState, model: &Model, prompt: TokenEstimate, squeezed: bool) -> MaxUsage {
     // A fixed thinking budget must stay below the output limit.
     let thinking = model
         .request

@@ -7,7 +7,7 @@ use regex::Regex;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::fault::{Cause, ProviderError};
+use super::fault::{ErrorCause, ProviderError};
 
 const CREDIT: &[&str] = &[
     "insufficient_quota",
@@ -130,7 +130,7 @@ impl ProviderError {
             .or(named.map(|(_, status)| *status));
         // Overflows and refusals have codes of their own, with no status beside them.
         let cause = match classify(status.unwrap_or(400), &text, retry_after.is_some()) {
-            Cause::BadRequest | Cause::ReasoningField if status.is_none() => Cause::ServerError,
+            ErrorCause::BadRequest | ErrorCause::ReasoningField if status.is_none() => ErrorCause::ServerError,
             cause => cause,
         };
         Self {
@@ -142,42 +142,42 @@ impl ProviderError {
 }
 
 /// The body comes before the status: exhausted credit may be a 400 or a 429.
-fn classify(status: u16, text: &str, may_wait: bool) -> Cause {
+fn classify(status: u16, text: &str, may_wait: bool) -> ErrorCause {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     match status {
         // An access proxy sends a stranger to its login page.
-        300..=399 | 401 | 407 => Cause::KeyRefused,
+        300..=399 | 401 | 407 => ErrorCause::KeyRefused,
         // It quotes what the model wrote, which may hold any of the words below.
-        400..=599 if says(BAD_TOOL_CALL) => Cause::BadToolCall,
-        400..=499 if says(CREDIT) => Cause::NoCredit,
-        400..=403 if says(&["anthropic-workspace-id"]) => Cause::NoWorkspace,
-        429 if says(DAILY) => Cause::DailyQuota,
+        400..=599 if says(BAD_TOOL_CALL) => ErrorCause::BadToolCall,
+        400..=499 if says(CREDIT) => ErrorCause::NoCredit,
+        400..=403 if says(&["anthropic-workspace-id"]) => ErrorCause::NoWorkspace,
+        429 if says(DAILY) => ErrorCause::DailyQuota,
         // OpenAI's words when a proxy drops its code. Google has the same words for a rate limit.
         400..=499 if says(&["exceeded your current quota"]) => {
             match may_wait || says(&["resource_exhausted"]) {
-                true => Cause::RateLimited,
-                false => Cause::NoCredit,
+                true => ErrorCause::RateLimited,
+                false => ErrorCause::NoCredit,
             }
         }
         // OpenRouter's way of saying that requests in flight hold the credit.
-        402 if may_wait => Cause::RateLimited,
-        402 => Cause::NoCredit,
-        429 => Cause::RateLimited,
-        413 => Cause::Overflow,
-        400..=499 if says(OVERFLOW) && says(OUTPUT_LIMIT) => Cause::NoRoomForOutput,
-        400..=599 if says(OVERFLOW) => Cause::Overflow,
-        400..=499 if says(REFUSAL) => Cause::Refusal,
-        400 | 403 if says(UNKNOWN_MODEL) => Cause::UnknownModel,
-        403 => Cause::KeyRefused,
+        402 if may_wait => ErrorCause::RateLimited,
+        402 => ErrorCause::NoCredit,
+        429 => ErrorCause::RateLimited,
+        413 => ErrorCause::Overflow,
+        400..=499 if says(OVERFLOW) && says(OUTPUT_LIMIT) => ErrorCause::NoRoomForOutput,
+        400..=599 if says(OVERFLOW) => ErrorCause::Overflow,
+        400..=499 if says(REFUSAL) => ErrorCause::Refusal,
+        400 | 403 if says(UNKNOWN_MODEL) => ErrorCause::UnknownModel,
+        403 => ErrorCause::KeyRefused,
         400 if says(&["api key not valid", "api_key_invalid", "incorrect api key"]) => {
-            Cause::KeyRefused
+            ErrorCause::KeyRefused
         }
-        400..=499 if says(REASONING) => Cause::ForeignReasoning,
-        400 | 422 if says(REASONING_FIELD) => Cause::ReasoningField,
-        404 => Cause::UnknownModel,
-        503 | 529 => Cause::Overloaded,
-        408 | 409 | 500.. => Cause::ServerError,
-        _ => Cause::BadRequest,
+        400..=499 if says(REASONING) => ErrorCause::ForeignReasoning,
+        400 | 422 if says(REASONING_FIELD) => ErrorCause::ReasoningField,
+        404 => ErrorCause::UnknownModel,
+        503 | 529 => ErrorCause::Overloaded,
+        408 | 409 | 500.. => ErrorCause::ServerError,
+        _ => ErrorCause::BadRequest,
     }
 }
 

@@ -6,10 +6,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 #[derive(Default)]
-pub struct Clock(watch::Sender<Reading>);
+pub struct Clock(watch::Sender<ClockState>);
 
 #[derive(Default, Clone, Copy)]
-struct Reading {
+struct ClockState {
     started: bool,
     pauses: u32,
     counted: Duration,
@@ -17,9 +17,9 @@ struct Reading {
 }
 
 /// The clock stands still while any of these lives.
-pub struct PauseGuard(watch::Sender<Reading>);
+pub struct PauseGuard(watch::Sender<ClockState>);
 
-impl Reading {
+impl ClockState {
     fn used(&self) -> Duration {
         self.counted
             + self
@@ -28,7 +28,7 @@ impl Reading {
     }
 }
 
-fn adjust(clock: &watch::Sender<Reading>, change: impl FnOnce(&mut Reading)) {
+fn adjust(clock: &watch::Sender<ClockState>, change: impl FnOnce(&mut ClockState)) {
     clock.send_modify(|reading| {
         reading.counted = reading.used();
         change(reading);

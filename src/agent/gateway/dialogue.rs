@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::failback;
 use super::handle::AgentState;
-use super::session::{Prompt, Reply};
-use super::transcript::{Size, ToolResult, Transcript, TranscriptEntry};
+use super::session::{SessionRequest, SessionReply};
+use super::transcript::{TokenEstimate, ToolResult, Transcript, TranscriptEntry};
 use crate::config::Model;
 use crate::domain::{AgentFailure, FailureKind, counted, digest};
 
@@ -20,7 +20,7 @@ pub const NO_REASONING: usize = usize::MAX;
 
 pub struct Dialogue {
     pub conversation: Transcript,
-    pub prefix_size: Size,
+    pub prefix_size: TokenEstimate,
     /// Equal for agents whose prompts are equal up to the end of the shared block.
     pub prefix_key: String,
     /// The model that gave the last answer. The agent stays with it for as long as it can.
@@ -35,7 +35,7 @@ pub struct Dialogue {
     turns: u32,
     reminders: u32,
     /// The reply whose tool results are awaited.
-    pending: Option<Reply>,
+    pending: Option<SessionReply>,
     replays: u32,
 }
 
@@ -48,7 +48,7 @@ pub struct PromptAccounting {
 }
 
 impl Dialogue {
-    pub fn open(agent: &AgentState, prompt: Prompt) -> Result<Self, AgentFailure> {
+    pub fn open(agent: &AgentState, prompt: SessionRequest) -> Result<Self, AgentFailure> {
         let conversation = prompt.into_opening(&agent.separator);
         let names = || conversation.tools.iter().map(|tool| tool.name.as_str());
         // OpenCode says nothing when it cannot reach a tool server.
@@ -80,8 +80,8 @@ impl Dialogue {
     pub async fn resume(
         &mut self,
         agent: &AgentState,
-        prompt: Prompt,
-    ) -> Result<Reply, AgentFailure> {
+        prompt: SessionRequest,
+    ) -> Result<SessionReply, AgentFailure> {
         let mut results = prompt.into_results();
         if let Some(reply) = self.pending.take() {
             if !(0..reply.calls.len())
@@ -108,7 +108,7 @@ impl Dialogue {
     }
 
     /// OpenCode asks again for an answer that has been paid for.
-    fn replay(&mut self, reply: Reply) -> Result<Reply, AgentFailure> {
+    fn replay(&mut self, reply: SessionReply) -> Result<SessionReply, AgentFailure> {
         self.replays += 1;
         if self.replays > MAX_REPLAYS {
             return Err(AgentFailure::new(
@@ -120,8 +120,8 @@ impl Dialogue {
     }
 
     /// Asks the model until it calls a tool.
-    pub async fn advance(&mut self, agent: &AgentState) -> Result<Reply, AgentFailure> {
-        let mut reply = Reply::default();
+    pub async fn advance(&mut self, agent: &AgentState) -> Result<SessionReply, AgentFailure> {
+        let mut reply = SessionReply::default();
         loop {
             if self.turns >= agent.spec.max_turns {
                 let turns = counted(self.turns as usize, "turn");

@@ -7,9 +7,9 @@ use tokio::time::timeout;
 
 use super::Attribution;
 use super::exchange::Exchange;
-use super::fault::{Cause, ProviderError};
+use super::fault::{ErrorCause, ProviderError};
 use super::ledger::bill;
-use super::transcript::{Tool, Transcript};
+use super::transcript::{ToolDefinition, Transcript};
 use super::truncation;
 use super::wire::{CacheBreakpoints, ModelAnswer, ModelRequest, StreamProgress};
 use crate::config::{Effort, Model};
@@ -27,7 +27,7 @@ pub async fn probe(
     effort: Option<Effort>,
 ) -> Result<Spend, AgentFailure> {
     let conversation = Transcript {
-        tools: vec![Tool {
+        tools: vec![ToolDefinition {
             name: PROBE_TOOL.to_owned(),
             description: "Submits a review's findings.".to_owned(),
             schema: json!({"type": "object", "properties": {"findings": {"type": "array", "items": {"type": "string"}}}, "required": ["findings"]}),
@@ -115,7 +115,7 @@ async fn send(
     };
     let answer = timeout(limit, exchange).await.unwrap_or_else(|_| {
         Err(ProviderError::new(
-            Cause::Stalled,
+            ErrorCause::Stalled,
             "it did not finish in time",
         ))
     });

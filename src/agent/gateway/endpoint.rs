@@ -20,8 +20,8 @@ use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 use super::handle::{AgentHandle, Caller};
-use super::session::Prompt;
-use super::{Shared, random_token};
+use super::session::SessionRequest;
+use super::{GatewayState, random_token};
 use crate::domain::{AgentFailure, FailureKind};
 
 /// About four times the text that the largest context holds.
@@ -39,7 +39,7 @@ pub struct Endpoint {
 
 #[derive(Clone)]
 struct EndpointState {
-    shared: Arc<Shared>,
+    shared: Arc<GatewayState>,
     token: Arc<str>,
 }
 
@@ -65,7 +65,7 @@ impl Endpoint {
         &self.token
     }
 
-    pub(super) fn serve(self, shared: Arc<Shared>) {
+    pub(super) fn serve(self, shared: Arc<GatewayState>) {
         let closed = shared.closed.clone().cancelled_owned();
         let state = EndpointState {
             shared,
@@ -84,7 +84,7 @@ impl Endpoint {
 }
 
 impl EndpointState {
-    fn seat_of(&self, headers: &HeaderMap) -> Option<AgentHandle> {
+    fn agent_of(&self, headers: &HeaderMap) -> Option<AgentHandle> {
         let header = |name: &str| headers.get(name)?.to_str().ok();
         let key = header("x-api-key")?;
         let session = header("x-opencode-session-id").filter(|_| same_secret(key, &self.token));
@@ -105,7 +105,7 @@ fn same_secret(given: &str, secret: &str) -> bool {
 }
 
 async fn messages(State(state): State<EndpointState>, request: Request) -> Response {
-    let Some(handle) = state.seat_of(request.headers()) else {
+    let Some(handle) = state.agent_of(request.headers()) else {
         return refusal(StatusCode::UNAUTHORIZED);
     };
     let prompt = match read_prompt(request.into_body()).await {
@@ -131,7 +131,7 @@ async fn messages(State(state): State<EndpointState>, request: Request) -> Respo
 }
 
 /// `None` when the caller hung up, which is not the agent's failure: the runner may start it again.
-async fn read_prompt(body: Body) -> Result<Option<Prompt>, AgentFailure> {
+async fn read_prompt(body: Body) -> Result<Option<SessionRequest>, AgentFailure> {
     if axum::body::HttpBody::size_hint(&body).lower() > MAX_REQUEST_BYTES as u64 {
         let reason = format!(
             "its request is larger than the limit of {} MiB",

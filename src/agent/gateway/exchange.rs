@@ -14,9 +14,9 @@ use tokio::time::timeout;
 
 use super::Attribution;
 use super::classify::wait_in_headers;
-use super::fault::{Cause, ProviderError, conceal};
+use super::fault::{ErrorCause, ProviderError, conceal};
 use super::tokens;
-use super::sse::Splitter;
+use super::sse::EventSplitter;
 use super::wire::{self, ModelAnswer, ModelRequest, StopReason, StreamProgress, StreamReader};
 use crate::config::{Protocol, Provider, key_header_value};
 use crate::io::net;
@@ -83,7 +83,7 @@ impl Exchange {
             // The run's redactor cannot know this token, so nothing that the provider sends may carry it on.
             let hide = |text: &mut String| conceal(text, token.expose_secret());
             match self.send(header, stall, observe).await {
-                Err(fault) if fault.cause == Cause::KeyRefused && refused.is_none() => {}
+                Err(fault) if fault.cause == ErrorCause::KeyRefused && refused.is_none() => {}
                 Err(mut fault) => {
                     hide(&mut fault.detail);
                     return Err(fault);
@@ -107,15 +107,15 @@ impl Exchange {
         let unbilled = StreamProgress::unbilled();
         let Some(request) = self.request.try_clone() else {
             observe(&unbilled);
-            return Err(ProviderError::new(Cause::Unreachable, "its address is not a valid URL"));
+            return Err(ProviderError::new(ErrorCause::Unreachable, "its address is not a valid URL"));
         };
         let response = match timeout(stall, request.headers(more_headers).send()).await {
             Err(_) => return Err(stalled(stall)),
             Ok(Err(error)) if error.is_connect() || error.is_builder() => {
                 observe(&unbilled);
-                return Err(ProviderError::new(Cause::Unreachable, net::describe(error)));
+                return Err(ProviderError::new(ErrorCause::Unreachable, net::describe(error)));
             }
-            Ok(Err(error)) => return Err(ProviderError::new(Cause::Cut, net::describe(error))),
+            Ok(Err(error)) => return Err(ProviderError::new(ErrorCause::Cut, net::describe(error))),
             Ok(Ok(response)) => response,
         };
         if !response.status().is_success() {
@@ -130,7 +130,7 @@ impl Exchange {
         }
         let mut response_reader = ResponseReader {
             reader: wire::reader(self.provider.protocol),
-            body: Body::Unknown,
+            body: ResponseBody::Unknown,
             progress: StreamProgress::default(),
             observe,
         };
@@ -139,9 +139,9 @@ impl Exchange {
             .receive(response, stall, self.max_bytes)
             .await;
         let received = match received {
-            Err(fault) if !matches!(fault.cause, Cause::Cut | Cause::Stalled) => Err(fault),
+            Err(fault) if !matches!(fault.cause, ErrorCause::Cut | ErrorCause::Stalled) => Err(fault),
             _ if response_reader.progress.failed => Err(ProviderError::new(
-                Cause::ServerError,
+                ErrorCause::ServerError,
                 "the answer ended in an error",
             )),
             other => other,
@@ -151,8 +151,8 @@ impl Exchange {
             ..fault
         })?;
         match response_reader.progress.ending {
-            Some(StopReason::Refused) => Err(ProviderError::new(Cause::Refusal, "")),
-            Some(StopReason::ContextFull) => Err(ProviderError::new(Cause::Overflow, "")),
+            Some(StopReason::Refused) => Err(ProviderError::new(ErrorCause::Refusal, "")),
+            Some(StopReason::ContextFull) => Err(ProviderError::new(ErrorCause::Overflow, "")),
             ending => Ok(response_reader
                 .reader
                 .answer(ending == Some(StopReason::OutputLimit))),
@@ -200,7 +200,7 @@ fn headers(
 fn set_header(headers: &mut HeaderMap, name: &str, value: &str, is_secret: bool) -> Result<(), ProviderError> {
     let unfit = || {
         let detail = format!("the header {name} has a character that HTTP does not allow");
-        ProviderError::new(Cause::KeyRefused, detail)
+        ProviderError::new(ErrorCause::KeyRefused, detail)
     };
     let mut value = HeaderValue::from_str(value).map_err(|_| unfit())?;
     value.set_sensitive(is_secret);
@@ -221,22 +221,22 @@ fn ascii_json(value: &Value) -> String {
 
 fn stalled(stall: Duration) -> ProviderError {
     ProviderError::new(
-        Cause::Stalled,
+        ErrorCause::Stalled,
         format!("no byte for {}", humantime::format_duration(stall)),
     )
 }
 
 struct ResponseReader<'a> {
     reader: Box<dyn StreamReader>,
-    body: Body,
+    body: ResponseBody,
     progress: StreamProgress,
     observe: &'a mut (dyn FnMut(&StreamProgress) + Send),
 }
 
 /// Told from the first byte, since servers mislabel their content.
-enum Body {
+enum ResponseBody {
     Unknown,
-    Events(Splitter),
+    Events(EventSplitter),
     Whole(Vec<u8>),
 }
 
@@ -258,13 +258,13 @@ impl ResponseReader<'_> {
                 Ok(Ok(None)) => return self.end(),
                 // Only the usage or the last event is missing.
                 _ if self.progress.ending.is_some() => return Ok(()),
-                Ok(Err(error)) => return Err(ProviderError::new(Cause::Cut, net::describe(error))),
+                Ok(Err(error)) => return Err(ProviderError::new(ErrorCause::Cut, net::describe(error))),
                 Err(_) => return Err(stalled(stall)),
             };
             received += chunk.len();
             if received > max_bytes {
                 return Err(ProviderError::new(
-                    Cause::Malformed,
+                    ErrorCause::Malformed,
                     format!("it is larger than the limit of {max_bytes} bytes"),
                 ));
             }
@@ -275,16 +275,16 @@ impl ResponseReader<'_> {
     }
 
     fn take(&mut self, chunk: &[u8]) -> Result<(), ProviderError> {
-        if let (Body::Unknown, Some(first)) = (&self.body, chunk.trim_ascii_start().first()) {
+        if let (ResponseBody::Unknown, Some(first)) = (&self.body, chunk.trim_ascii_start().first()) {
             self.body = match first {
-                b'{' | b'<' => Body::Whole(Vec::new()),
-                _ => Body::Events(Splitter::default()),
+                b'{' | b'<' => ResponseBody::Whole(Vec::new()),
+                _ => ResponseBody::Events(EventSplitter::default()),
             };
         }
         match &mut self.body {
-            Body::Unknown => {}
-            Body::Whole(bytes) => bytes.extend_from_slice(chunk),
-            Body::Events(splitter) => {
+            ResponseBody::Unknown => {}
+            ResponseBody::Whole(bytes) => bytes.extend_from_slice(chunk),
+            ResponseBody::Events(splitter) => {
                 for data in splitter.feed(chunk) {
                     self.event(&data)?;
                 }
@@ -304,29 +304,29 @@ impl ResponseReader<'_> {
             Ok(event) => self.read(|reader, progress| reader.event(&event, progress)),
             // Skipping it could lose part of a tool call and leave the rest looking whole.
             Err(_) if data.starts_with(b"{") => {
-                Err(ProviderError::new(Cause::Malformed, "an event is not JSON"))
+                Err(ProviderError::new(ErrorCause::Malformed, "an event is not JSON"))
             }
             Err(_) => Ok(()),
         }
     }
 
     fn end(&mut self) -> Result<(), ProviderError> {
-        let mut unfinished = ProviderError::new(Cause::Cut, "the answer ended early");
-        match std::mem::replace(&mut self.body, Body::Unknown) {
-            Body::Unknown => {}
-            Body::Events(mut splitter) => {
+        let mut unfinished = ProviderError::new(ErrorCause::Cut, "the answer ended early");
+        match std::mem::replace(&mut self.body, ResponseBody::Unknown) {
+            ResponseBody::Unknown => {}
+            ResponseBody::Events(mut splitter) => {
                 for data in splitter.finish() {
                     match self.event(&data) {
-                        Err(fault) if fault.cause == Cause::Malformed => {}
+                        Err(fault) if fault.cause == ErrorCause::Malformed => {}
                         outcome => outcome?,
                     }
                 }
             }
-            Body::Whole(bytes) => match serde_json::from_slice(&bytes) {
+            ResponseBody::Whole(bytes) => match serde_json::from_slice(&bytes) {
                 Err(error) if error.is_eof() => {}
                 body => {
                     unfinished = ProviderError::new(
-                        Cause::Malformed,
+                        ErrorCause::Malformed,
                         "check the provider's protocol and base_url",
                     );
                     self.read(|reader, progress| {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::call::{self, CallFailure};
 use super::dialogue::{Dialogue, NO_REASONING};
-use super::fault::Cause;
+use super::fault::ErrorCause;
 use super::handle::{AgentSpec, AgentState};
 use super::wire::ModelAnswer;
 use crate::config::{Model, Routes};
@@ -90,16 +90,16 @@ pub async fn answer(
         let is_failback = !left.is_empty() || model.id != agent.routed && dialogue.model.is_some();
         let outcome = tokio::select! {
             biased;
-            failure = switched_off(agent, &model) => Err(Next::Model(failure)),
+            failure = switched_off(agent, &model) => Err(AfterFailure::NextModel(failure)),
             outcome = persist(agent, dialogue, &model, is_failback) => outcome,
         };
         match outcome {
             Ok((answer, usage)) => return Ok((model, answer, usage)),
-            Err(Next::Model(failure)) => left.push(AbandonedModel {
+            Err(AfterFailure::NextModel(failure)) => left.push(AbandonedModel {
                 model: model.id.clone(),
                 failure,
             }),
-            Err(Next::Stop(failure)) => return Err(failure),
+            Err(AfterFailure::Stop(failure)) => return Err(failure),
         }
     }
 }
@@ -190,8 +190,8 @@ async fn switched_off(agent: &AgentState, model: &Model) -> AgentFailure {
 }
 
 /// What follows when a model gives no answer.
-enum Next {
-    Model(AgentFailure),
+enum AfterFailure {
+    NextModel(AgentFailure),
     Stop(AgentFailure),
 }
 
@@ -201,7 +201,7 @@ async fn persist(
     dialogue: &mut Dialogue,
     model: &Model,
     is_failback: bool,
-) -> Result<(ModelAnswer, Usage), Next> {
+) -> Result<(ModelAnswer, Usage), AfterFailure> {
     let (mut outages, mut bad_calls, mut squeezed) = (0, 0, false);
     if dialogue
         .model
@@ -217,12 +217,12 @@ async fn persist(
         let fault = match call::make(agent, dialogue, model, squeezed).await {
             Ok(answered) => return Ok(answered),
             Err(CallFailure::Open(reason)) => {
-                return Err(Next::Model(AgentFailure::new(
+                return Err(AfterFailure::NextModel(AgentFailure::new(
                     FailureKind::Unavailable,
                     reason,
                 )));
             }
-            Err(CallFailure::Final(failure)) => return Err(Next::Stop(failure)),
+            Err(CallFailure::Final(failure)) => return Err(AfterFailure::Stop(failure)),
             Err(CallFailure::Fault(fault)) => fault,
         };
         let failure = fault.failure(model);
@@ -230,7 +230,7 @@ async fn persist(
         match fault.cause {
             cause if cause.is_outage() => {
                 outages += 1;
-                let stalled = cause == Cause::Stalled;
+                let stalled = cause == ErrorCause::Stalled;
                 if stalled {
                     // Or else one stall would leave no time for the retry and the failback.
                     agent.clock.refund(agent.shared.settings.stall_timeout);
@@ -240,41 +240,41 @@ async fn persist(
                         "{} (no retry with under two minutes of limits.total_timeout left)",
                         failure.reason
                     );
-                    return Err(Next::Model(AgentFailure::new(failure.kind, reason)));
+                    return Err(AfterFailure::NextModel(AgentFailure::new(failure.kind, reason)));
                 }
                 if outages == MAX_ATTEMPTS || stalled && must_move_on(agent, model, outages) {
-                    return Err(Next::Model(failure));
+                    return Err(AfterFailure::NextModel(failure));
                 }
             }
-            Cause::NoRoomForOutput if !squeezed => squeezed = true,
-            Cause::ForeignReasoning if dialogue.reasoning_from < entries => {
+            ErrorCause::NoRoomForOutput if !squeezed => squeezed = true,
+            ErrorCause::ForeignReasoning if dialogue.reasoning_from < entries => {
                 dialogue.reasoning_from = entries;
                 dialogue.accounting.cached = None;
             }
-            Cause::ReasoningField if entries > 0 && dialogue.reasoning_from != NO_REASONING => {
+            ErrorCause::ReasoningField if entries > 0 && dialogue.reasoning_from != NO_REASONING => {
                 dialogue.reasoning_from = NO_REASONING;
                 dialogue.accounting.cached = None;
             }
-            Cause::BadToolCall => {
+            ErrorCause::BadToolCall => {
                 bad_calls += 1;
                 if bad_calls == MAX_ATTEMPTS {
-                    return Err(Next::Model(failure));
+                    return Err(AfterFailure::NextModel(failure));
                 }
             }
-            Cause::DailyQuota => return Err(Next::Model(failure)),
-            Cause::Refusal => {
+            ErrorCause::DailyQuota => return Err(AfterFailure::NextModel(failure)),
+            ErrorCause::Refusal => {
                 dialogue.refused_by.insert(model.id.clone());
-                return Err(Next::Model(failure));
+                return Err(AfterFailure::NextModel(failure));
             }
             // A failback that was retired or never deployed is one more model that is down.
-            Cause::UnknownModel if is_failback => {
-                return Err(Next::Model(AgentFailure::new(
+            ErrorCause::UnknownModel if is_failback => {
+                return Err(AfterFailure::NextModel(AgentFailure::new(
                     FailureKind::Unavailable,
                     failure.reason,
                 )));
             }
-            Cause::UnknownModel => return Err(Next::Stop(agent.halt(failure))),
-            _ => return Err(Next::Stop(failure)),
+            ErrorCause::UnknownModel => return Err(AfterFailure::Stop(agent.halt(failure))),
+            _ => return Err(AfterFailure::Stop(failure)),
         }
     }
 }

@@ -14,7 +14,7 @@ const SHORTEST_SECRET: usize = 6;
 const CONTEXT_CURE: &str = "raise the server's context (for Ollama, OLLAMA_CONTEXT_LENGTH), or set the model's `context` to its real size";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cause {
+pub enum ErrorCause {
     RateLimited,
     /// A limit per day, which no run can wait out.
     DailyQuota,
@@ -48,13 +48,13 @@ pub enum Cause {
 
 #[derive(Debug, Clone)]
 pub struct ProviderError {
-    pub cause: Cause,
+    pub cause: ErrorCause,
     /// May be the provider's own text.
     pub detail: String,
     pub retry_after: Option<Duration>,
 }
 
-impl Cause {
+impl ErrorCause {
     /// Whether waiting, or another model, may mend it.
     pub fn is_outage(self) -> bool {
         matches!(
@@ -96,7 +96,7 @@ impl Cause {
 }
 
 impl ProviderError {
-    pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
+    pub fn new(cause: ErrorCause, detail: impl Into<String>) -> Self {
         Self {
             cause,
             detail: detail.into(),
@@ -110,59 +110,59 @@ impl ProviderError {
         let detail = self.quoted(model);
         let variables = credential_settings(&model.provider);
         let (kind, reason) = match self.cause {
-            Cause::KeyRefused if self.detail.starts_with("HTTP 3") => (
+            ErrorCause::KeyRefused if self.detail.starts_with("HTTP 3") => (
                 FailureKind::Setup,
                 format!(
                     "{provider} redirects elsewhere{detail}, and no key follows; set its base_url to the final address, or if that is a sign-in page, check {variables}"
                 ),
             ),
-            Cause::KeyRefused => (
+            ErrorCause::KeyRefused => (
                 FailureKind::Setup,
                 format!("{provider} refused the credentials{detail}; check {variables}"),
             ),
-            Cause::SignInFailed => (
+            ErrorCause::SignInFailed => (
                 FailureKind::Setup,
                 format!("no token could be had for {provider}{detail}; check {variables}"),
             ),
-            Cause::NoCredit => (
+            ErrorCause::NoCredit => (
                 FailureKind::Setup,
                 format!(
                     "{provider} has no credit left for this key{detail}; add credit, or change {variables}"
                 ),
             ),
-            Cause::NoWorkspace => (
+            ErrorCause::NoWorkspace => (
                 FailureKind::Setup,
                 format!(
                     "{provider} needs to know the key's workspace{detail}; set ANTHROPIC_WORKSPACE_ID, or for a provider of your own send anthropic-workspace-id with header_env"
                 ),
             ),
-            Cause::UnknownModel => (
+            ErrorCause::UnknownModel => (
                 FailureKind::Setup,
                 format!(
                     "{provider} does not know {id}{detail}; check the model's name and the provider's base_url"
                 ),
             ),
-            Cause::Overflow | Cause::NoRoomForOutput => (
+            ErrorCause::Overflow | ErrorCause::NoRoomForOutput => (
                 FailureKind::ContextOverflow,
                 format!("the prompt is too long for {id}{detail}; {CONTEXT_CURE}"),
             ),
-            Cause::PromptCut => (
+            ErrorCause::PromptCut => (
                 FailureKind::ContextOverflow,
                 format!("{id} read only a part of the prompt{detail}; {CONTEXT_CURE}"),
             ),
-            Cause::BadToolCall => (
+            ErrorCause::BadToolCall => (
                 FailureKind::BadRequest,
                 format!("{id} wrote a tool call that its own server rejected{detail}"),
             ),
-            Cause::Refusal => (
+            ErrorCause::Refusal => (
                 FailureKind::Refusal,
                 format!("{id} declined to answer{detail}"),
             ),
-            Cause::BadRequest | Cause::ForeignReasoning | Cause::ReasoningField => (
+            ErrorCause::BadRequest | ErrorCause::ForeignReasoning | ErrorCause::ReasoningField => (
                 FailureKind::BadRequest,
                 format!("{id} rejected the request{detail}"),
             ),
-            Cause::Malformed => (
+            ErrorCause::Malformed => (
                 FailureKind::BadRequest,
                 format!("the answer of {id} cannot be read{detail}"),
             ),

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::clock::{Clock, PauseGuard};
 use super::dialogue::Dialogue;
-use super::session::{Prompt, Reply};
-use super::{Shared, failback, lock, random_token};
+use super::session::{SessionRequest, SessionReply};
+use super::{GatewayState, failback, lock, random_token};
 use crate::domain::{AgentFailure, FailureKind, ModelClass, Spend};
 
 #[derive(Debug, Clone)]
@@ -43,7 +43,7 @@ pub struct AgentTotals {
 pub struct AgentHandle(Arc<AgentState>);
 
 pub(super) struct AgentState {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<GatewayState>,
     pub spec: AgentSpec,
     /// Its account in the ledger.
     pub number: usize,
@@ -53,11 +53,11 @@ pub(super) struct AgentState {
     /// The model that it was given at first.
     pub routed: String,
     failure: watch::Sender<Option<AgentFailure>>,
-    status: Mutex<Status>,
+    status: Mutex<AgentProgress>,
 }
 
 #[derive(Default)]
-struct Status {
+struct AgentProgress {
     callers: Vec<Caller>,
     session: Arc<Session>,
     answered_by: Option<String>,
@@ -77,7 +77,7 @@ struct Session {
     dialogue: tokio::sync::Mutex<Option<Dialogue>>,
 }
 
-/// Every seat of the run, in the order of admission.
+/// Every agent of the run, in the order of admission.
 #[derive(Default)]
 pub(super) struct AgentRegistry(Mutex<Vec<Weak<AgentState>>>);
 
@@ -95,16 +95,16 @@ impl AgentRegistry {
 }
 
 impl AgentHandle {
-    pub(super) fn admit(shared: Arc<Shared>, spec: AgentSpec) -> Result<Self, AgentFailure> {
+    pub(super) fn admit(shared: Arc<GatewayState>, spec: AgentSpec) -> Result<Self, AgentFailure> {
         if let Some(failure) = shared.halt.borrow().clone() {
             return Err(failure);
         }
         let routed = failback::first_choice(&shared.settings.routes.borrow(), &spec)?;
-        let mut seats = lock(&shared.registry.0);
+        let mut agents = lock(&shared.registry.0);
         let agent = Arc::new(AgentState {
             shared: shared.clone(),
             spec,
-            number: seats.len(),
+            number: agents.len(),
             clock: Clock::default(),
             ticket: random_token(),
             separator: format!("\n[{}]\n", random_token()),
@@ -112,7 +112,7 @@ impl AgentHandle {
             failure: watch::Sender::new(None),
             status: Mutex::default(),
         });
-        seats.push(Arc::downgrade(&agent));
+        agents.push(Arc::downgrade(&agent));
         Ok(Self(agent))
     }
 
@@ -211,11 +211,11 @@ impl AgentHandle {
     }
 
     /// A failure is recorded, and OpenCode gets a normal last turn: it would retry an error.
-    pub(super) async fn reply_to(&self, prompt: Prompt) -> Reply {
+    pub(super) async fn reply_to(&self, prompt: SessionRequest) -> SessionReply {
         let session = {
             let status = lock(&self.0.status);
             if status.done {
-                return Reply::default();
+                return SessionReply::default();
             }
             status.session.clone()
         };
@@ -233,11 +233,11 @@ impl AgentHandle {
         };
         tokio::select! {
             biased;
-            () = session.ended.cancelled() => Reply::default(),
-            _ = self.failed() => Reply::default(),
+            () = session.ended.cancelled() => SessionReply::default(),
+            _ = self.failed() => SessionReply::default(),
             outcome = work => outcome.unwrap_or_else(|failure| {
                 self.fail(failure);
-                Reply::default()
+                SessionReply::default()
             }),
         }
     }
@@ -279,7 +279,7 @@ impl AgentState {
         others.retain(|other| {
             other.number != self.number && other.spec.shared_key.as_ref() == Some(key)
         });
-        // With a key and no other seat yet, its fellows are still to be admitted.
+        // With a key and no other agent yet, its fellows are still to be admitted.
         others.is_empty()
             || others.iter().any(|other| {
                 let is_at_work = !lock(&other.status).done && other.failure.borrow().is_none();

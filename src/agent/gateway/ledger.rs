@@ -40,15 +40,15 @@ pub struct Ledger {
 #[derive(Default)]
 struct LedgerState {
     settled: BTreeMap<usize, Spend>,
-    open: BTreeMap<u64, Line>,
-    lines_opened: u64,
+    open: BTreeMap<u64, OpenRequest>,
+    requests_opened: u64,
     /// Tokens of models with no price whose provider stated a cost. The token ceiling bounds them too.
     stated_tokens: u64,
     /// The dearest such request: all that is known of what the next one may cost.
     dearest_stated_usd: f64,
 }
 
-struct Line {
+struct OpenRequest {
     account: usize,
     amount: Spend,
     sent: bool,
@@ -57,7 +57,7 @@ struct Line {
 /// Dropping it settles it: at its last `charge`, or at nothing if there was none.
 pub struct Reservation<'a> {
     ledger: &'a Ledger,
-    line: u64,
+    number: u64,
     price: Option<Price>,
     /// `output` is the limit that the request must carry.
     pub worst: Usage,
@@ -143,8 +143,8 @@ impl Ledger {
         let in_flight = state
             .open
             .values()
-            .filter(|line| line.sent)
-            .map(|line| (line.account, line.amount));
+            .filter(|request| request.sent)
+            .map(|request| (request.account, request.amount));
         let mut total = Spend::default();
         for (owner, amount) in settled.chain(in_flight) {
             if account.is_none_or(|account| account == owner) {
@@ -205,7 +205,7 @@ impl Ledger {
         let reserved: f64 = state
             .open
             .values()
-            .map(|line| claim.measure(&line.amount))
+            .map(|request| claim.measure(&request.amount))
             .sum();
         let room = (self.unspent(state, claim) - reserved).max(0.0);
         let output = if claim.cost(claim.output) <= room {
@@ -222,11 +222,11 @@ impl Ledger {
             fits.min(claim.output)
         };
         let worst = claim.worst(output);
-        state.lines_opened += 1;
-        let line = state.lines_opened;
+        state.requests_opened += 1;
+        let number = state.requests_opened;
         state.open.insert(
-            line,
-            Line {
+            number,
+            OpenRequest {
                 account,
                 amount: spend_of(claim.price, worst),
                 sent: false,
@@ -234,7 +234,7 @@ impl Ledger {
         );
         Some(Ok(Reservation {
             ledger: self,
-            line,
+            number,
             price: claim.price,
             worst,
         }))
@@ -279,8 +279,8 @@ impl Reservation<'_> {
     /// What the request costs if nothing more is heard of it.
     pub fn charge(&self, amount: Spend) -> Spend {
         self.ledger.state.send_modify(|state| {
-            if let Some(line) = state.open.get_mut(&self.line) {
-                (line.amount, line.sent) = (amount, true);
+            if let Some(request) = state.open.get_mut(&self.number) {
+                (request.amount, request.sent) = (amount, true);
             }
         });
         amount
@@ -290,11 +290,11 @@ impl Reservation<'_> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         self.ledger.state.send_modify(|state| {
-            if let Some(line) = state.open.remove(&self.line).filter(|line| line.sent) {
-                *state.settled.entry(line.account).or_default() += line.amount;
-                if self.price.is_none() && line.amount.unpriced_tokens == 0 {
-                    state.stated_tokens += line.amount.usage.total();
-                    state.dearest_stated_usd = state.dearest_stated_usd.max(line.amount.usd);
+            if let Some(request) = state.open.remove(&self.number).filter(|request| request.sent) {
+                *state.settled.entry(request.account).or_default() += request.amount;
+                if self.price.is_none() && request.amount.unpriced_tokens == 0 {
+                    state.stated_tokens += request.amount.usage.total();
+                    state.dearest_stated_usd = state.dearest_stated_usd.max(request.amount.usd);
                 }
             }
         });

@@ -68,16 +68,16 @@ pub struct Attribution {
 /// It stops serving when its last clone is dropped.
 #[derive(Clone)]
 pub struct Gateway {
-    shared: Arc<Shared>,
+    shared: Arc<GatewayState>,
     _serving: Arc<DropGuard>,
 }
 
 /// What all agents of a run have in common.
-struct Shared {
+struct GatewayState {
     settings: GatewaySettings,
     ledger: ledger::Ledger,
     breaker: breaker::Breaker,
-    prefixes: prefix::Prefixes,
+    prefixes: prefix::PrefixCache,
     registry: handle::AgentRegistry,
     /// A set-up failure, which ends every agent.
     halt: watch::Sender<Option<AgentFailure>>,
@@ -86,10 +86,10 @@ struct Shared {
 
 impl Gateway {
     pub async fn start(listener: Endpoint, settings: GatewaySettings) -> Result<Self> {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(GatewayState {
             ledger: ledger::Ledger::new(settings.budget.clone()),
             breaker: breaker::Breaker::default(),
-            prefixes: prefix::Prefixes::default(),
+            prefixes: prefix::PrefixCache::default(),
             registry: handle::AgentRegistry::default(),
             halt: watch::Sender::new(None),
             closed: CancellationToken::new(),
@@ -108,7 +108,7 @@ impl Gateway {
         AgentHandle::admit(self.shared.clone(), spec)
     }
 
-    /// A key for one `run` child. It opens nothing until a seat binds it.
+    /// A key for one `run` child. It opens nothing until an agent binds it.
     pub fn new_api_key(&self) -> String {
         random_token()
     }

@@ -14,7 +14,7 @@ const LONGEST_HOLD: Duration = Duration::from_secs(60);
 
 /// By a key that covers the real model and the prefix's content.
 #[derive(Default)]
-pub struct Prefixes(watch::Sender<HashMap<String, Prefix>>);
+pub struct PrefixCache(watch::Sender<HashMap<String, Prefix>>);
 
 #[derive(Default)]
 struct Prefix {
@@ -26,7 +26,7 @@ struct Prefix {
 
 /// Dropped before the prefix is cached, it makes a follower the leader.
 pub struct CacheLeader<'a> {
-    prefixes: &'a Prefixes,
+    prefixes: &'a PrefixCache,
     key: &'a str,
 }
 
@@ -36,7 +36,7 @@ impl Prefix {
     }
 }
 
-impl Prefixes {
+impl PrefixCache {
     pub fn is_cached(&self, key: &str) -> bool {
         self.0.borrow().get(key).is_some_and(Prefix::is_cached)
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::transcript::{Tool, ToolResult, Transcript};
+use super::transcript::{ToolDefinition, ToolResult, Transcript};
 use super::wire::ToolUse;
 use crate::domain::Usage;
 
@@ -15,7 +15,7 @@ pub const TICKET_ARGUMENT: &str = "ticket";
 
 /// The parts of OpenCode's request that the gateway uses.
 #[derive(Deserialize)]
-pub struct Prompt {
+pub struct SessionRequest {
     #[serde(default)]
     system: Content,
     #[serde(default)]
@@ -61,7 +61,7 @@ impl Content {
     }
 }
 
-impl Prompt {
+impl SessionRequest {
     /// A session's first message has two parts. A `run` child's has one, joined by the separator.
     pub fn into_opening(self, separator: &str) -> Transcript {
         let first = self.messages.into_iter().next();
@@ -77,7 +77,7 @@ impl Prompt {
             [shared, role @ ..] if !role.is_empty() => (*shared, role),
             only => ("", only),
         };
-        let tools = self.tools.into_iter().map(|tool| Tool {
+        let tools = self.tools.into_iter().map(|tool| ToolDefinition {
             name: tool.name,
             description: tool.description,
             schema: tool.input_schema,
@@ -125,14 +125,14 @@ fn without_surroundings(system: &str) -> String {
 
 /// What OpenCode is told of an answer. With no call in it, it ends the session's work.
 #[derive(Debug, Clone, Default)]
-pub struct Reply {
+pub struct SessionReply {
     pub id: u32,
     pub text: String,
     pub calls: Vec<ToolUse>,
     pub usage: Usage,
 }
 
-impl Reply {
+impl SessionReply {
     /// Ours, since some providers use the same ids in every answer.
     pub fn call_id(&self, position: usize) -> String {
         format!("call_{}_{position}", self.id)

@@ -1,12 +1,12 @@
 //! Splits a stream of server-sent events into their data.
 
 #[derive(Default)]
-pub struct Splitter {
+pub struct EventSplitter {
     line: Vec<u8>,
     data: Vec<u8>,
 }
 
-impl Splitter {
+impl EventSplitter {
     /// The data of each event that this chunk completes.
     pub fn feed(&mut self, chunk: &[u8]) -> Vec<Vec<u8>> {
         let mut events = Vec::new();

@@ -14,7 +14,7 @@ const LONGEST_RUN: usize = 8;
 #[derive(Debug, Clone, Default)]
 pub struct Transcript {
     pub system: String,
-    pub tools: Vec<Tool>,
+    pub tools: Vec<ToolDefinition>,
     /// The first block of the first message, which a panel has in common. May be empty.
     pub shared: String,
     pub role: String,
@@ -23,7 +23,7 @@ pub struct Transcript {
 }
 
 #[derive(Debug, Clone)]
-pub struct Tool {
+pub struct ToolDefinition {
     pub name: String,
     pub description: String,
     pub schema: Value,
@@ -52,13 +52,13 @@ pub struct ToolResult {
 
 /// A length in tokens.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Size {
+pub struct TokenEstimate {
     /// What the budget reserves.
     pub most: u64,
     pub likely: u64,
 }
 
-impl Size {
+impl TokenEstimate {
     pub fn exactly(tokens: u64) -> Self {
         Self {
             most: tokens,
@@ -87,7 +87,7 @@ impl Size {
     }
 }
 
-impl Add for Size {
+impl Add for TokenEstimate {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -98,7 +98,7 @@ impl Add for Size {
     }
 }
 
-impl Sum for Size {
+impl Sum for TokenEstimate {
     fn sum<Sizes: Iterator<Item = Self>>(sizes: Sizes) -> Self {
         sizes.fold(Self::default(), Add::add)
     }
@@ -106,23 +106,23 @@ impl Sum for Size {
 
 impl Transcript {
     /// Tools, system prompt and shared block.
-    pub fn prefix_size(&self) -> Size {
+    pub fn prefix_size(&self) -> TokenEstimate {
         let tools = self.tools.iter().map(|tool| {
-            Size::of(&tool.name) + Size::of(&tool.description) + Size::of(&tool.schema.to_string())
+            TokenEstimate::of(&tool.name) + TokenEstimate::of(&tool.description) + TokenEstimate::of(&tool.schema.to_string())
         });
-        let preamble = Size {
+        let preamble = TokenEstimate {
             most: PREAMBLE_TOKENS,
             likely: 0,
         };
-        preamble + tools.sum() + Size::of(&self.system) + Size::of(&self.shared)
+        preamble + tools.sum() + TokenEstimate::of(&self.system) + TokenEstimate::of(&self.shared)
     }
 
     /// Everything after the prefix.
-    pub fn own_size(&self) -> Size {
-        Size::of(&self.role) + self.size_from(0)
+    pub fn own_size(&self) -> TokenEstimate {
+        TokenEstimate::of(&self.role) + self.size_from(0)
     }
 
-    pub fn size_from(&self, first_entry: usize) -> Size {
+    pub fn size_from(&self, first_entry: usize) -> TokenEstimate {
         self.entries[first_entry..]
             .iter()
             .map(TranscriptEntry::size)
@@ -155,21 +155,21 @@ impl Transcript {
 }
 
 impl TranscriptEntry {
-    fn size(&self) -> Size {
+    fn size(&self) -> TokenEstimate {
         match self {
             // Reasoning comes back summarised or encrypted, and is billed again at its full length.
             Self::Answer {
                 said,
                 output_tokens,
             } => {
-                let visible: Size = said.iter().map(|part| Size::of(&part.to_string())).sum();
-                Size {
+                let visible: TokenEstimate = said.iter().map(|part| TokenEstimate::of(&part.to_string())).sum();
+                TokenEstimate {
                     most: visible.most + output_tokens,
                     likely: *output_tokens,
                 }
             }
-            Self::ToolResult { id, result } => Size::of(id) + Size::of(&result.text),
-            Self::Note(text) => Size::of(text),
+            Self::ToolResult { id, result } => TokenEstimate::of(id) + TokenEstimate::of(&result.text),
+            Self::Note(text) => TokenEstimate::of(text),
         }
     }
 }

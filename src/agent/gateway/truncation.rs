@@ -2,7 +2,7 @@
 //! past its context, and only its count of the prompt's tokens shows it
 //! (<https://github.com/ollama/ollama/issues/17427>).
 
-use super::fault::{Cause, ProviderError};
+use super::fault::{ErrorCause, ProviderError};
 use super::transcript::Transcript;
 
 /// No server's context is smaller, so a shorter prompt is never cut.
@@ -31,7 +31,7 @@ pub fn check(
         return Ok(());
     }
     Err(ProviderError::new(
-        Cause::PromptCut,
+        ErrorCause::PromptCut,
         format!("{counted} of about {sent} tokens"),
     ))
 }

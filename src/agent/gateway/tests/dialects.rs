@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::bench::*;
-use crate::agent::gateway::fault::{Cause, ProviderError};
+use crate::agent::gateway::fault::{ErrorCause, ProviderError};
 use crate::config::Protocol::{Anthropic, OpenaiChat, OpenaiResponses};
 use crate::config::{Effort, Price};
 use crate::domain::{FailureKind, Spend};
@@ -66,32 +66,32 @@ fn errors_of_real_servers_get_their_own_cure() {
         (
             429,
             "You exceeded your current quota: GenerateRequestsPerDayPerProject",
-            Cause::DailyQuota,
+            ErrorCause::DailyQuota,
         ),
         (
             400,
             "anthropic-workspace-id is required",
-            Cause::NoWorkspace,
+            ErrorCause::NoWorkspace,
         ),
         (
             400,
             r#"{"code":"tool_use_failed","failed_generation":"context length"}"#,
-            Cause::BadToolCall,
+            ErrorCause::BadToolCall,
         ),
         (
             400,
             "property 'reasoning' is unsupported",
-            Cause::ReasoningField,
+            ErrorCause::ReasoningField,
         ),
         (
             400,
             "Thought signature is not valid",
-            Cause::ForeignReasoning,
+            ErrorCause::ForeignReasoning,
         ),
         (
             400,
             "The provided model identifier is invalid.",
-            Cause::UnknownModel,
+            ErrorCause::UnknownModel,
         ),
     ] {
         assert_eq!(rejection(status, body).cause, cause, "{body}");

@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep};
 use super::bench::{PRICE, budget};
 use crate::agent::gateway::Budget;
 use crate::agent::gateway::breaker::Breaker;
-use crate::agent::gateway::fault::{Cause, ProviderError};
+use crate::agent::gateway::fault::{ErrorCause, ProviderError};
 use crate::agent::gateway::ledger::{Ledger, MaxUsage, spend_of};
-use crate::agent::gateway::prefix::Prefixes;
+use crate::agent::gateway::prefix::PrefixCache;
 use crate::domain::{FailureKind, Spend, Usage};
 
 /// $0.375 of input and $0.24 of output.
@@ -23,7 +23,7 @@ const CLAIM: MaxUsage = MaxUsage {
     may_use_held_back: false,
 };
 
-fn fault(cause: Cause, wait_seconds: Option<u64>) -> ProviderError {
+fn fault(cause: ErrorCause, wait_seconds: Option<u64>) -> ProviderError {
     ProviderError {
         retry_after: wait_seconds.map(Duration::from_secs),
         ..ProviderError::new(cause, "")
@@ -38,7 +38,7 @@ async fn an_open_circuit_lets_one_probe_through_after_two_minutes() {
             .pass("m")
             .await
             .unwrap()
-            .failed("down", &fault(Cause::ServerError, None));
+            .failed("down", &fault(ErrorCause::ServerError, None));
     }
     for recovers in [false, true] {
         sleep(Duration::from_secs(119)).await;
@@ -50,7 +50,7 @@ async fn an_open_circuit_lets_one_probe_through_after_two_minutes() {
         if recovers {
             probe.succeeded()
         } else {
-            probe.failed("down", &fault(Cause::ServerError, None))
+            probe.failed("down", &fault(ErrorCause::ServerError, None))
         }
     }
     assert!(
@@ -66,17 +66,17 @@ async fn failing_together_counts_once_and_only_a_short_retry_after_is_waited_for
     let (breaker, start) = (Breaker::default(), Instant::now());
     for pass in join_all([(); 4].map(|()| breaker.pass("m"))).await {
         pass.unwrap()
-            .failed("slow down", &fault(Cause::RateLimited, Some(7)));
+            .failed("slow down", &fault(ErrorCause::RateLimited, Some(7)));
     }
     let pass = breaker.pass("m").await.unwrap();
     assert_eq!(start.elapsed().as_secs(), 7);
-    pass.failed("come back later", &fault(Cause::RateLimited, Some(3600)));
+    pass.failed("come back later", &fault(ErrorCause::RateLimited, Some(3600)));
     assert!(breaker.open_because("m").is_some());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_follower_leads_when_the_leader_fails() {
-    let prefixes = Prefixes::default();
+    let prefixes = PrefixCache::default();
     let leader = prefixes.lead_or_follow("p").await.unwrap();
     assert!(prefixes.lead_or_follow("p").now_or_never().is_none());
     drop(leader);
@@ -164,7 +164,7 @@ async fn a_rate_limit_opens_the_circuit_until_it_should_lift_and_a_daily_quota_f
     let (breaker, mut waits) = (Breaker::default(), Vec::new());
     for failures in 1..=6 {
         let pass = breaker.pass("m").await.unwrap();
-        pass.failed("slow down", &fault(Cause::RateLimited, None));
+        pass.failed("slow down", &fault(ErrorCause::RateLimited, None));
         if failures >= 3 {
             assert!(breaker.open_because("m").is_some());
             let wait = breaker.rate_limit("m").unwrap().lifts - Instant::now();
@@ -175,7 +175,7 @@ async fn a_rate_limit_opens_the_circuit_until_it_should_lift_and_a_daily_quota_f
     assert_eq!(waits, [15, 30, 60, 60]);
 
     let pass = breaker.pass("m").await.unwrap();
-    pass.failed("tomorrow", &fault(Cause::DailyQuota, Some(5)));
+    pass.failed("tomorrow", &fault(ErrorCause::DailyQuota, Some(5)));
     sleep(Duration::from_secs(3600)).await;
     assert!(breaker.rate_limit("m").is_none() && breaker.open_because("m").is_some());
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::bench::*;
-use crate::agent::gateway::fault::{Cause, ProviderError};
+use crate::agent::gateway::fault::{ErrorCause, ProviderError};
 use crate::agent::gateway::transcript::Transcript;
 use crate::agent::gateway::wire::{CacheBreakpoints, ModelRequest};
 use crate::agent::gateway::{ask, probe};
@@ -182,53 +182,53 @@ fn default_models_get_their_own_settings_and_cache_marks() {
 #[test]
 fn errors_are_sorted_by_body_and_then_by_status() {
     for (status, body, cause) in [
-        (302, "", Cause::KeyRefused),
-        (400, "Your credit balance is too low", Cause::NoCredit),
-        (400, "Prompt is too long", Cause::Overflow),
+        (302, "", ErrorCause::KeyRefused),
+        (400, "Your credit balance is too low", ErrorCause::NoCredit),
+        (400, "Prompt is too long", ErrorCause::Overflow),
         (
             400,
             "input length and `max_tokens` exceed context limit",
-            Cause::NoRoomForOutput,
+            ErrorCause::NoRoomForOutput,
         ),
         (
             400,
             "Invalid `signature` in `thinking` block",
-            Cause::ForeignReasoning,
+            ErrorCause::ForeignReasoning,
         ),
-        (400, "503 overloaded", Cause::BadRequest),
-        (402, "", Cause::NoCredit),
-        (403, "", Cause::KeyRefused),
+        (400, "503 overloaded", ErrorCause::BadRequest),
+        (402, "", ErrorCause::NoCredit),
+        (403, "", ErrorCause::KeyRefused),
         (
             403,
             r#"{"error":{"code":"model_not_found"}}"#,
-            Cause::UnknownModel,
+            ErrorCause::UnknownModel,
         ),
         (
             400,
             r#"[{"error":{"message":"API key not valid."}}]"#,
-            Cause::KeyRefused,
+            ErrorCause::KeyRefused,
         ),
         (
             400,
             r#"{"error":"Incorrect API key provided: xa***"}"#,
-            Cause::KeyRefused,
+            ErrorCause::KeyRefused,
         ),
-        (403, "flagged by moderation", Cause::Refusal),
-        (404, "", Cause::UnknownModel),
-        (429, "insufficient_quota", Cause::NoCredit),
-        (429, "You exceeded your current quota", Cause::NoCredit),
+        (403, "flagged by moderation", ErrorCause::Refusal),
+        (404, "", ErrorCause::UnknownModel),
+        (429, "insufficient_quota", ErrorCause::NoCredit),
+        (429, "You exceeded your current quota", ErrorCause::NoCredit),
         (
             429,
             "You exceeded your current quota. RESOURCE_EXHAUSTED",
-            Cause::RateLimited,
+            ErrorCause::RateLimited,
         ),
         (
             429,
             "too many tokens for your context window",
-            Cause::RateLimited,
+            ErrorCause::RateLimited,
         ),
-        (502, "<html>", Cause::ServerError),
-        (529, "", Cause::Overloaded),
+        (502, "<html>", ErrorCause::ServerError),
+        (529, "", ErrorCause::Overloaded),
     ] {
         assert_eq!(
             ProviderError::of_response(status, &Default::default(), body.as_bytes()).cause,
@@ -237,10 +237,10 @@ fn errors_are_sorted_by_body_and_then_by_status() {
         );
     }
     for (error, cause) in [
-        (json!({"type": "overloaded_error"}), Cause::Overloaded),
-        (json!({"code": "context_length_exceeded"}), Cause::Overflow),
-        (json!({"code": 429}), Cause::RateLimited),
-        (json!("it broke"), Cause::ServerError),
+        (json!({"type": "overloaded_error"}), ErrorCause::Overloaded),
+        (json!({"code": "context_length_exceeded"}), ErrorCause::Overflow),
+        (json!({"code": 429}), ErrorCause::RateLimited),
+        (json!("it broke"), ErrorCause::ServerError),
     ] {
         assert_eq!(ProviderError::of_event(&error).cause, cause, "{error}");
     }

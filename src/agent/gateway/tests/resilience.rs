@@ -161,7 +161,7 @@ async fn an_endless_reader_is_told_to_submit_and_writes_no_cache_after_that() {
 }
 
 #[tokio::test]
-async fn a_key_that_no_seat_has_opens_nothing() {
+async fn a_key_that_no_agent_has_opens_nothing() {
     let bench = Bench::start(Anthropic, |_, _| reads()).await;
     let agent = bench.agent(None);
     agent.handle.bind_session("s");

@@ -17,7 +17,7 @@ use reqwest::Client;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::Instant;
 
-use super::fault::{Cause, ProviderError};
+use super::fault::{ErrorCause, ProviderError};
 use crate::config::TokenSource;
 use crate::io::lock;
 
@@ -122,7 +122,7 @@ impl TokenCache {
 }
 
 fn failed(detail: impl Into<String>) -> ProviderError {
-    ProviderError::new(Cause::SignInFailed, detail)
+    ProviderError::new(ErrorCause::SignInFailed, detail)
 }
 
 /// The time until an RFC 3339 date.

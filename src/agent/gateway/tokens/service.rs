@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{ASSUMED_LIFE, IssuedToken, failed};
 use crate::agent::gateway::classify::{message_in, wait_in_headers};
-use crate::agent::gateway::fault::{Cause, ProviderError, conceal};
+use crate::agent::gateway::fault::{ErrorCause, ProviderError, conceal};
 use crate::config::{Proof, TokenRequest};
 use crate::domain::clean_text;
 use crate::io::net;
@@ -61,7 +61,7 @@ pub fn read_text(path: &Path) -> Result<String, ProviderError> {
 
 /// The body of a successful answer. A service that is down is an outage, like a provider that is down.
 pub async fn send(request: RequestBuilder, proof: &str) -> Result<String, ProviderError> {
-    let unreachable = |why: String| ProviderError::new(Cause::Unreachable, format!("its token service: {why}"));
+    let unreachable = |why: String| ProviderError::new(ErrorCause::Unreachable, format!("its token service: {why}"));
     let response = request.timeout(TIMEOUT).send().await;
     let response = response.map_err(|error| unreachable(net::describe(error)))?;
     let (status, retry_after) = (response.status().as_u16(), wait_in_headers(response.headers()));
@@ -69,9 +69,9 @@ pub async fn send(request: RequestBuilder, proof: &str) -> Result<String, Provid
     let body = clean_text(&body.map_err(|error| unreachable(error.to_string()))?);
     let cause = match status {
         200..=299 => return Ok(body),
-        429 => Cause::RateLimited,
-        408 | 500.. => Cause::ServerError,
-        _ => Cause::SignInFailed,
+        429 => ErrorCause::RateLimited,
+        408 | 500.. => ErrorCause::ServerError,
+        _ => ErrorCause::SignInFailed,
     };
     let mut message = match serde_json::from_str(&body) {
         Ok(json) => message_in(&json),

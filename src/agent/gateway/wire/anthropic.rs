@@ -58,9 +58,9 @@ fn is_thinking(block: &Value) -> bool {
 
 /// Content blocks by index, each with the tool input streamed for it.
 #[derive(Default)]
-pub struct Blocks(BTreeMap<u64, (Value, String)>);
+pub struct ContentBlocks(BTreeMap<u64, (Value, String)>);
 
-impl Blocks {
+impl ContentBlocks {
     fn start(&mut self, index: u64, block: &Value) {
         if block.is_object() {
             self.0.insert(index, (block.clone(), String::new()));
@@ -80,7 +80,7 @@ impl Blocks {
     }
 }
 
-impl StreamReader for Blocks {
+impl StreamReader for ContentBlocks {
     fn event(&mut self, event: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError> {
         let index = event["index"].as_u64().unwrap_or(0);
         match text(&event["type"]) {

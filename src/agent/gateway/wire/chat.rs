@@ -8,7 +8,7 @@ use super::{
     ModelAnswer, ModelRequest, StopReason, StreamProgress, StreamReader, ToolUse, arguments_text,
     call_id, count, extend, list, mark, text,
 };
-use crate::agent::gateway::fault::{Cause, ProviderError};
+use crate::agent::gateway::fault::{ErrorCause, ProviderError};
 use crate::agent::gateway::transcript::TranscriptEntry;
 
 /// Servers that send reasoning need it back between tool calls, in the field that it came in.
@@ -103,12 +103,12 @@ pub struct ChatMessage {
     text: String,
     reasoning_texts: BTreeMap<&'static str, String>,
     reasoning_lists: BTreeMap<&'static str, Vec<Value>>,
-    calls: Vec<Call>,
+    calls: Vec<PartialToolCall>,
     refused: bool,
 }
 
 #[derive(Default)]
-struct Call {
+struct PartialToolCall {
     index: Option<u64>,
     id: Value,
     name: String,
@@ -159,10 +159,10 @@ impl ChatMessage {
             _ => call.index == index && (call.id == *id || name.is_empty()),
         });
         let position = known.unwrap_or_else(|| {
-            self.calls.push(Call {
+            self.calls.push(PartialToolCall {
                 index,
                 id: id.clone(),
-                ..Call::default()
+                ..PartialToolCall::default()
             });
             self.calls.len() - 1
         });
@@ -215,12 +215,12 @@ impl StreamReader for ChatMessage {
             "" => progress.ending,
             "error" => {
                 return Err(ProviderError::new(
-                    Cause::ServerError,
+                    ErrorCause::ServerError,
                     "the answer ended in an error",
                 ));
             }
             reason if reason.to_lowercase().contains("malformed_function_call") => {
-                return Err(ProviderError::new(Cause::BadToolCall, reason));
+                return Err(ProviderError::new(ErrorCause::BadToolCall, reason));
             }
             "content_filter" => Some(StopReason::Refused),
             _ if self.refused => Some(StopReason::Refused),
@@ -263,7 +263,7 @@ impl StreamReader for ChatMessage {
             ..ModelAnswer::default()
         };
         let mut calls_said = Vec::new();
-        for Call {
+        for PartialToolCall {
             id,
             name,
             arguments,

@@ -71,9 +71,9 @@ fn without_id(item: &Value) -> Value {
 
 /// Finished output items. Each repeats all of its deltas, so those are not read.
 #[derive(Default)]
-pub struct Items(Vec<Value>);
+pub struct ResponseItems(Vec<Value>);
 
-impl StreamReader for Items {
+impl StreamReader for ResponseItems {
     fn event(&mut self, event: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError> {
         match text(&event["type"]) {
             // `response.created` may come before the prompt has been processed.
