@@ -24,12 +24,18 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let company = Company::new(&arguments.url, hosts)?;
     let url = company.url.clone();
     let signed_in = login::login(&net::client(env)?, env, company).await?;
-    signed_in.left_out.iter().for_each(|reason| events.warn(reason));
+    signed_in
+        .left_out
+        .iter()
+        .for_each(|reason| events.warn(reason));
     if env.get("TRIBUNAL_CONFIG").is_some() {
         events.warn("TRIBUNAL_CONFIG is set, and takes the place of the sign-in. Unset it to use the company's models.");
     }
     let routes = signed_in.layers.config()?.routes;
-    let mut models: Vec<String> = [routes.top, routes.standard, routes.light].into_iter().flatten().collect();
+    let mut models: Vec<String> = [routes.top, routes.standard, routes.light]
+        .into_iter()
+        .flatten()
+        .collect();
     models.dedup();
     print(&format!(
         "Signed in to {url}. Reviews on this machine now use {}.\nRun `tribunal doctor` to try the models.\n",

@@ -13,7 +13,9 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::config::{self, Company, CompanySettings, Config, Discovery, Environment, Layers, Overrides, TokenCommand};
+use crate::config::{
+    self, Company, CompanySettings, Config, Discovery, Environment, Layers, Overrides, TokenCommand,
+};
 use crate::domain::{SetupError, clean_text};
 use crate::io::net;
 use crate::sanitize::one_line;
@@ -36,19 +38,27 @@ pub struct SignedIn {
 }
 
 /// Signs in, and saves the result unless the company's settings cannot be used.
-pub async fn login(http: &Client, env: &Environment, company: Company) -> Result<SignedIn, SetupError> {
+pub async fn login(
+    http: &Client,
+    env: &Environment,
+    company: Company,
+) -> Result<SignedIn, SetupError> {
     if env.in_ci() {
         return Err(SetupError::new(
             "A CI job saves no sign-in, since other jobs may share its machine. Set TRIBUNAL_LOGIN to the URL instead.",
         ));
     }
-    let path = saved_path(env).ok_or_else(|| SetupError::new("The sign-in cannot be saved. Set HOME or XDG_CONFIG_HOME."))?;
+    let path = saved_path(env).ok_or_else(|| {
+        SetupError::new("The sign-in cannot be saved. Set HOME or XDG_CONFIG_HOME.")
+    })?;
     let discovery = discover(http, &company).await?;
     let own_token = match token_in_variable(env, &discovery) {
         Some(token) => Some(token),
         None => token_from_command(env, &discovery).await?,
     };
-    let token = own_token.clone().or_else(|| token_of_opencode(env, &company));
+    let token = own_token
+        .clone()
+        .or_else(|| token_of_opencode(env, &company));
     let token = token.ok_or_else(|| no_token(&company, &discovery))?;
     let signed_in = settings(http, env, discovery, &token, Overrides::default()).await?;
     signed_in.layers.config()?;
@@ -57,7 +67,8 @@ pub async fn login(http: &Client, env: &Environment, company: Company) -> Result
         allowed_hosts: company.allowed_hosts,
         token: own_token,
     };
-    save(&path, &saved).map_err(|error| SetupError(format!("{} cannot be written: {error}.", path.display())))?;
+    save(&path, &saved)
+        .map_err(|error| SetupError(format!("{} cannot be written: {error}.", path.display())))?;
     Ok(signed_in)
 }
 
@@ -68,12 +79,19 @@ pub fn logout(env: &Environment) -> Result<bool, SetupError> {
     };
     match std::fs::remove_file(&path) {
         Ok(()) => Ok(true),
-        Err(error) => Err(SetupError(format!("{} cannot be removed: {error}.", path.display()))),
+        Err(error) => Err(SetupError(format!(
+            "{} cannot be removed: {error}.",
+            path.display()
+        ))),
     }
 }
 
 /// The operator's layers when no file is named: those of the company's sign-in, if there is one.
-pub async fn layers(http: &Client, env: &Environment, overrides: Overrides) -> Result<Layers, SetupError> {
+pub async fn layers(
+    http: &Client,
+    env: &Environment,
+    overrides: Overrides,
+) -> Result<Layers, SetupError> {
     let Some(saved) = current_login(env)? else {
         return Layers::new(None, overrides, env);
     };
@@ -83,12 +101,17 @@ pub async fn layers(http: &Client, env: &Environment, overrides: Overrides) -> R
         .or_else(|| token_in_variable(env, &discovery))
         .or_else(|| token_of_opencode(env, &company))
         .ok_or_else(|| no_token(&company, &discovery))?;
-    Ok(settings(http, env, discovery, &token, overrides).await?.layers)
+    Ok(settings(http, env, discovery, &token, overrides)
+        .await?
+        .layers)
 }
 
 pub fn hosts_in_variable(env: &Environment) -> Vec<String> {
     let hosts = env.get("TRIBUNAL_LOGIN_HOSTS").into_iter();
-    hosts.flat_map(|list| list.split([',', ' '])).map(str::to_owned).collect()
+    hosts
+        .flat_map(|list| list.split([',', ' ']))
+        .map(str::to_owned)
+        .collect()
 }
 
 fn current_login(env: &Environment) -> Result<Option<SavedLogin>, SetupError> {
@@ -129,7 +152,9 @@ async fn settings(
 ) -> Result<SignedIn, SetupError> {
     if let Some(remote) = discovery.remote_config(token)? {
         let headers = remote.headers.iter();
-        let request = headers.fold(http.get(&remote.url), |request, (name, value)| request.header(name, value));
+        let request = headers.fold(http.get(&remote.url), |request, (name, value)| {
+            request.header(name, value)
+        });
         let document = async {
             let bytes = net::download(request, TIMEOUT, MAX_BYTES).await?;
             anyhow::Ok(serde_json::from_str(&clean_text(&bytes))?)
@@ -141,9 +166,19 @@ async fn settings(
             ))
         })?);
     }
-    let CompanySettings { file, variables, left_out } = discovery.settings(token)?;
-    let inherited = env.iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
-    let layers = Layers::new(Some(&file), overrides, &inherited.chain(variables).collect())?;
+    let CompanySettings {
+        file,
+        variables,
+        left_out,
+    } = discovery.settings(token)?;
+    let inherited = env
+        .iter()
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let layers = Layers::new(
+        Some(&file),
+        overrides,
+        &inherited.chain(variables).collect(),
+    )?;
     Ok(SignedIn { layers, left_out })
 }
 
@@ -163,14 +198,25 @@ fn token_of_opencode(env: &Environment, company: &Company) -> Option<String> {
 }
 
 /// The command comes from the network, so it runs only when a person has seen it and agreed.
-async fn token_from_command(env: &Environment, discovery: &Discovery) -> Result<Option<String>, SetupError> {
+async fn token_from_command(
+    env: &Environment,
+    discovery: &Discovery,
+) -> Result<Option<String>, SetupError> {
     let at_terminal = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
     let Some(command) = TokenCommand::new(&discovery.command, env).filter(|_| at_terminal) else {
         return Ok(None);
     };
-    eprint!("To sign in, the company asks you to run this command:\n\n    {:?}\n\nRun it? [y/N] ", discovery.command);
+    eprint!(
+        "To sign in, the company asks you to run this command:\n\n    {:?}\n\nRun it? [y/N] ",
+        discovery.command
+    );
     let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok()).await;
-    let answer = answer.ok().flatten().unwrap_or_default().trim().to_lowercase();
+    let answer = answer
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase();
     if !matches!(answer.as_str(), "y" | "yes") {
         return Ok(None);
     }
@@ -188,13 +234,18 @@ async fn token_from_command(env: &Environment, discovery: &Discovery) -> Result<
     };
     let problem = match finished.await {
         Err(error) => format!("cannot be started: {error}. Install it"),
-        Ok(output) if !output.status.success() => format!("ended with {}. Mend what it reports", output.status),
+        Ok(output) if !output.status.success() => {
+            format!("ended with {}. Mend what it reports", output.status)
+        }
         Ok(output) => match clean_text(&output.stdout).trim() {
             token if token.lines().count() == 1 => return Ok(Some(token.to_owned())),
             _ => "did not print one line with the token. Tell whoever runs the sign-in".to_owned(),
         },
     };
-    Err(SetupError(format!("`{}` {problem}, and sign in again.", one_line(&command.program))))
+    Err(SetupError(format!(
+        "`{}` {problem}, and sign in again.",
+        one_line(&command.program)
+    )))
 }
 
 fn no_token(company: &Company, discovery: &Discovery) -> SetupError {

@@ -8,7 +8,11 @@ use super::source::{FileError, quoted, suggestion};
 use super::store::{Setting, SettingStore};
 
 /// Their keys alone are a whole set-up, tried in this order.
-const ONE_KEY_PRESETS: [&str; 6] = ["anthropic", "openai", "openrouter", "gemini", "bedrock", "foundry"];
+const ONE_KEY_PRESETS: [&str; 3] = ["anthropic", "openai", "openrouter"];
+/// Their keys are often set for other work, so a preset that the operator changed comes first.
+const ONE_KEY_CLOUDS: [&str; 3] = ["gemini", "bedrock", "foundry"];
+/// Operators also give these names to proxies of their own.
+const CLOUDS: [&str; 5] = ["bedrock", "vertex", "vertex-gemini", "gemini", "foundry"];
 
 /// A model's own name may hold slashes too.
 pub fn provider_of(id: &str) -> &str {
@@ -37,6 +41,18 @@ pub fn in_use(store: &SettingStore, others: &[String]) -> BTreeSet<String> {
         }
     }
     models
+}
+
+/// A provider with its own protocol and address takes nothing from a cloud's preset of the same name.
+pub fn drop_replaced_clouds(presets: &mut SettingStore, file: &SettingStore) {
+    for name in CLOUDS {
+        let has = |key| file.text(&["providers", name, key]).is_some();
+        if has("protocol") && (has("base_url") || has("base_url_env")) {
+            presets.0.retain(|path, _| {
+                !matches!(path[0].as_str(), "providers" | "models") || provider_of(&path[1]) != name
+            });
+        }
+    }
 }
 
 /// Gives each provider with `models_from` the models of that one, under the keys that it sets itself.
@@ -166,7 +182,7 @@ fn unknown_provider(name: &str, providers: &[&str]) -> String {
 }
 
 /// With no class routed, takes a provider's defaults: those that the operator wrote, else those of the
-/// first preset whose key is set, else those of a preset that the operator changed.
+/// first preset whose key is set, else those of a preset that the operator changed, else those of a cloud whose key is set.
 pub fn route_by_default(store: &mut SettingStore, env: &Environment) {
     if is_routed(store) {
         return;
@@ -179,13 +195,16 @@ pub fn route_by_default(store: &mut SettingStore, env: &Environment) {
     };
     let written = named().find(|(name, _)| defaults(name).any(|(_, model)| !model.is_preset()));
     let by_file = |(name, _): (&str, _)| (name.to_owned(), format!("defaults of {name}"));
-    let by_key = ONE_KEY_PRESETS.into_iter().find_map(|name| {
+    let by_key = |name: &str| {
         let variable = known.text(&["providers", name, "api_key_env"])?;
         env.get(variable)?;
         Some((name.to_owned(), format!("preset, as {variable} is set")))
-    });
-    let chosen = written.map(by_file).or(by_key);
-    if let Some((name, origin)) = chosen.or_else(|| named().next().map(by_file)) {
+    };
+    let chosen = (written.map(by_file))
+        .or_else(|| ONE_KEY_PRESETS.into_iter().find_map(by_key))
+        .or_else(|| named().next().map(by_file))
+        .or_else(|| ONE_KEY_CLOUDS.into_iter().find_map(by_key));
+    if let Some((name, origin)) = chosen {
         route_to_defaults(store, &name, &origin);
     }
 }
@@ -196,7 +215,9 @@ pub fn route_to_defaults(store: &mut SettingStore, provider: &str, origin: &str)
     let defaults: Vec<_> = defaults
         .map(|(class, model)| (class.to_owned(), format!("{provider}/{}", model.text())))
         .collect();
-    store.0.retain(|path, _| defaults.is_empty() || !is_route(path) || path[1] == "reviewers");
+    store
+        .0
+        .retain(|path, _| defaults.is_empty() || !is_route(path) || path[1] == "reviewers");
     for (class, id) in &defaults {
         store.set(&["routing", class], Setting::new(id.as_str(), origin));
     }

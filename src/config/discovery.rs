@@ -60,7 +60,8 @@ fn secure_url(text: &str) -> Option<Url> {
 
 impl Company {
     pub fn new(url: &str, allowed_hosts: Vec<String>) -> Result<Self, SetupError> {
-        let is_plain = |url: &Url| url.username().is_empty() && url.query().or(url.fragment()).is_none();
+        let is_plain =
+            |url: &Url| url.username().is_empty() && url.query().or(url.fragment()).is_none();
         let url = secure_url(url.trim()).filter(is_plain).ok_or_else(|| {
             SetupError::new("The sign-in's address must be a URL that begins with https:// and has no user or query.")
         })?;
@@ -121,7 +122,10 @@ impl Discovery {
             }))
         };
         read().map_err(|why: String| {
-            SetupError(format!("The `remote_config` of {} cannot be used: {why}.", self.company.url))
+            SetupError(format!(
+                "The `remote_config` of {} cannot be used: {why}.",
+                self.company.url
+            ))
         })
     }
 
@@ -136,7 +140,9 @@ impl Discovery {
         let mut file = json!({"providers": {}, "models": {}});
         let (mut variables, mut left_out) = (Vec::new(), Vec::new());
         for (name, provider) in entries(&config["provider"]) {
-            if lists("enabled_providers", name) == Some(false) || lists("disabled_providers", name) == Some(true) {
+            if lists("enabled_providers", name) == Some(false)
+                || lists("disabled_providers", name) == Some(true)
+            {
                 continue;
             }
             match self.provider(name, provider, token, &mut variables) {
@@ -153,7 +159,10 @@ impl Discovery {
         }
         // Without a route, a key of the developer's own would choose the provider.
         file["routing"] = routing(config, &file).ok_or_else(|| {
-            let problem = format!("{} offers no model that Tribunal can call.", self.company.url);
+            let problem = format!(
+                "{} offers no model that Tribunal can call.",
+                self.company.url
+            );
             SetupError([&[problem], &left_out[..]].concat().join(" "))
         })?;
         let text = toml::to_string(&file).expect("it holds only tables, text and numbers");
@@ -172,13 +181,20 @@ impl Discovery {
         variables: &mut Vec<(String, String)>,
     ) -> Result<Value, String> {
         if !is_slug(name, "_-") || name != name.to_lowercase() {
-            return Err("its name may hold only lower-case letters, digits, `-` and `_`".to_owned());
+            return Err(
+                "its name may hold only lower-case letters, digits, `-` and `_`".to_owned(),
+            );
         }
         let protocol = match (provider["npm"].as_str(), name) {
             (Some("@ai-sdk/anthropic"), _) | (None, "anthropic") => "anthropic",
             (Some("@ai-sdk/openai"), _) | (None, "openai") => "openai-responses",
-            (None, "google" | "google-vertex" | "google-vertex-anthropic" | "amazon-bedrock" | "azure") => "",
-            (Some("@ai-sdk/openai-compatible" | "@openrouter/ai-sdk-provider") | None, _) => "openai-chat",
+            (
+                None,
+                "google" | "google-vertex" | "google-vertex-anthropic" | "amazon-bedrock" | "azure",
+            ) => "",
+            (Some("@ai-sdk/openai-compatible" | "@openrouter/ai-sdk-provider") | None, _) => {
+                "openai-chat"
+            }
             _ => "",
         };
         if protocol.is_empty() {
@@ -193,7 +209,10 @@ impl Discovery {
             variables.push((variable.clone(), value));
             json!(variable)
         };
-        if let Some(key) = options["apiKey"].as_str().filter(|key| !key.trim().is_empty()) {
+        if let Some(key) = options["apiKey"]
+            .as_str()
+            .filter(|key| !key.trim().is_empty())
+        {
             settings["api_key_env"] = as_variable(self.fill_in(key, token)?);
         }
         for (header, value) in self.headers(options, token)? {
@@ -208,15 +227,21 @@ impl Discovery {
     }
 
     fn headers(&self, holder: &Value, token: &str) -> Result<Vec<(String, String)>, String> {
-        let texts = entries(&holder["headers"]).filter_map(|(name, value)| Some((name, value.as_str()?)));
-        texts.map(|(name, value)| Ok((name.to_lowercase(), self.fill_in(value, token)?))).collect()
+        let texts =
+            entries(&holder["headers"]).filter_map(|(name, value)| Some((name, value.as_str()?)));
+        texts
+            .map(|(name, value)| Ok((name.to_lowercase(), self.fill_in(value, token)?)))
+            .collect()
     }
 
     fn fill_in(&self, text: &str, token: &str) -> Result<String, String> {
         let placeholder = format!("{{env:{}}}", self.variable);
         let rest = text.replace(&placeholder, "");
         match rest.contains("{env:") || rest.contains("{file:") {
-            true => Err(format!("it asks for a file, or for a variable other than {}", self.variable)),
+            true => Err(format!(
+                "it asks for a file, or for a variable other than {}",
+                self.variable
+            )),
             false => Ok(text.replace(&placeholder, token)),
         }
     }
@@ -239,7 +264,11 @@ fn merge(base: &mut Value, over: Value) {
 
 fn model_settings(model: &Value) -> Value {
     let mut settings = json!({});
-    let limit = |name: &str| model["limit"][name].as_u64().filter(|tokens| (1..=100_000_000).contains(tokens));
+    let limit = |name: &str| {
+        model["limit"][name]
+            .as_u64()
+            .filter(|tokens| (1..=100_000_000).contains(tokens))
+    };
     if let Some(context) = limit("input").or(limit("context")) {
         settings["context"] = json!(context);
         if let Some(output) = limit("output") {

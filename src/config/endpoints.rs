@@ -9,7 +9,10 @@ use super::formats::{is_base_url, is_slug, is_variable};
 use super::providers::{ModelSettings, ProviderSettings};
 use super::sign_in::{self, SignInReader, TokenService};
 use super::store::SettingStore;
-use super::{Caching, Credential, Environment, Model, Price, Protocol, Provider, SignIn, TokenCommand, TokenSource, key_header_value};
+use super::{
+    Caching, Credential, Environment, Model, Price, Protocol, Provider, SignIn, TokenCommand,
+    TokenSource, key_header_value,
+};
 use crate::domain::SetupError;
 
 const VERTEX_HOST: &str = "aiplatform.googleapis.com";
@@ -91,10 +94,13 @@ fn provider(
     let protocol = settings.protocol.expect("the catalogue was checked");
     let mut missing = Vec::new();
     let base_url = base_url(name, settings, env, &mut missing)?;
-    let key_header = settings.api_key_header.as_deref().unwrap_or(match protocol {
-        Protocol::Anthropic => "x-api-key",
-        _ => "authorization",
-    });
+    let key_header = settings
+        .api_key_header
+        .as_deref()
+        .unwrap_or(match protocol {
+            Protocol::Anthropic => "x-api-key",
+            _ => "authorization",
+        });
     let key_variable = settings.api_key_env.as_deref();
     let key = key_variable.and_then(|variable| Some((variable, env.get(variable)?)));
     // Whoever empties a preset's `api_key_env` wants no credential of that preset.
@@ -107,21 +113,33 @@ fn provider(
     match (&sign_in, key, service) {
         (Some(_), ..) => {}
         (_, Some((variable, key)), _) => {
-            credentials.push(credential(key_header, variable, &key_header_value(key_header, key))?);
+            credentials.push(credential(
+                key_header,
+                variable,
+                &key_header_value(key_header, key),
+            )?);
         }
         (_, _, Some(service)) => {
-            let mut reader = SignInReader { env, missing: &mut missing };
+            let mut reader = SignInReader {
+                env,
+                missing: &mut missing,
+            };
             sign_in = reader.read(service, &base_url, key_header)?;
             if sign_in.is_none() {
                 missing.push(service.first_variable(key_variable));
             } else if service == TokenService::Anthropic {
-                let betas = headers.get("anthropic-beta").map_or(String::new(), |betas| format!("{betas},"));
+                let betas = headers
+                    .get("anthropic-beta")
+                    .map_or(String::new(), |betas| format!("{betas},"));
                 headers.insert("anthropic-beta".to_owned(), betas + "oauth-2025-04-20");
             }
         }
         _ => missing.extend(key_variable.map(str::to_owned)),
     }
-    for (table, is_needed) in [(&settings.header_env, true), (&settings.optional_header_env, false)] {
+    for (table, is_needed) in [
+        (&settings.header_env, true),
+        (&settings.optional_header_env, false),
+    ] {
         for (header, variable) in table {
             match env.get(variable) {
                 Some(value) => credentials.push(credential(header, variable, value)?),
@@ -144,8 +162,14 @@ fn provider(
     })
 }
 
-fn command_sign_in(name: &str, settings: &ProviderSettings, header: &str, env: &Environment) -> Option<SignIn> {
-    let region = sign_in::variable(env, "AWS_REGION").filter(|_| settings.sign_in == Some(TokenService::Aws));
+fn command_sign_in(
+    name: &str,
+    settings: &ProviderSettings,
+    header: &str,
+    env: &Environment,
+) -> Option<SignIn> {
+    let region = sign_in::variable(env, "AWS_REGION")
+        .filter(|_| settings.sign_in == Some(TokenService::Aws));
     Some(SignIn {
         source: TokenSource::Command(TokenCommand {
             aws_region: region.map(str::to_owned),
@@ -212,11 +236,20 @@ fn base_url(
 
 /// Vertex AI serves each location but `global` from a host of its own.
 fn with_vertex_host(url: String) -> String {
-    let path = url.strip_prefix(&format!("https://{VERTEX_HOST}/")).unwrap_or_default();
-    let location = path.split('/').skip_while(|part| *part != "locations").nth(1);
+    let path = url
+        .strip_prefix(&format!("https://{VERTEX_HOST}/"))
+        .unwrap_or_default();
+    let location = path
+        .split('/')
+        .skip_while(|part| *part != "locations")
+        .nth(1);
     match location {
-        Some(area @ ("us" | "eu")) => format!("https://aiplatform.{area}.rep.googleapis.com/{path}"),
-        Some(region) if region != "global" && is_slug(region, "-") => format!("https://{region}-{VERTEX_HOST}/{path}"),
+        Some(area @ ("us" | "eu")) => {
+            format!("https://aiplatform.{area}.rep.googleapis.com/{path}")
+        }
+        Some(region) if region != "global" && is_slug(region, "-") => {
+            format!("https://{region}-{VERTEX_HOST}/{path}")
+        }
         _ => url,
     }
 }

@@ -56,6 +56,7 @@ impl Layers {
         let declared = file.names(&["models"]);
         let declared = declared.into_iter().map(str::to_owned).collect();
         let mut store = BUILT_IN.clone();
+        catalogue::drop_replaced_clouds(&mut store, &file);
         store.extend(file);
         catalogue::inherit_models(&mut store)?;
         catalogue::check(&store)?;
@@ -240,9 +241,12 @@ impl Layers {
 
     /// What the repository set and was not allowed to, and what is assumed or unused about the models.
     pub fn warnings(&self) -> Vec<String> {
+        let store = self.merged();
         let mut warnings = self.ignored.clone();
-        warnings.extend(families::warnings(&self.merged()));
-        if let Ok(config) = self.config() {
+        warnings.extend(families::warnings(&store));
+        if !store.names(&["routing", "effort"]).is_empty()
+            && let Ok(config) = self.config()
+        {
             warnings.extend(config.routes.unused_efforts());
         }
         warnings

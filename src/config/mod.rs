@@ -43,6 +43,8 @@ pub use projects::matches_project;
 pub use reviewers::{builtin_reviewers, parse_reviewer};
 pub use secrets::secrets;
 pub use settings::*;
-pub use sign_in::{AwsKeys, GOOGLE_SCOPE, JWT_BEARER_GRANT, Proof, SignIn, TokenCommand, TokenRequest, TokenSource};
+pub use sign_in::{
+    AwsKeys, GOOGLE_SCOPE, JWT_BEARER_GRANT, Proof, SignIn, TokenCommand, TokenRequest, TokenSource,
+};
 pub use source::{FileError, SettingsFile};
 pub use standards::parse_standard;

@@ -146,13 +146,19 @@ impl Model {
     /// The price of a request whose prompt has this many tokens, cached ones included.
     pub fn price_for(&self, prompt_tokens: u64) -> Option<Price> {
         let tier = self.price_tiers.range(..prompt_tokens).next_back();
-        self.price.map(|base| tier.map_or(base, |(_, price)| *price))
+        self.price
+            .map(|base| tier.map_or(base, |(_, price)| *price))
     }
 
     /// Where `request` gives an effort, as a JSON pointer. A model with none may refuse one.
     pub fn effort_field(&self) -> Option<&'static str> {
         let request = serde_json::Value::Object(self.request.clone());
-        let mut fields = ["/output_config/effort", "/reasoning/effort", "/reasoning_effort"].into_iter();
+        let mut fields = [
+            "/output_config/effort",
+            "/reasoning/effort",
+            "/reasoning_effort",
+        ]
+        .into_iter();
         fields.find(|field| request.pointer(field).is_some())
     }
 }

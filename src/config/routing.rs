@@ -63,7 +63,11 @@ impl Routes {
                 model.id
             ))
         };
-        CLASSES.into_iter().zip(classes).filter_map(warning).collect()
+        CLASSES
+            .into_iter()
+            .zip(classes)
+            .filter_map(warning)
+            .collect()
     }
 
     /// All of the document or none of it. `null` removes a reviewer's route or a failback.

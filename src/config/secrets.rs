@@ -35,7 +35,10 @@ pub fn secrets(config: &Config, env: &Environment) -> Vec<String> {
         .chain(&config.secret_variables)
         .chain(&config.telemetry_token_env)
         .chain(&config.backstage.token_env);
-    let variables = configured.map(String::as_str).chain(TOKEN_VARIABLES).chain(sign_in::SECRET_VARIABLES);
+    let variables = configured
+        .map(String::as_str)
+        .chain(TOKEN_VARIABLES)
+        .chain(sign_in::SECRET_VARIABLES);
     let mut found: Vec<String> = variables
         .filter_map(|name| env.get(name).map(str::to_owned))
         .collect();
@@ -77,7 +80,9 @@ pub(super) fn without_gitlab_tokens(env: &Environment) -> Vec<(String, SecretStr
     let tokens = TOKEN_VARIABLES.iter().filter_map(|name| env.get(name));
     let tokens: Vec<&str> = tokens.filter(|token| token.len() >= SHORTEST).collect();
     env.iter()
-        .filter(|(name, value)| !TOKEN_VARIABLES.contains(name) && !tokens.iter().any(|token| value.contains(token)))
+        .filter(|(name, value)| {
+            !TOKEN_VARIABLES.contains(name) && !tokens.iter().any(|token| value.contains(token))
+        })
         .map(|(name, value)| (name.to_owned(), value.into()))
         .collect()
 }

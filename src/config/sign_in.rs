@@ -53,11 +53,20 @@ pub struct SignIn {
 #[derive(Debug, Clone)]
 pub enum TokenSource {
     Command(TokenCommand),
-    AwsKeys { keys: AwsKeys, region: String },
-    AwsRole { request: TokenRequest, region: String },
+    AwsKeys {
+        keys: AwsKeys,
+        region: String,
+    },
+    AwsRole {
+        request: TokenRequest,
+        region: String,
+    },
     /// A service account's key, a developer's login, or a description of a federation.
     GoogleFile(PathBuf),
-    GoogleFederation { request: TokenRequest, impersonation_url: Option<String> },
+    GoogleFederation {
+        request: TokenRequest,
+        impersonation_url: Option<String>,
+    },
     Entra(TokenRequest),
     Anthropic(TokenRequest),
 }
@@ -212,8 +221,14 @@ impl SignInReader<'_> {
         let words = ["aws", "configure", "export-credentials"].map(str::to_owned);
         let aws_region = Some(self.required("AWS_REGION"));
         Ok(TokenCommand::new(&words, env).map(|command| {
-            let command = TokenCommand { aws_region, ..command };
-            (TokenSource::Command(command), "AWS_PROFILE, which needs version 2 of the AWS CLI")
+            let command = TokenCommand {
+                aws_region,
+                ..command
+            };
+            (
+                TokenSource::Command(command),
+                "AWS_PROFILE, which needs version 2 of the AWS CLI",
+            )
         }))
     }
 
@@ -228,22 +243,37 @@ impl SignInReader<'_> {
                 format!("//iam.googleapis.com/{}", provider.unwrap_or_default()),
                 self.id_token("GOOGLE_ID_TOKEN"),
             );
-            let iam = self.address("GOOGLE_IAM_CREDENTIALS_URL", "https://iamcredentials.googleapis.com")?;
+            let iam = self.address(
+                "GOOGLE_IAM_CREDENTIALS_URL",
+                "https://iamcredentials.googleapis.com",
+            )?;
             let impersonation_url = env.get("GOOGLE_SERVICE_ACCOUNT").map(|account| {
                 format!("{iam}/v1/projects/-/serviceAccounts/{account}:generateAccessToken")
             });
             let settings = "GOOGLE_WORKLOAD_IDENTITY_PROVIDER, the roles that it is granted, and the `aud` of GOOGLE_ID_TOKEN";
-            return Ok(Some((TokenSource::GoogleFederation { request, impersonation_url }, settings)));
+            return Ok(Some((
+                TokenSource::GoogleFederation {
+                    request,
+                    impersonation_url,
+                },
+                settings,
+            )));
         }
         if let Some(path) = env.get("GOOGLE_APPLICATION_CREDENTIALS") {
-            let settings = "the file that GOOGLE_APPLICATION_CREDENTIALS names, and the roles of its account";
+            let settings =
+                "the file that GOOGLE_APPLICATION_CREDENTIALS names, and the roles of its account";
             return Ok(Some((TokenSource::GoogleFile(path.into()), settings)));
         }
-        let in_home = env.get("HOME").map(|home| PathBuf::from(home).join(".config/gcloud"));
+        let in_home = env
+            .get("HOME")
+            .map(|home| PathBuf::from(home).join(".config/gcloud"));
         let gcloud = env.get("CLOUDSDK_CONFIG").map(PathBuf::from).or(in_home);
         Ok(gcloud.filter(|_| !env.in_ci()).map(|directory| {
             let path = directory.join("application_default_credentials.json");
-            (TokenSource::GoogleFile(path), "that you have run `gcloud auth application-default login`")
+            (
+                TokenSource::GoogleFile(path),
+                "that you have run `gcloud auth application-default login`",
+            )
         }))
     }
 
@@ -272,9 +302,16 @@ impl SignInReader<'_> {
                 )
             }
         };
-        let authority = self.address("AZURE_AUTHORITY_HOST", "https://login.microsoftonline.com")?;
-        let url = format!("{authority}/{}/oauth2/v2.0/token", self.required("AZURE_TENANT_ID"));
-        Ok(Some((TokenSource::Entra(TokenRequest { url, fields, proof }), settings)))
+        let authority =
+            self.address("AZURE_AUTHORITY_HOST", "https://login.microsoftonline.com")?;
+        let url = format!(
+            "{authority}/{}/oauth2/v2.0/token",
+            self.required("AZURE_TENANT_ID")
+        );
+        Ok(Some((
+            TokenSource::Entra(TokenRequest { url, fields, proof }),
+            settings,
+        )))
     }
 
     fn anthropic(&mut self, base_url: &str) -> Option<(TokenSource, &'static str)> {
@@ -282,7 +319,10 @@ impl SignInReader<'_> {
         let mut fields = vec![
             ("grant_type", JWT_BEARER_GRANT.to_owned()),
             ("federation_rule_id", rule.to_owned()),
-            ("organization_id", self.required("ANTHROPIC_ORGANIZATION_ID")),
+            (
+                "organization_id",
+                self.required("ANTHROPIC_ORGANIZATION_ID"),
+            ),
         ];
         for (field, name) in [
             ("service_account_id", "ANTHROPIC_SERVICE_ACCOUNT_ID"),
@@ -319,7 +359,11 @@ impl SignInReader<'_> {
         let Some(given) = self.env.get(name) else {
             return Ok(usual.to_owned());
         };
-        let scheme = if given.contains("://") { "" } else { "https://" };
+        let scheme = if given.contains("://") {
+            ""
+        } else {
+            "https://"
+        };
         let url = format!("{scheme}{}", given.trim_end_matches('/'));
         match is_base_url(&url) {
             true => Ok(url),

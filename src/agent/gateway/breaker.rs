@@ -129,7 +129,9 @@ impl Circuit {
 
     fn lift_doubt(&mut self) {
         match self.state {
-            CircuitState::Doubted(until) if until <= Instant::now() => self.state = CircuitState::Closed,
+            CircuitState::Doubted(until) if until <= Instant::now() => {
+                self.state = CircuitState::Closed
+            }
             CircuitState::Open(until) if until <= Instant::now() && self.limit.is_some() => {
                 self.state = CircuitState::Closed;
             }
@@ -148,7 +150,9 @@ impl Permit<'_> {
         self.update(|circuit| {
             circuit.failures = 0;
             circuit.lift_doubt();
-            if self.probe && self.round == circuit.round && matches!(circuit.state, CircuitState::Open(_))
+            if self.probe
+                && self.round == circuit.round
+                && matches!(circuit.state, CircuitState::Open(_))
             {
                 circuit.state = CircuitState::Closed;
             }

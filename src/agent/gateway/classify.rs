@@ -130,7 +130,9 @@ impl ProviderError {
             .or(named.map(|(_, status)| *status));
         // Overflows and refusals have codes of their own, with no status beside them.
         let cause = match classify(status.unwrap_or(400), &text, retry_after.is_some()) {
-            ErrorCause::BadRequest | ErrorCause::ReasoningField if status.is_none() => ErrorCause::ServerError,
+            ErrorCause::BadRequest | ErrorCause::ReasoningField if status.is_none() => {
+                ErrorCause::ServerError
+            }
             cause => cause,
         };
         Self {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::failback;
 use super::handle::AgentState;
-use super::session::{SessionRequest, SessionReply};
+use super::session::{SessionReply, SessionRequest};
 use super::transcript::{TokenEstimate, ToolResult, Transcript, TranscriptEntry};
 use crate::config::Model;
 use crate::domain::{AgentFailure, FailureKind, counted, digest};

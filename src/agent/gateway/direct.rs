@@ -49,7 +49,10 @@ pub async fn probe(
         Some(call) if call.input().is_none() => "called the tool with arguments that are not JSON",
         Some(_) => return Ok(spend),
     };
-    let reason = format!("{} answered, but {fault}; a review needs tool calls", model.id);
+    let reason = format!(
+        "{} answered, but {fault}; a review needs tool calls",
+        model.id
+    );
     Err(AgentFailure::new(FailureKind::NoSubmission, reason))
 }
 

@@ -15,8 +15,8 @@ use tokio::time::timeout;
 use super::Attribution;
 use super::classify::wait_in_headers;
 use super::fault::{ErrorCause, ProviderError, conceal};
-use super::tokens;
 use super::sse::EventSplitter;
+use super::tokens;
 use super::wire::{self, ModelAnswer, ModelRequest, StopReason, StreamProgress, StreamReader};
 use crate::config::{Protocol, Provider, key_header_value};
 use crate::io::net;
@@ -90,7 +90,10 @@ impl Exchange {
                 }
                 Ok(mut answer) => {
                     hide(&mut answer.text);
-                    answer.calls.iter_mut().for_each(|call| hide(&mut call.arguments));
+                    answer
+                        .calls
+                        .iter_mut()
+                        .for_each(|call| hide(&mut call.arguments));
                     return Ok(answer);
                 }
             }
@@ -107,15 +110,23 @@ impl Exchange {
         let unbilled = StreamProgress::unbilled();
         let Some(request) = self.request.try_clone() else {
             observe(&unbilled);
-            return Err(ProviderError::new(ErrorCause::Unreachable, "its address is not a valid URL"));
+            return Err(ProviderError::new(
+                ErrorCause::Unreachable,
+                "its address is not a valid URL",
+            ));
         };
         let response = match timeout(stall, request.headers(more_headers).send()).await {
             Err(_) => return Err(stalled(stall)),
             Ok(Err(error)) if error.is_connect() || error.is_builder() => {
                 observe(&unbilled);
-                return Err(ProviderError::new(ErrorCause::Unreachable, net::describe(error)));
+                return Err(ProviderError::new(
+                    ErrorCause::Unreachable,
+                    net::describe(error),
+                ));
             }
-            Ok(Err(error)) => return Err(ProviderError::new(ErrorCause::Cut, net::describe(error))),
+            Ok(Err(error)) => {
+                return Err(ProviderError::new(ErrorCause::Cut, net::describe(error)));
+            }
             Ok(Ok(response)) => response,
         };
         if !response.status().is_success() {
@@ -139,7 +150,9 @@ impl Exchange {
             .receive(response, stall, self.max_bytes)
             .await;
         let received = match received {
-            Err(fault) if !matches!(fault.cause, ErrorCause::Cut | ErrorCause::Stalled) => Err(fault),
+            Err(fault) if !matches!(fault.cause, ErrorCause::Cut | ErrorCause::Stalled) => {
+                Err(fault)
+            }
             _ if response_reader.progress.failed => Err(ProviderError::new(
                 ErrorCause::ServerError,
                 "the answer ended in an error",
@@ -167,14 +180,18 @@ fn headers(
 ) -> Result<HeaderMap, ProviderError> {
     let provider = &request.model.provider;
     let mut headers = HeaderMap::new();
-    let mut set = |name: &str, value: &str, is_secret| set_header(&mut headers, name, value, is_secret);
+    let mut set =
+        |name: &str, value: &str, is_secret| set_header(&mut headers, name, value, is_secret);
     set("content-type", "application/json", false)?;
     set(
         "x-tribunal-agent",
         &utf8_percent_encode(agent, CONTROLS).to_string(),
         false,
     )?;
-    if matches!(provider.protocol, Protocol::Anthropic | Protocol::AnthropicVertex) {
+    if matches!(
+        provider.protocol,
+        Protocol::Anthropic | Protocol::AnthropicVertex
+    ) {
         set("anthropic-version", ANTHROPIC_VERSION, false)?;
     }
     if let Some(key) = request
@@ -197,7 +214,12 @@ fn headers(
     Ok(headers)
 }
 
-fn set_header(headers: &mut HeaderMap, name: &str, value: &str, is_secret: bool) -> Result<(), ProviderError> {
+fn set_header(
+    headers: &mut HeaderMap,
+    name: &str,
+    value: &str,
+    is_secret: bool,
+) -> Result<(), ProviderError> {
     let unfit = || {
         let detail = format!("the header {name} has a character that HTTP does not allow");
         ProviderError::new(ErrorCause::KeyRefused, detail)
@@ -258,7 +280,9 @@ impl ResponseReader<'_> {
                 Ok(Ok(None)) => return self.end(),
                 // Only the usage or the last event is missing.
                 _ if self.progress.ending.is_some() => return Ok(()),
-                Ok(Err(error)) => return Err(ProviderError::new(ErrorCause::Cut, net::describe(error))),
+                Ok(Err(error)) => {
+                    return Err(ProviderError::new(ErrorCause::Cut, net::describe(error)));
+                }
                 Err(_) => return Err(stalled(stall)),
             };
             received += chunk.len();
@@ -275,7 +299,8 @@ impl ResponseReader<'_> {
     }
 
     fn take(&mut self, chunk: &[u8]) -> Result<(), ProviderError> {
-        if let (ResponseBody::Unknown, Some(first)) = (&self.body, chunk.trim_ascii_start().first()) {
+        if let (ResponseBody::Unknown, Some(first)) = (&self.body, chunk.trim_ascii_start().first())
+        {
             self.body = match first {
                 b'{' | b'<' => ResponseBody::Whole(Vec::new()),
                 _ => ResponseBody::Events(EventSplitter::default()),
@@ -303,9 +328,10 @@ impl ResponseReader<'_> {
         match serde_json::from_slice(data) {
             Ok(event) => self.read(|reader, progress| reader.event(&event, progress)),
             // Skipping it could lose part of a tool call and leave the rest looking whole.
-            Err(_) if data.starts_with(b"{") => {
-                Err(ProviderError::new(ErrorCause::Malformed, "an event is not JSON"))
-            }
+            Err(_) if data.starts_with(b"{") => Err(ProviderError::new(
+                ErrorCause::Malformed,
+                "an event is not JSON",
+            )),
             Err(_) => Ok(()),
         }
     }

@@ -240,7 +240,10 @@ async fn persist(
                         "{} (no retry with under two minutes of limits.total_timeout left)",
                         failure.reason
                     );
-                    return Err(AfterFailure::NextModel(AgentFailure::new(failure.kind, reason)));
+                    return Err(AfterFailure::NextModel(AgentFailure::new(
+                        failure.kind,
+                        reason,
+                    )));
                 }
                 if outages == MAX_ATTEMPTS || stalled && must_move_on(agent, model, outages) {
                     return Err(AfterFailure::NextModel(failure));
@@ -251,7 +254,9 @@ async fn persist(
                 dialogue.reasoning_from = entries;
                 dialogue.accounting.cached = None;
             }
-            ErrorCause::ReasoningField if entries > 0 && dialogue.reasoning_from != NO_REASONING => {
+            ErrorCause::ReasoningField
+                if entries > 0 && dialogue.reasoning_from != NO_REASONING =>
+            {
                 dialogue.reasoning_from = NO_REASONING;
                 dialogue.accounting.cached = None;
             }

@@ -70,7 +70,10 @@ impl ErrorCause {
 
     /// Whether every other request with these credentials would fail too.
     pub fn is_setup(self) -> bool {
-        matches!(self, Self::KeyRefused | Self::SignInFailed | Self::NoCredit | Self::NoWorkspace)
+        matches!(
+            self,
+            Self::KeyRefused | Self::SignInFailed | Self::NoCredit | Self::NoWorkspace
+        )
     }
 
     pub fn label(self) -> &'static str {
@@ -196,11 +199,19 @@ pub fn conceal(text: &mut String, secret: &str) {
 
 /// Where the provider's credentials are set.
 fn credential_settings(provider: &Provider) -> String {
-    let sign_in = provider.sign_in.iter().map(|sign_in| sign_in.settings.as_str());
-    let variables = provider.credentials.iter().map(|each| each.variable.as_str());
+    let sign_in = provider
+        .sign_in
+        .iter()
+        .map(|sign_in| sign_in.settings.as_str());
+    let variables = provider
+        .credentials
+        .iter()
+        .map(|each| each.variable.as_str());
     match sign_in.chain(variables).collect::<Vec<_>>().join(" and ") {
         none if none.is_empty() => format!("api_key_env under [providers.{}]", provider.name),
-        some if some.contains(LOGIN_VARIABLE) => "the company's sign-in, which `tribunal login URL` renews".to_owned(),
+        some if some.contains(LOGIN_VARIABLE) => {
+            "the company's sign-in, which `tribunal login URL` renews".to_owned()
+        }
         some => some,
     }
 }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::clock::{Clock, PauseGuard};
 use super::dialogue::Dialogue;
-use super::session::{SessionRequest, SessionReply};
+use super::session::{SessionReply, SessionRequest};
 use super::{GatewayState, failback, lock, random_token};
 use crate::domain::{AgentFailure, FailureKind, ModelClass, Spend};
 

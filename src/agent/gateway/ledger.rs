@@ -290,7 +290,11 @@ impl Reservation<'_> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         self.ledger.state.send_modify(|state| {
-            if let Some(request) = state.open.remove(&self.number).filter(|request| request.sent) {
+            if let Some(request) = state
+                .open
+                .remove(&self.number)
+                .filter(|request| request.sent)
+            {
                 *state.settled.entry(request.account).or_default() += request.amount;
                 if self.price.is_none() && request.amount.unpriced_tokens == 0 {
                     state.stated_tokens += request.amount.usage.total();

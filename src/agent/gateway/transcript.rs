@@ -108,7 +108,9 @@ impl Transcript {
     /// Tools, system prompt and shared block.
     pub fn prefix_size(&self) -> TokenEstimate {
         let tools = self.tools.iter().map(|tool| {
-            TokenEstimate::of(&tool.name) + TokenEstimate::of(&tool.description) + TokenEstimate::of(&tool.schema.to_string())
+            TokenEstimate::of(&tool.name)
+                + TokenEstimate::of(&tool.description)
+                + TokenEstimate::of(&tool.schema.to_string())
         });
         let preamble = TokenEstimate {
             most: PREAMBLE_TOKENS,
@@ -162,13 +164,18 @@ impl TranscriptEntry {
                 said,
                 output_tokens,
             } => {
-                let visible: TokenEstimate = said.iter().map(|part| TokenEstimate::of(&part.to_string())).sum();
+                let visible: TokenEstimate = said
+                    .iter()
+                    .map(|part| TokenEstimate::of(&part.to_string()))
+                    .sum();
                 TokenEstimate {
                     most: visible.most + output_tokens,
                     likely: *output_tokens,
                 }
             }
-            Self::ToolResult { id, result } => TokenEstimate::of(id) + TokenEstimate::of(&result.text),
+            Self::ToolResult { id, result } => {
+                TokenEstimate::of(id) + TokenEstimate::of(&result.text)
+            }
             Self::Note(text) => TokenEstimate::of(text),
         }
     }

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 
 use super::Checks;
 use crate::agent::gateway;
-use crate::config::{Config, Routes};
+use crate::config::{Config, Provider, Routes};
 use crate::domain::{FailureKind, ModelClass};
 use crate::io::net;
 
@@ -68,9 +68,18 @@ async fn probe(http: &reqwest::Client, routes: &Routes, checks: &mut Checks) {
         }
     }
     // A repository or the control plane may route to any of these.
-    for model in routes.declared.iter().filter_map(|id| routes.models.get(id)) {
-        if !routes.disabled_providers.contains(&model.provider.name) {
-            models.entry(model.id.clone()).or_insert((model.clone(), None));
+    for model in routes
+        .declared
+        .iter()
+        .filter_map(|id| routes.models.get(id))
+    {
+        let Provider { name, missing, .. } = &*model.provider;
+        if routes.can_call(model) {
+            let with_own_effort = (model.clone(), None);
+            models.entry(model.id.clone()).or_insert(with_own_effort);
+        } else if !missing.is_empty() && !models.contains_key(&model.id) {
+            let why = format!("it needs {}.", missing.join(" and "));
+            checks.unchecked(SUBJECT, &format!("the models of {name}"), why);
         }
     }
 

@@ -7,7 +7,10 @@ use super::*;
 
 /// `variables` is a list such as `A=1 B=2`.
 fn provider(operator: &str, name: &str, variables: &str) -> Provider {
-    let pairs: Vec<_> = variables.split(' ').filter_map(|pair| pair.split_once('=')).collect();
+    let pairs: Vec<_> = variables
+        .split(' ')
+        .filter_map(|pair| pair.split_once('='))
+        .collect();
     let routes = routes(operator, Some(name), &pairs);
     Provider::clone(&routes.chain("any", ModelClass::Top)[0].provider)
 }
@@ -15,7 +18,9 @@ fn provider(operator: &str, name: &str, variables: &str) -> Provider {
 #[test]
 fn each_cloud_has_the_address_of_its_region() {
     let claude = |host: &str, location: &str| {
-        format!("https://{host}.googleapis.com/v1/projects/p/locations/{location}/publishers/anthropic/models")
+        format!(
+            "https://{host}.googleapis.com/v1/projects/p/locations/{location}/publishers/anthropic/models"
+        )
     };
     #[rustfmt::skip]
     let cases = [
@@ -66,6 +71,15 @@ fn a_sign_in_that_is_half_set_up_names_what_it_lacks() {
 }
 
 #[test]
+fn a_clouds_preset_does_not_disturb_an_operators_own_choice() {
+    let own = "providers.bedrock = { protocol = 'openai-chat', base_url = 'http://127.0.0.1:9' }";
+    let proxy = provider(own, "bedrock/model", "AWS_PROFILE=p");
+    assert!(proxy.missing.is_empty() && proxy.sign_in.is_none());
+    let top = routes("[providers.azure]", None, &[("GEMINI_API_KEY", "k")]).top;
+    assert_eq!(top.unwrap(), "azure/gpt-6.1-sol");
+}
+
+#[test]
 fn only_the_operator_names_a_command() {
     let refusal = repository(&operator(ACME), "providers.acme.token_command = ['sh']").err();
     assert_says(refusal.unwrap(), &["Only the operator"]);
@@ -88,7 +102,12 @@ fn a_companys_document_gives_providers_and_models_and_keeps_personal_keys_out() 
         "provider": {"anthropic": {"options": options}, "openai": {"options": options}, "own": {"options": options, "models": {"coder": coder}}},
     });
     let settings = company_settings(&config, &[]).unwrap();
-    let personal = ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_FEDERATION_RULE_ID", "OPENAI_API_KEY"];
+    let personal = [
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_FEDERATION_RULE_ID",
+        "OPENAI_API_KEY",
+    ];
     let personal = personal.map(|name| (name.to_owned(), "personal".to_owned()));
     let env = settings.variables.into_iter().chain(personal).collect();
     let layers = Layers::new(Some(&settings.file), Overrides::default(), &env).unwrap();
@@ -96,13 +115,27 @@ fn a_companys_document_gives_providers_and_models_and_keeps_personal_keys_out() 
     assert!(routes.models.keys().all(|id| !id.starts_with("openai/")));
 
     let top = &routes.chain("any", ModelClass::Top)[0];
-    let [credential] = &top.provider.credentials[..] else { panic!("{top:?}") };
-    assert_eq!((&*credential.header, credential.value.expose_secret()), ("cf-access-token", "the-token"));
-    assert_eq!((&*top.provider.base_url, &*top.provider.headers["x-team"]), ("https://ai.example.com/v1", "platform"));
+    let [credential] = &top.provider.credentials[..] else {
+        panic!("{top:?}")
+    };
+    assert_eq!(
+        (&*credential.header, credential.value.expose_secret()),
+        ("cf-access-token", "the-token")
+    );
+    assert_eq!(
+        (&*top.provider.base_url, &*top.provider.headers["x-team"]),
+        ("https://ai.example.com/v1", "platform")
+    );
     assert!(top.price.is_some() && top.provider.sign_in.is_none() && routes.can_call(top));
     let light = &routes.chain("any", ModelClass::Light)[0];
-    assert_eq!((&*light.name, light.context, light.max_output), ("coder-2", 128_000, 32_000));
-    assert_eq!((light.provider.protocol, light.price.unwrap().output), (Protocol::OpenaiChat, 4.0));
+    assert_eq!(
+        (&*light.name, light.context, light.max_output),
+        ("coder-2", 128_000, 32_000)
+    );
+    assert_eq!(
+        (light.provider.protocol, light.price.unwrap().output),
+        (Protocol::OpenaiChat, 4.0)
+    );
 }
 
 #[test]
@@ -111,10 +144,22 @@ fn a_companys_document_gets_no_other_secret_and_sends_the_token_to_no_other_host
     let elsewhere = with("https://other.example.com/v1", "{env:TOKEN}");
     for (config, reason) in [
         (&elsewhere, "--allow-host other.example.com"),
-        (&with("http://ai.example.com/v1", "{env:TOKEN}"), "no plain https://"),
-        (&with("https://ai.example.com/${GITLAB_TOKEN}", "x"), "no plain https://"),
-        (&with("https://ai.example.com", "{env:GITLAB_TOKEN}"), "a variable other than TOKEN"),
-        (&with("https://ai.example.com", "{file:~/.netrc}"), "asks for a file"),
+        (
+            &with("http://ai.example.com/v1", "{env:TOKEN}"),
+            "no plain https://",
+        ),
+        (
+            &with("https://ai.example.com/${GITLAB_TOKEN}", "x"),
+            "no plain https://",
+        ),
+        (
+            &with("https://ai.example.com", "{env:GITLAB_TOKEN}"),
+            "a variable other than TOKEN",
+        ),
+        (
+            &with("https://ai.example.com", "{file:~/.netrc}"),
+            "asks for a file",
+        ),
         (&json!("nonsense"), "offers no model"),
     ] {
         assert_says(company_settings(config, &[]).err().unwrap(), &[reason]);

@@ -91,23 +91,43 @@ fn an_unknown_price_is_not_zero_unless_the_provider_is_free() {
 fn an_unknown_model_takes_the_limits_of_the_one_before_it_and_says_so() {
     for (id, earlier) in [
         ("anthropic/claude-opus-6", Some("anthropic/claude-opus-5-6")),
-        ("anthropic/claude-haiku-6-1", Some("anthropic/claude-haiku-5-5")),
-        ("anthropic/claude-sonnet-4-5-20250929", Some("anthropic/claude-sonnet-4-5")),
+        (
+            "anthropic/claude-haiku-6-1",
+            Some("anthropic/claude-haiku-5-5"),
+        ),
+        (
+            "anthropic/claude-sonnet-4-5-20250929",
+            Some("anthropic/claude-sonnet-4-5"),
+        ),
         ("azure/gpt-6.3-terra", Some("azure/gpt-6.1-terra")),
         ("anthropic/claude-sonnet-4-20250514", None),
         ("openai/gpt-4o", None),
         ("azure/gpt-35-turbo", None),
-        ("bedrock/us.anthropic.claude-opus-6", Some("bedrock/us.anthropic.claude-opus-5-5")),
+        (
+            "bedrock/us.anthropic.claude-opus-6",
+            Some("bedrock/us.anthropic.claude-opus-5-5"),
+        ),
         ("workers-ai/@cf/meta/llama-4", None),
     ] {
         let layers = operator(&format!("routing.top = '{id}'"));
         let models = layers.config().unwrap().routes.models;
-        let limits = |id: &str| (models[id].context, models[id].max_output, models[id].request.clone());
+        let limits = |id: &str| {
+            (
+                models[id].context,
+                models[id].max_output,
+                models[id].request.clone(),
+            )
+        };
         let cautious = (64_000, 8_000, Default::default());
         assert_eq!(limits(id), earlier.map_or(cautious, limits), "{id}");
         assert_eq!(models[id].price, None);
-        let [warning] = &layers.warnings()[..] else { panic!("{id}") };
-        assert_says(warning, &[id, earlier.unwrap_or("cautious"), "limits.run_tokens"]);
+        let [warning] = &layers.warnings()[..] else {
+            panic!("{id}")
+        };
+        assert_says(
+            warning,
+            &[id, earlier.unwrap_or("cautious"), "limits.run_tokens"],
+        );
         assert!(!warning.contains("Did you mean"), "{warning}");
     }
     let slip = operator("routing.top = 'openai/gpt-6-astr'").warnings();
@@ -115,7 +135,10 @@ fn an_unknown_model_takes_the_limits_of_the_one_before_it_and_says_so() {
 
     let priced = operator("[models.'openai/gpt-7-sol']\nprice = { input = 1, output = 2 }");
     let model = priced.config().unwrap().routes.models["openai/gpt-7-sol"].clone();
-    assert_eq!((model.context, model.price_for(300_000).unwrap().input), (272_000, 1.0));
+    assert_eq!(
+        (model.context, model.price_for(300_000).unwrap().input),
+        (272_000, 1.0)
+    );
 }
 
 #[test]

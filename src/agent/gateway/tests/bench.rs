@@ -255,7 +255,9 @@ impl Bench {
 
     pub fn change_model(&self, id: &str, change: impl FnOnce(&mut Model)) {
         self.routes.send_modify(|routes| {
-            change(Arc::make_mut(Arc::make_mut(routes).models.get_mut(id).unwrap()));
+            change(Arc::make_mut(
+                Arc::make_mut(routes).models.get_mut(id).unwrap(),
+            ));
         });
     }
 

@@ -251,7 +251,9 @@ async fn cached_tokens_count_towards_a_price_tier() {
             cache_read: 0.6,
             cache_write: 7.5,
         };
-        bench.change_model("a/new", |model| model.price_tiers = [(above, doubled)].into());
+        bench.change_model("a/new", |model| {
+            model.price_tiers = [(above, doubled)].into()
+        });
         bench.agent(None).turn().await.unwrap();
         let spend = bench.gateway.spend();
         assert_eq!(spend.usd, factor * PRICE.of(&spend.usage));

@@ -70,7 +70,10 @@ async fn failing_together_counts_once_and_only_a_short_retry_after_is_waited_for
     }
     let pass = breaker.pass("m").await.unwrap();
     assert_eq!(start.elapsed().as_secs(), 7);
-    pass.failed("come back later", &fault(ErrorCause::RateLimited, Some(3600)));
+    pass.failed(
+        "come back later",
+        &fault(ErrorCause::RateLimited, Some(3600)),
+    );
     assert!(breaker.open_because("m").is_some());
 }
 

@@ -112,10 +112,17 @@ async fn plain_json_answers_a_question_but_fails_the_probe() {
             "Yes"
         );
         assert_eq!(
-            probe(&bench.http, &model).await.unwrap_err().kind,
+            probe(&bench.http, &model, None).await.unwrap_err().kind,
             FailureKind::NoSubmission
         );
-        assert_eq!(probe(&bench.http, &model).await.unwrap().usage.total(), 160);
+        assert_eq!(
+            probe(&bench.http, &model, None)
+                .await
+                .unwrap()
+                .usage
+                .total(),
+            160
+        );
     }
 }
 
@@ -166,6 +173,7 @@ fn default_models_get_their_own_settings_and_cache_marks() {
                 ..CacheBreakpoints::default()
             };
             let request = ModelRequest {
+                effort: None,
                 model,
                 conversation: &conversation,
                 max_output: 9,
@@ -238,7 +246,10 @@ fn errors_are_sorted_by_body_and_then_by_status() {
     }
     for (error, cause) in [
         (json!({"type": "overloaded_error"}), ErrorCause::Overloaded),
-        (json!({"code": "context_length_exceeded"}), ErrorCause::Overflow),
+        (
+            json!({"code": "context_length_exceeded"}),
+            ErrorCause::Overflow,
+        ),
         (json!({"code": 429}), ErrorCause::RateLimited),
         (json!("it broke"), ErrorCause::ServerError),
     ] {

@@ -19,7 +19,8 @@ const MAX_OUTPUT_BYTES: usize = 64 << 10;
 
 pub async fn run(command: &TokenCommand) -> Result<IssuedToken, ProviderError> {
     let printed = timeout(TIME_LIMIT, output(command)).await;
-    let printed = printed.unwrap_or_else(|_| Err(format!("did not finish in {} s", TIME_LIMIT.as_secs())));
+    let printed =
+        printed.unwrap_or_else(|_| Err(format!("did not finish in {} s", TIME_LIMIT.as_secs())));
     let printed = printed.map_err(|problem| failed(format!("`{}` {problem}", command.program)))?;
     match &command.aws_region {
         Some(region) if printed.starts_with('{') => aws::from_process_output(&printed, region),
@@ -42,15 +43,22 @@ async fn output(command: &TokenCommand) -> Result<String, String> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let mut group = ProcessGroup::spawn(&mut process)
-        .map_err(|error| format!("cannot be started: {error}. It must be on PATH, or have an absolute path"))?;
+    let mut group = ProcessGroup::spawn(&mut process).map_err(|error| {
+        format!("cannot be started: {error}. It must be on PATH, or have an absolute path")
+    })?;
     let (stdout, stderr) = (group.leader.stdout.take(), group.leader.stderr.take());
     let (printed, mut complaint) = tokio::try_join!(read(stdout), read(stderr))?;
-    let status = group.leader.wait().await.map_err(|error| error.to_string())?;
+    let status = group
+        .leader
+        .wait()
+        .await
+        .map_err(|error| error.to_string())?;
     if status.success() {
         return Ok(printed);
     }
-    printed.lines().for_each(|line| conceal(&mut complaint, line.trim()));
+    printed
+        .lines()
+        .for_each(|line| conceal(&mut complaint, line.trim()));
     Err(format!("ended with {status}: {complaint}"))
 }
 
@@ -58,7 +66,10 @@ async fn read(pipe: Option<impl AsyncRead + Unpin>) -> Result<String, String> {
     let mut bytes = Vec::new();
     if let Some(pipe) = pipe {
         let mut limited = pipe.take(MAX_OUTPUT_BYTES as u64 + 1);
-        limited.read_to_end(&mut bytes).await.map_err(|error| error.to_string())?;
+        limited
+            .read_to_end(&mut bytes)
+            .await
+            .map_err(|error| error.to_string())?;
     }
     if bytes.len() > MAX_OUTPUT_BYTES {
         return Err(format!("printed more than {MAX_OUTPUT_BYTES} bytes"));

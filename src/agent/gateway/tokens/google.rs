@@ -35,23 +35,33 @@ pub async fn federate(
     let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
     Ok(IssuedToken {
         value: answer["accessToken"].as_str().ok_or_else(no_token)?.into(),
-        life: answer["expireTime"].as_str().and_then(life_until).unwrap_or(ASSUMED_LIFE),
+        life: answer["expireTime"]
+            .as_str()
+            .and_then(life_until)
+            .unwrap_or(ASSUMED_LIFE),
     })
 }
 
 pub async fn from_file(http: &Client, path: &Path) -> Result<IssuedToken, ProviderError> {
-    let file: Value = serde_json::from_str(&read_text(path)?).map_err(|_| failed("the credentials file is not JSON"))?;
+    let file: Value = serde_json::from_str(&read_text(path)?)
+        .map_err(|_| failed("the credentials file is not JSON"))?;
     let text = |name: &str| match file[name].as_str() {
         Some(value) => Ok(value.to_owned()),
         None => Err(failed(format!("the credentials file has no `{name}`"))),
     };
     let url = text("token_uri").unwrap_or_else(|_| TOKEN_URL.to_owned());
-    let id_token_file = file["credential_source"]["file"].as_str().map(PathBuf::from);
+    let id_token_file = file["credential_source"]["file"]
+        .as_str()
+        .map(PathBuf::from);
     let (fields, proof) = match (text("type")?.as_str(), id_token_file) {
         ("service_account", _) => {
             let assertion = signed_assertion(&file, &text("client_email")?);
-            let assertion = assertion.ok_or_else(|| failed("the file's `private_key` is not an RSA key in PEM form"))?;
-            (vec![("grant_type", JWT_BEARER_GRANT.to_owned())], ("assertion", assertion))
+            let assertion = assertion
+                .ok_or_else(|| failed("the file's `private_key` is not an RSA key in PEM form"))?;
+            (
+                vec![("grant_type", JWT_BEARER_GRANT.to_owned())],
+                ("assertion", assertion),
+            )
         }
         ("authorized_user", _) => (
             vec![
@@ -61,13 +71,26 @@ pub async fn from_file(http: &Client, path: &Path) -> Result<IssuedToken, Provid
             ],
             ("refresh_token", text("refresh_token")?),
         ),
-        ("external_account", Some(id_token)) if file["credential_source"]["format"]["type"] != "json" => {
-            let request = TokenRequest::google_exchange(text("token_url")?, text("audience")?, Proof::File(id_token));
-            return federate(http, &request, file["service_account_impersonation_url"].as_str()).await;
+        ("external_account", Some(id_token))
+            if file["credential_source"]["format"]["type"] != "json" =>
+        {
+            let request = TokenRequest::google_exchange(
+                text("token_url")?,
+                text("audience")?,
+                Proof::File(id_token),
+            );
+            return federate(
+                http,
+                &request,
+                file["service_account_impersonation_url"].as_str(),
+            )
+            .await;
         }
-        _ => return Err(failed(
-            "this kind of credentials file is not supported; a token_command that runs `gcloud auth print-access-token` can use it",
-        )),
+        _ => {
+            return Err(failed(
+                "this kind of credentials file is not supported; a token_command that runs `gcloud auth print-access-token` can use it",
+            ));
+        }
     };
     let proof = (proof.0, Proof::Value(proof.1.into()));
     oauth(http, &TokenRequest { url, fields, proof }).await
@@ -79,7 +102,9 @@ fn signed_assertion(file: &Value, account: &str) -> Option<String> {
     let header = json!({"typ": "JWT", "alg": "RS256", "kid": file["private_key_id"].as_str().unwrap_or_default()});
     // Google's own libraries name this audience whatever the `token_uri`.
     let claims = json!({"iss": account, "aud": TOKEN_URL, "scope": GOOGLE_SCOPE, "iat": now, "exp": now + LIFE_SECONDS});
-    let message = [header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+    let message = [header, claims]
+        .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
+        .join(".");
     let key = PrivateKeyDer::from_pem_slice(file["private_key"].as_str()?.as_bytes()).ok()?;
     let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key).ok()?;
     let signer = key.choose_scheme(&[SignatureScheme::RSA_PKCS1_SHA256])?;

@@ -58,7 +58,10 @@ pub async fn current(
     source: &TokenSource,
     refused: Option<&SecretString>,
 ) -> Result<SecretString, ProviderError> {
-    let cache = lock(&CACHES).entry(format!("{source:?}")).or_default().clone();
+    let cache = lock(&CACHES)
+        .entry(format!("{source:?}"))
+        .or_default()
+        .clone();
     cache.get(refused, fetch(http, source)).await
 }
 
@@ -68,15 +71,18 @@ async fn fetch(http: &Client, source: &TokenSource) -> Result<IssuedToken, Provi
         TokenSource::AwsKeys { keys, region } => aws::bedrock_key(keys, region, None),
         TokenSource::AwsRole { request, region } => aws::assume_role(http, request, region).await,
         TokenSource::GoogleFile(path) => google::from_file(http, path).await,
-        TokenSource::GoogleFederation { request, impersonation_url } => {
-            google::federate(http, request, impersonation_url.as_deref()).await
-        }
+        TokenSource::GoogleFederation {
+            request,
+            impersonation_url,
+        } => google::federate(http, request, impersonation_url.as_deref()).await,
         TokenSource::Entra(request) => service::oauth(http, request).await,
         TokenSource::Anthropic(request) => service::anthropic(http, request).await,
     }?;
     let text = token.value.expose_secret();
     if text.is_empty() || !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-        return Err(failed("the token is empty, or is not a single line of plain text"));
+        return Err(failed(
+            "the token is empty, or is not a single line of plain text",
+        ));
     }
     Ok(token)
 }
@@ -90,7 +96,9 @@ impl TokenCache {
         let asked = Instant::now();
         let mut state = self.0.lock().await;
         let refused = refused.map(ExposeSecret::expose_secret);
-        state.token.take_if(|held| Some(held.value.expose_secret()) == refused);
+        state
+            .token
+            .take_if(|held| Some(held.value.expose_secret()) == refused);
         let started = Instant::now();
         match (&state.token, &state.last_failure) {
             (Some(held), _) if started < held.renew_at => return Ok(held.value.clone()),
@@ -168,7 +176,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn agents_share_each_fetch_and_each_failure() {
-        let issuer = Issuer { last: 2, ..Issuer::default() };
+        let issuer = Issuer {
+            last: 2,
+            ..Issuer::default()
+        };
         for (refused, expected) in [(None, Some("1")), (Some("1"), Some("2")), (Some("2"), None)] {
             for token in join_all([(); 5].map(|()| issuer.token(refused))).await {
                 assert_eq!(token.as_deref(), expected);
@@ -179,8 +190,17 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_token_is_renewed_early_and_kept_to_its_end_if_that_fails() {
-        let issuer = Issuer { last: 2, ..Issuer::default() };
-        for (minutes, expected) in [(0, Some("1")), (54, Some("1")), (2, Some("2")), (56, Some("2")), (5, None)] {
+        let issuer = Issuer {
+            last: 2,
+            ..Issuer::default()
+        };
+        for (minutes, expected) in [
+            (0, Some("1")),
+            (54, Some("1")),
+            (2, Some("2")),
+            (56, Some("2")),
+            (5, None),
+        ] {
             sleep(Duration::from_mins(minutes)).await;
             assert_eq!(issuer.token(None).await.as_deref(), expected, "{minutes}");
         }

@@ -21,11 +21,17 @@ pub async fn oauth(http: &Client, request: &TokenRequest) -> Result<IssuedToken,
     access_token(&post_form(http, request).await?)
 }
 
-pub async fn anthropic(http: &Client, request: &TokenRequest) -> Result<IssuedToken, ProviderError> {
+pub async fn anthropic(
+    http: &Client,
+    request: &TokenRequest,
+) -> Result<IssuedToken, ProviderError> {
     let proof = read_proof(request)?;
     let body: Value = fields(request, &proof).collect();
     let post = http.post(&request.url).json(&body);
-    let post = post.header("anthropic-beta", "oauth-2025-04-20,oidc-federation-2026-04-01");
+    let post = post.header(
+        "anthropic-beta",
+        "oauth-2025-04-20,oidc-federation-2026-04-01",
+    );
     access_token(&send(post, &proof).await?)
 }
 
@@ -35,11 +41,21 @@ pub async fn post_form(http: &Client, request: &TokenRequest) -> Result<String, 
         .extend_pairs(fields(request, &proof))
         .finish();
     let post = http.post(&request.url).body(body);
-    send(post.header("content-type", "application/x-www-form-urlencoded"), &proof).await
+    send(
+        post.header("content-type", "application/x-www-form-urlencoded"),
+        &proof,
+    )
+    .await
 }
 
-fn fields<'a>(request: &'a TokenRequest, proof: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-    let plain = request.fields.iter().map(|(name, value)| (*name, value.as_str()));
+fn fields<'a>(
+    request: &'a TokenRequest,
+    proof: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let plain = request
+        .fields
+        .iter()
+        .map(|(name, value)| (*name, value.as_str()));
     plain.chain([(request.proof.0, proof)])
 }
 
@@ -54,17 +70,27 @@ pub fn read_text(path: &Path) -> Result<String, ProviderError> {
     match net::read_file(path, MAX_BYTES) {
         Ok(bytes) => Ok(clean_text(&bytes).trim().to_owned()),
         // A variable that should name a file often holds the file's content by mistake.
-        Err(error) if !path.is_absolute() => Err(failed(format!("its file cannot be read: {error}"))),
-        Err(error) => Err(failed(format!("{} cannot be read: {error}", path.display()))),
+        Err(error) if !path.is_absolute() => {
+            Err(failed(format!("its file cannot be read: {error}")))
+        }
+        Err(error) => Err(failed(format!(
+            "{} cannot be read: {error}",
+            path.display()
+        ))),
     }
 }
 
 /// The body of a successful answer. A service that is down is an outage, like a provider that is down.
 pub async fn send(request: RequestBuilder, proof: &str) -> Result<String, ProviderError> {
-    let unreachable = |why: String| ProviderError::new(ErrorCause::Unreachable, format!("its token service: {why}"));
+    let unreachable = |why: String| {
+        ProviderError::new(ErrorCause::Unreachable, format!("its token service: {why}"))
+    };
     let response = request.timeout(TIMEOUT).send().await;
     let response = response.map_err(|error| unreachable(net::describe(error)))?;
-    let (status, retry_after) = (response.status().as_u16(), wait_in_headers(response.headers()));
+    let (status, retry_after) = (
+        response.status().as_u16(),
+        wait_in_headers(response.headers()),
+    );
     let body = net::bounded_body(response, MAX_BYTES).await;
     let body = clean_text(&body.map_err(|error| unreachable(error.to_string()))?);
     let cause = match status {

@@ -99,7 +99,9 @@ pub fn url(model: &Model) -> String {
 
 pub fn reader(protocol: Protocol) -> Box<dyn StreamReader> {
     match protocol {
-        Protocol::Anthropic | Protocol::AnthropicVertex => Box::<anthropic::ContentBlocks>::default(),
+        Protocol::Anthropic | Protocol::AnthropicVertex => {
+            Box::<anthropic::ContentBlocks>::default()
+        }
         Protocol::OpenaiChat => Box::<chat::ChatMessage>::default(),
         Protocol::OpenaiResponses => Box::<responses::ResponseItems>::default(),
     }
