@@ -10,27 +10,31 @@ use crate::sanitize::Redactor;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A merge request's or a project's URL [default: this CI job's]
+    /// The URL of a merge request, a project, or a group, which gets one row per project [default: this CI job's]
     url: Option<String>,
     /// Check central mode. The trusted project is this CI job's, or outside CI the URL's
     #[arg(long)]
     central: bool,
+    /// Count this user's reviews, beside those of the token's user and gitlab.bot_users; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    bot_user: Vec<String>,
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
-    let Arguments { url, central } = arguments;
+    let request = DoctorRequest { url: arguments.url, central: arguments.central, bot_users: arguments.bot_user };
     let (env, events) = (&context.env, context.log.events());
     let run = context.run().await;
     let redactor = match &run {
         Ok(run) => run.redactor.clone(),
         Err(_) => Redactor::new(config::secrets(&Config::default(), env)),
     };
-    let (mut checks, more) = tokio::join!(
+    let (mut checks, mut diagnosis) = tokio::join!(
         doctor::programs(env, &events, context.scratch()),
-        doctor::services(run, DoctorRequest { url, central }),
+        doctor::services(run, request),
     );
-    checks.extend(more);
+    checks.extend(diagnosis.checks);
+    diagnosis.checks = checks;
     context.log.finish();
-    print(&doctor::text(&checks, &redactor));
-    Ok(if checks.has_problem() { 2 } else { 0 })
+    print(&doctor::text(&diagnosis, &redactor));
+    Ok(if diagnosis.has_problem() { 2 } else { 0 })
 }

@@ -41,8 +41,7 @@ enum Format {
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let run = context.run().await?;
-    let mut bot_users = run.operator.clone()?.config()?.bot_users;
-    bot_users.extend(arguments.bot_user.iter().map(|name| name.trim().to_owned()));
+    let bot_users = arguments.bot_user.iter().map(|name| name.trim().to_owned());
     let host = project::connect(&run.env, &run.http)?;
     let scope = host.path_in(&arguments.url)?;
     let scan = Scan {
@@ -52,27 +51,21 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
             updated_after: arguments.since.map(|since| since - CLOCK_SLACK),
             ..MergeRequestQuery::default()
         },
-        bot_users: &bot_users,
-        events: &run.events,
-        in_ci: context.env.in_ci(),
+        bot_users: &bot_users.collect::<Vec<_>>(),
+        run: &run,
     };
     let mut tally = Tally::new(arguments.since, run.redactor.clone());
-    let scanned = scan
-        .run(|merge_request, history| {
-            let project = host.project_path_of(&merge_request);
-            tally.add(
-                project.as_ref().unwrap_or(&scope),
-                &merge_request,
-                &history,
-                |note| host.note_url(&merge_request, note),
-            );
+    let mut scanned = scan
+        .run(|project, merge_request, history| {
+            let note_url = |note| host.note_url(&merge_request, note);
+            tally.add(project, &merge_request, &history, note_url);
         })
         .await?;
+    if let Err(error) = scan.add_quiet_projects(&mut scanned).await {
+        run.events.warn(format!("Projects with no merge request in the period have no row: {error:#}"));
+    }
     let stats = tally.finish(&scope, &scanned, Utc::now().trunc_subsecs(0));
-    let logged = scanned.warnings().len();
-    stats.warnings[logged..]
-        .iter()
-        .for_each(|warning| run.events.warn(warning));
+    stats.warnings.iter().for_each(|warning| run.events.warn(warning));
     print(&match arguments.format {
         Format::Table => stats::text(&stats),
         Format::Json => serde_json::to_string_pretty(&stats)? + "\n",

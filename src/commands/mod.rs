@@ -6,5 +6,6 @@ pub mod eval;
 pub mod init;
 pub mod learn;
 pub mod login;
+mod progress;
 pub mod scan;
 pub mod stats;

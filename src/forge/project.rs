@@ -11,7 +11,7 @@ use secrecy::SecretString;
 pub use super::gitlab::ci_file as pipeline_file;
 pub use super::gitlab::project_host::{has_token, project_of_checkout, setup_scope};
 use super::gitlab::{GitLab, Instance};
-use crate::config::{Environment, ReviewSettings};
+use crate::config::{Environment, Mode, ReviewSettings};
 use crate::domain::{
     Checks, MergeRequest, MergeRequestState, Role, SetupError, Sha, Thread, Time, User, Version,
     joined_path,
@@ -46,7 +46,9 @@ pub trait ProjectHost: Send + Sync {
     async fn me(&self) -> Result<User>;
     async fn role(&self, project: u64, user: u64) -> Result<Role>;
     async fn project(&self, project: &ProjectRef) -> Result<Project>;
-    /// Last created first.
+    /// With those of its subgroups, without archived ones, sorted by path. `None` when there is no such group.
+    async fn group_projects(&self, group: &str) -> Result<Option<Vec<Project>>>;
+    /// Last created first. Without a limit of its own, a query for more than the host's stated limit is refused.
     async fn merge_requests(&self, query: MergeRequestQuery<'_>) -> Result<Vec<MergeRequest>>;
     async fn merge_request(&self, project: u64, iid: u64) -> Result<MergeRequest>;
     async fn threads(&self, merge_request: &MergeRequest) -> Result<Vec<Thread>>;
@@ -56,6 +58,8 @@ pub trait ProjectHost: Send + Sync {
     async fn branch_tip(&self, project: u64, branch: &str) -> Result<Option<Sha>>;
     /// `None` when that commit has no such file.
     async fn file_at(&self, project: u64, commit: &Sha, path: &str) -> Result<Option<Vec<u8>>>;
+    /// The files that are named after Tribunal at the root, or lie below a directory that is.
+    async fn tribunal_paths(&self, project: u64, commit: &Sha) -> Result<Vec<String>>;
     /// The one file that the source names, or the files at any depth of its directory, if they have that extension.
     /// They are sorted by their path from the repository's root.
     async fn files(
@@ -89,15 +93,16 @@ pub trait ProjectHost: Send + Sync {
     /// The token and the host itself. `None` when the host does not accept the token.
     async fn check_access(&self, checks: &mut Checks) -> Option<HostAccess>;
     /// The project whose pipelines run the reviews in central mode.
-    async fn check_trusted_project(&self, project: Option<&ProjectRef>, checks: &mut Checks);
-    /// What the pipeline at that commit does for a merge request.
-    async fn check_pipeline(&self, project: &Project, commit: &Sha, checks: &mut Checks);
+    async fn check_trusted_project(&self, project: Option<&ProjectRef>, access: &HostAccess, checks: &mut Checks);
+    /// What the pipeline at that commit does for a merge request. The caller judges what it means to have no job.
+    async fn check_pipeline(&self, project: &Project, commit: &Sha, checks: &mut Checks) -> JobSearch;
     /// What a verdict would do to a merge.
     async fn check_merging(
         &self,
         project: &Project,
         access: &HostAccess,
         review: &ReviewSettings,
+        job: Option<&ReviewJob>,
         checks: &mut Checks,
     );
 }
@@ -126,6 +131,7 @@ pub struct Project {
     /// Built from the instance: git sends the token there, so it is never a host that the API names.
     pub clone_url: String,
     pub default_branch: Option<String>,
+    pub is_private: Option<bool>,
     pub resolves_outdated_threads: Option<bool>,
     pub pipeline_must_succeed: Option<bool>,
     pub threads_must_be_resolved: Option<bool>,
@@ -199,6 +205,29 @@ pub struct HostAccess {
     pub user: User,
     /// Whether the host's edition can have paid features, if it says.
     pub enterprise: Option<bool>,
+    /// The host's major and minor version, if it says.
+    pub version: Option<(u32, u32)>,
+}
+
+/// What the search for a review job in a project's pipeline found.
+#[derive(Debug, PartialEq, Eq)]
+pub enum JobSearch {
+    Found(ReviewJob),
+    /// The pipeline or the job cannot run, and a problem says why.
+    Broken,
+    /// These two hold the path of the pipeline's file.
+    NoFile(String),
+    NoJob(String),
+    Unknown,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct ReviewJob {
+    /// The mode that the job sets, which overrides the configuration.
+    pub mode: Option<Mode>,
+    pub dry_run: bool,
+    /// The pipeline passes however the job ends.
+    pub may_fail: bool,
 }
 
 #[cfg(test)]

@@ -59,6 +59,7 @@ fn only_what_members_declined_or_we_withdrew_is_remembered() {
         "A critical one",
         "Still open",
         "Shut by a stranger",
+        "Unexplained and critical",
     ];
     let mr = reviewed(&world, "src/[id].js", &titles);
     decline(
@@ -88,6 +89,7 @@ fn only_what_members_declined_or_we_withdrew_is_remembered() {
     decline(&mr, "Breaks an enforced rule", MAINTAINER, "Not today.");
     decline(&mr, "A critical one", AUTHOR, "Trust me.");
     decline(&mr, "Shut by a stranger", STRANGER, "No.");
+    mr.resolve(&mr.thread("Unexplained and critical"), MAINTAINER);
     mr.comment_internally(MAINTAINER, "An internal remark.");
 
     let learn = world.tribunal(&["learn", &world.project.url]);

@@ -206,5 +206,5 @@ fn stats_name_the_cure_for_a_wrong_call() {
         assert_says(&run.stderr, &[cure]);
         assert_eq!(run.stdout, "");
     }
-    assert_says(&stats(project).run().exits(0).stdout, &["0 (of 1 scanned)"]);
+    assert_says(&stats(project).run().exits(0).stdout, &["0 (of 1 scanned;"]);
 }

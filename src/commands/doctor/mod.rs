@@ -1,5 +1,7 @@
 //! Tries what a review needs, the way a review would, and goes on after a failure. It writes nothing to GitLab.
 
+mod group;
+mod history;
 mod models;
 mod programs;
 mod repository;
@@ -10,23 +12,42 @@ use anyhow::Result;
 pub use programs::programs;
 pub use view::text;
 
+use self::group::{GroupCheck, ProjectRow};
+use self::history::RecentReviews;
 use crate::config::Config;
 use crate::domain::{Checks, Role, User};
-use crate::forge::project::{self, Project, ProjectHost, SetupScope};
+use crate::forge::project::{self, HostAccess, JobSearch, Project, ProjectHost, ProjectRef, SetupScope};
 use crate::review::{Run, check_allowed};
 
 pub struct DoctorRequest {
     pub url: Option<String>,
     pub central: bool,
+    /// Beside those of the configuration.
+    pub bot_users: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Diagnosis {
+    pub checks: Checks,
+    /// One row per project, if a group was named.
+    pub projects: Option<Vec<ProjectRow>>,
+}
+
+impl Diagnosis {
+    pub fn has_problem(&self) -> bool {
+        let mut rows = self.projects.iter().flatten();
+        self.checks.has_problem() || rows.any(|row| row.checks.has_problem())
+    }
 }
 
 /// The configuration, GitLab, the control plane and the models.
-pub async fn services(run: Result<Run>, question: DoctorRequest) -> Checks {
-    let mut checks = Checks::default();
+pub async fn services(run: Result<Run>, request: DoctorRequest) -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    let checks = &mut diagnosis.checks;
     let Some(run) = checks.require("network", run) else {
         let why = "no request can be made until that is mended.";
         checks.unchecked("network", "the configuration, GitLab or the models", why);
-        return checks;
+        return diagnosis;
     };
     let operator = checks.require("configuration", run.policy(None));
     if let Some(policy) = &operator {
@@ -39,67 +60,105 @@ pub async fn services(run: Result<Run>, question: DoctorRequest) -> Checks {
     let has_list = operator
         .as_ref()
         .is_some_and(|config| !config.allowed_projects.is_empty());
-    let scope = project::setup_scope(
-        &run.env,
-        question.url.as_deref(),
-        question.central,
-        has_list,
-    );
-    let scope = checks.require("project", scope).unwrap_or_default();
-    let in_project = forge(&run, &scope, operator.as_ref(), &mut checks).await;
+    let scope = project::setup_scope(&run.env, request.url.as_deref(), request.central, has_list);
+    let forge = ForgeCheck {
+        run: &run,
+        scope: checks.require("project", scope).unwrap_or_default(),
+        operator: operator.as_ref(),
+        bot_users: &request.bot_users,
+    };
+    let in_project = forge.check(&mut diagnosis).await;
+    let checks = &mut diagnosis.checks;
     match in_project.or(operator) {
-        Some(config) => models::check(&run.http, &config, &mut checks).await,
+        Some(config) => models::check(&run.http, &config, checks).await,
         None => checks.unchecked("models", "the models", "the configuration does not load."),
     }
-    checks
+    diagnosis
 }
 
-/// Returns the settings that hold in the reviewed project, if they could be read.
-async fn forge(
-    run: &Run,
-    scope: &SetupScope,
-    operator: Option<&Config>,
-    checks: &mut Checks,
-) -> Option<Config> {
-    let has_token = checks.require("GitLab", project::has_token(&run.env))?;
-    if !has_token && !scope.central && scope.reviewed.is_none() {
-        let why = "GITLAB_TOKEN is not set. Only a review of the work tree can do without it.";
-        checks.unchecked("token", "GitLab", why);
-        return None;
-    }
-    let signed_in = match checks.require("token", project::connect(&run.env, &run.http)) {
-        Some(host) => host.check_access(checks).await.zip(Some(host)),
-        None => None,
-    };
-    let Some((access, host)) = signed_in else {
-        checks.unchecked("project", "the project", "GitLab cannot be asked.");
-        return None;
-    };
-    if scope.central {
-        if operator.is_some_and(|config| config.allowed_projects.is_empty()) {
-            checks.warning("central mode", "central.allow is empty, so whoever holds the trigger token can have any project reviewed that the bot can see. List your groups there.");
+struct ForgeCheck<'a> {
+    run: &'a Run,
+    scope: SetupScope,
+    operator: Option<&'a Config>,
+    bot_users: &'a [String],
+}
+
+impl ForgeCheck<'_> {
+    /// Returns the settings that hold in the reviewed project, if they could be read.
+    async fn check(&self, diagnosis: &mut Diagnosis) -> Option<Config> {
+        let (run, scope, checks) = (self.run, &self.scope, &mut diagnosis.checks);
+        let (access, host) = self.sign_in(checks).await?;
+        if scope.central {
+            if self.operator.is_some_and(|config| config.allowed_projects.is_empty()) {
+                checks.warning("central mode", "central.allow is empty, so whoever holds the trigger token can have any project reviewed that the bot can see. List your groups there.");
+            }
+            host.check_trusted_project(scope.trusted.as_ref(), &access, checks).await;
         }
-        host.check_trusted_project(scope.trusted.as_ref(), checks)
-            .await;
+        let Some(reviewed) = &scope.reviewed else {
+            let why = "give the URL of a merge request, a project or a group.";
+            checks.unchecked("project", "a project to review", why);
+            return None;
+        };
+        let project = host.project(reviewed).await;
+        if let (Err(_), ProjectRef::Path(path), None) = (&project, reviewed, scope.iid)
+            && let Some(projects) = checks.require("project", host.group_projects(path).await)?
+        {
+            let group = GroupCheck { run, host: &*host, me: &access.user, bot_users: self.bot_users };
+            diagnosis.projects = Some(group.rows(&projects).await);
+            return None;
+        }
+        let project = checks.require("project", project)?;
+        self.project(&*host, &access, &project, checks).await
     }
-    let Some(reviewed) = &scope.reviewed else {
-        let why = "give its URL, or that of a merge request.";
-        checks.unchecked("project", "a project to review", why);
-        return None;
-    };
-    let project = checks.require("project", host.project(reviewed).await)?;
-    if scope.central && operator.is_some() {
-        checks.require(
-            "central mode",
-            check_allowed(run, project.id, &project.path),
-        );
+
+    async fn sign_in(&self, checks: &mut Checks) -> Option<(HostAccess, Box<dyn ProjectHost>)> {
+        let Run { env, http, .. } = self.run;
+        let has_token = checks.require("GitLab", project::has_token(env))?;
+        if !has_token && !self.scope.central && self.scope.reviewed.is_none() {
+            let why = "GITLAB_TOKEN is not set. Only a review of the work tree can do without it.";
+            checks.unchecked("token", "GitLab", why);
+            return None;
+        }
+        let signed_in = match checks.require("token", project::connect(env, http)) {
+            Some(host) => host.check_access(checks).await.zip(Some(host)),
+            None => None,
+        };
+        if signed_in.is_none() {
+            checks.unchecked("project", "the project", "GitLab cannot be asked.");
+        }
+        signed_in
     }
-    role(&*host, &project, &access.user, checks).await;
-    let config = repository::check(run, &*host, &project, scope, checks).await;
-    let review = config.as_ref().or(operator).map(|config| &config.review);
-    let review = review.cloned().unwrap_or_default();
-    host.check_merging(&project, &access, &review, checks).await;
-    config
+
+    async fn project(&self, host: &dyn ProjectHost, access: &HostAccess, project: &Project, checks: &mut Checks) -> Option<Config> {
+        let scope = &self.scope;
+        let run = &Run {
+            operator: self.run.operator.clone().map(|layers| layers.for_project(&project.path)),
+            ..self.run.clone()
+        };
+        if scope.central && self.operator.is_some() {
+            checks.require("central mode", check_allowed(run, project.id, &project.path));
+        }
+        role(host, project, &access.user, checks).await;
+        let (search, config) = repository::check(run, host, project, scope, checks).await;
+        let settings = config.as_ref().or(self.operator).cloned().unwrap_or_default();
+
+        let bot_users = [&settings.bot_users, self.bot_users].concat();
+        let recent = RecentReviews::read(host, project, &access.user, &bot_users).await;
+        match &recent {
+            Ok(recent) => recent.report(checks),
+            Err(error) => checks.unchecked(history::SUBJECT, "the last review", error),
+        }
+        // A merge request of a project with no CI at all can still be reviewed by its URL.
+        let by_hand = scope.iid.is_some() && matches!(search, JobSearch::NoFile(_));
+        recent.unwrap_or_default().report_absent_job(&search, !by_hand, checks);
+
+        let job = match &search {
+            JobSearch::Found(job) => Some(job),
+            _ => None,
+        };
+        host.check_merging(project, access, &settings.review, job, checks).await;
+        config
+    }
 }
 
 async fn role(host: &dyn ProjectHost, project: &Project, user: &User, checks: &mut Checks) {

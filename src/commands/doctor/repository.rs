@@ -7,43 +7,41 @@ use anyhow::{Context, Result};
 use super::Checks;
 use crate::config::{Config, check_file, misplaced_files};
 use crate::domain::{Events, Sha};
-use crate::forge::project::{Project, ProjectHost, SetupScope};
+use crate::forge::project::{JobSearch, Project, ProjectHost, SetupScope};
 use crate::git::{Remote, Repository};
 use crate::review::{self, REPOSITORY_CONFIG, ReviewInput, Run};
 use crate::view::prompt::ChangeDescription;
 
-const SUBJECT: &str = "configuration";
+pub const SUBJECT: &str = "configuration";
 
-/// Returns the settings that hold on that branch, if they load.
+/// Returns the review job of that branch, and the settings that hold there if they load.
 pub async fn check(
     run: &Run,
     host: &dyn ProjectHost,
     project: &Project,
     scope: &SetupScope,
     checks: &mut Checks,
-) -> Option<Config> {
+) -> (JobSearch, Option<Config>) {
     let fetched = fetch(run, host, project, scope.iid).await;
     let Some(input) = checks.require("repository", fetched) else {
         let why = "the target branch was not fetched.";
         checks.unchecked(SUBJECT, "the repository's settings", why);
-        return None;
+        return (JobSearch::Unknown, None);
     };
     let branch = &input.details.target_branch;
     checks.fine(
         "repository",
         format!("git fetches {branch} of {}.", project.path),
     );
-    if !scope.central {
-        host.check_pipeline(project, &input.target, checks).await;
-    }
-    if let Some(paths) = checks.require(
-        SUBJECT,
-        input.repository.tribunal_paths(&input.target).await,
-    ) {
+    let search = match scope.central {
+        true => JobSearch::Unknown,
+        false => host.check_pipeline(project, &input.target, checks).await,
+    };
+    if let Some(paths) = checks.require(SUBJECT, input.repository.tribunal_paths(&input.target).await) {
         misplaced(&paths, checks);
     }
     let config = settings(run, input, checks).await;
-    checks.require(SUBJECT, config)?
+    (search, checks.require(SUBJECT, config).flatten())
 }
 
 pub fn misplaced(paths: &[String], checks: &mut Checks) {

@@ -6,7 +6,7 @@ use crate::config::DismissCritical;
 use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{
     Finding, FindingStatus, MemoryOutcome, MergeRequest, Note, NoteKind, PublishedFinding, Role,
-    Thread, User, digest,
+    Severity, Thread, User, digest,
 };
 use crate::sanitize::{Redactor, clip, one_line};
 
@@ -187,6 +187,11 @@ impl Closed {
             CloseReason::Dismissed { .. } | CloseReason::Resolved { .. } => return None,
         };
         let clean = |text: &str| clip(&one_line(&redactor.redact(text)), REASON_CHARS).into_owned();
+        // Reviewers would be told to let a critical fault pass, on nobody's word.
+        let is_unexplained = outcome == MemoryOutcome::Dismissed && clean(reason).trim().is_empty();
+        if is_unexplained && finding.severity == Severity::Critical {
+            return None;
+        }
         Some(Lesson {
             id: digest([&finding.id, &finding.path]),
             key: digest([&finding.id, &self.merge_request.to_string()])[..KEY_DIGITS].to_owned(),

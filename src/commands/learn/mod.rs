@@ -74,16 +74,16 @@ impl Learner<'_> {
                 limit: None,
             },
             bot_users: &[&policy.config.bot_users, self.bot_users].concat(),
-            events: &run.events,
-            in_ci: run.env.in_ci(),
+            run,
         };
         let mut closed: Vec<Closed> = Vec::new();
         let scanned = scan
-            .run(|merge_request, history| {
+            .run(|_, merge_request, history| {
                 let note_url = |note| host.note_url(&merge_request, note);
                 closed.extend(lessons::closed_in(&merge_request, &history, note_url));
             })
             .await?;
+        scanned.warnings().into_iter().for_each(|warning| run.events.warn(warning));
         run.events.info(format!(
             "Tribunal reviewed {} of {} merged since {}.",
             scanned.reviewed,

@@ -19,9 +19,17 @@ pub struct Stats {
     pub merge_requests_damaged: usize,
     pub merge_requests_newer_format: usize,
     pub merge_requests_untrusted: usize,
+    /// Those that got no verdict although nothing failed: a rule skipped them, or they held nothing to review.
+    pub merge_requests_skipped: usize,
+    /// Those with no trace of a review at any time.
+    pub merge_requests_unreviewed: usize,
     #[serde(flatten)]
     pub bill: Bill,
     pub incomplete_runs: usize,
+    /// Runs that gave no whole review.
+    pub failed_runs: usize,
+    /// Those of them that failed for a missing or refused key, or a broken configuration.
+    pub setup_failures: usize,
     pub tokens: Usage,
     /// The part of the prompt tokens that was read from a cache.
     pub cache_share: Option<f64>,
@@ -37,6 +45,9 @@ pub struct Stats {
     pub severities: Vec<Row<Findings>>,
     pub rules: Vec<Row<Findings>>,
     pub overrides: Vec<Override>,
+    /// The merge requests whose last verdict is a block, and those whose last run failed.
+    pub blocked: Vec<ListedMergeRequest>,
+    pub failed: Vec<ListedMergeRequest>,
     pub warnings: Vec<String>,
 }
 
@@ -101,6 +112,9 @@ pub struct ProjectTotals {
     pub bill: Bill,
     pub findings: usize,
     pub break_glass: usize,
+    pub failed_runs: usize,
+    /// The token could not read some or all of its merge requests, so these figures may be too low.
+    pub unreadable: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -188,6 +202,18 @@ impl Findings {
             FindingStatus::Withdrawn { .. } => &mut self.withdrawn,
         } += 1;
     }
+}
+
+#[derive(Debug, Serialize)]
+pub struct ListedMergeRequest {
+    /// As `group/project!7`.
+    pub name: String,
+    pub url: String,
+    /// `open`, `merged` or `closed`.
+    pub state: &'static str,
+    /// Of its last run.
+    pub at: Time,
+    pub reason: String,
 }
 
 /// One break glass.

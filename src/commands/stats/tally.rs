@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use chrono::{Datelike, NaiveDate, Weekday};
 
 use super::figures::{
-    Bill, Findings, Override, ProjectTotals, Row, Stats, TierRuns, cache_share, tokens,
+    Bill, Findings, ListedMergeRequest, Override, ProjectTotals, Row, Stats, TierRuns, cache_share, tokens,
 };
 use crate::commands::scan::Scanned;
 use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{
-    MergeRequest, PublishedFinding, RunRecord, Severity, StoredState, Tier, Time, counted,
+    MergeRequest, MergeRequestState, PublishedFinding, RunFailure, RunRecord, Severity, StoredState, Tier, Time, Verdict, counted,
 };
 use crate::sanitize::{Redactor, one_line};
 
@@ -33,6 +33,10 @@ pub struct Tally {
     severities: BTreeMap<Severity, Findings>,
     rules: BTreeMap<String, Findings>,
     overrides: Vec<Override>,
+    blocked: Vec<ListedMergeRequest>,
+    failed: Vec<ListedMergeRequest>,
+    skipped: usize,
+    unreviewed: usize,
 }
 
 impl Tally {
@@ -86,6 +90,8 @@ impl Tally {
             })
             .collect();
         if runs.is_empty() && findings.is_empty() && overrides.is_empty() {
+            let has_no_trace = history.summary_thread().is_none() && state.runs.is_empty() && state.findings.is_empty();
+            self.unreviewed += usize::from(has_no_trace);
             return;
         }
 
@@ -101,6 +107,8 @@ impl Tally {
         totals.bill.add(bill);
         totals.findings += findings.len();
         totals.break_glass += overrides.len();
+        totals.failed_runs += runs.iter().filter(|run| failure_of(run).is_some()).count();
+        self.list(project, request, state);
 
         let verdict = state.verdict.map_or("none", |verdict| verdict.name());
         *self.verdicts.entry(verdict).or_default() += 1;
@@ -109,6 +117,33 @@ impl Tally {
         findings
             .into_iter()
             .for_each(|published| self.count(published));
+    }
+
+    /// Notes a merge request that is blocked, failed or skipped, as its last run left it.
+    fn list(&mut self, project: &str, request: &MergeRequest, state: &StoredState) {
+        let Some(last) = state.runs.last() else { return };
+        let (name, url) = (self.clean(&format!("{project}!{}", request.iid)), self.clean(&request.web_url));
+        let listed = |reason: &str| ListedMergeRequest {
+            name: name.clone(),
+            url: url.clone(),
+            state: match request.state {
+                MergeRequestState::Open => "open",
+                MergeRequestState::Merged => "merged",
+                MergeRequestState::Closed => "closed",
+            },
+            at: last.at,
+            reason: reason.to_owned(),
+        };
+        if state.verdict == Some(Verdict::SignificantConcerns) {
+            let blocks = |each: &&PublishedFinding| each.is_open() && each.finding.severity == Severity::Critical;
+            let count = state.findings.iter().filter(blocks).count();
+            self.blocked.push(listed(&counted(count, "critical finding")));
+        }
+        match state.failure.or(failure_of(last)) {
+            Some(RunFailure::Setup) => self.failed.push(listed("a key or a setting")),
+            Some(RunFailure::Unfinished) => self.failed.push(listed("did not finish")),
+            None => self.skipped += usize::from(state.verdict.is_none()),
+        }
     }
 
     fn count(&mut self, published: &PublishedFinding) {
@@ -140,6 +175,12 @@ impl Tally {
                 counted(self.shortened, "merge request")
             ));
         }
+        for (path, is_readable) in &scanned.projects {
+            self.projects.entry(self.clean(path)).or_default().unreadable = !is_readable;
+        }
+        self.blocked.sort_by_key(|each| Reverse(each.at));
+        self.failed.sort_by_key(|each| Reverse(each.at));
+        let failures = || self.runs.iter().filter_map(failure_of);
         let mut bill = Bill::default();
         self.projects.values().for_each(|each| bill.add(each.bill));
         let mut projects = rows(self.projects);
@@ -165,7 +206,11 @@ impl Tally {
             merge_requests_damaged: scanned.damaged.len(),
             merge_requests_newer_format: scanned.newer_format.len(),
             merge_requests_untrusted: scanned.untrusted.values().sum(),
+            merge_requests_skipped: self.skipped,
+            merge_requests_unreviewed: self.unreviewed,
             bill,
+            failed_runs: failures().count(),
+            setup_failures: failures().filter(|failure| *failure == RunFailure::Setup).count(),
             incomplete_runs: self.runs.iter().filter(|run| !run.complete).count(),
             tokens,
             cache_share: cache_share(tokens),
@@ -182,9 +227,16 @@ impl Tally {
             ),
             rules: most_first(self.rules),
             overrides: self.overrides,
+            blocked: self.blocked,
+            failed: self.failed,
             warnings,
         }
     }
+}
+
+/// Records from before failures were stored say only that a run was not complete.
+fn failure_of(run: &RunRecord) -> Option<RunFailure> {
+    run.failure.or((!run.complete).then_some(RunFailure::Unfinished))
 }
 
 /// A run that ended before its summary left only the thread to tell.

@@ -156,9 +156,9 @@ fn the_table_gives_percentiles_fates_rules_and_overrides() {
     shop
     All reviews up to 2026-03-31 12:00 UTC
 
-    Merge requests  2 (of 2 scanned)
-    Runs            101 (0 incomplete)
-    Cost            $50.50 ($25.25 a merge request)
+    Merge requests  2 (of 2 scanned; 0 blocked, 0 failed, 2 skipped)
+    Runs            101 (0 failed, 0 of them for a key or a setting)
+    Cost            $50.50 ($25.25 per merge request)
     Cache share     75% (of 101.0k prompt tokens)
     Findings        4 (1 fixed, 1 dismissed, 1 withdrawn, 1 open)
     Break glass     1
@@ -179,13 +179,40 @@ fn the_table_gives_percentiles_fates_rules_and_overrides() {
     Rule                   Findings  Fixed  Dismissed  Withdrawn  Open
     errors/no-bare-except         1      0          0          0     1
 
-    Project   Merge requests  Runs    Cost  Findings  Break glass
-    shop/api               1   100  $50.50         4            1
-    shop/web               1     1   $0.00         0            0
+    Project   Merge requests  Runs    Cost  Findings  Break glass  Failed runs
+    shop/api               1   100  $50.50         4            1            0
+    shop/web               1     1   $0.00         0            0            0
 
-    Break glass  When                  By   Reason
-    shop/api!2   2026-03-28 12:00 UTC  ann  checkout is down
+    Break glass  When                  By   Reason            Link
+    shop/api!2   2026-03-28 12:00 UTC  ann  checkout is down  https://gitlab.test/shop/api/-/merge_requests/2#note_7
     ");
+}
+
+#[test]
+fn failed_runs_are_counted_apart_from_skipped_ones_and_listed() {
+    let good = run(1, None, Some(0.0), 1.0);
+    let (mut refused, mut old) = (good.clone(), good.clone());
+    (refused["complete"], refused["failure"]) = (json!(false), json!("setup"));
+    old["complete"] = json!(false);
+    let critical = finding("a", "security", "critical", json!({"is": "open"}));
+    let states = [
+        json!({"runs": [refused], "failure": "setup"}),
+        json!({"runs": [old]}),
+        json!({"runs": [refused, good], "verdict": "approved"}),
+        json!({"runs": [good]}),
+        json!({"runs": [good], "verdict": "significant_concerns", "findings": [critical]}),
+        json!({}),
+    ];
+    let all = stats(None, states.map(|state| ("shop/api", state)));
+    assert_eq!((all.failed_runs, all.setup_failures), (3, 2));
+    assert_eq!((all.merge_requests_skipped, all.merge_requests_unreviewed), (1, 1));
+    let listed = all.failed.iter().chain(&all.blocked);
+    let listed: Vec<_> = listed.map(|each| (&*each.name, &*each.reason)).collect();
+    assert_eq!(listed, [("shop/api!1", "a key or a setting"), ("shop/api!2", "did not finish"), ("shop/api!5", "1 critical finding")]);
+    for output in [text(&all), csv(&all).unwrap(), html(&all).unwrap().replace("&#x2f;", "/")] {
+        let links = |iid| output.contains(&format!("shop/api/-/merge_requests/{iid}"));
+        assert!(links(1) && links(5) && !links(3), "{output}");
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-use super::figures::{Bill, Findings, Percentiles, Row, Stats, TierRuns};
+use super::figures::{Bill, Findings, ListedMergeRequest, Percentiles, Row, Stats, TierRuns};
 use super::tally::NO_TIER;
 use crate::domain::{Time, Verdict, counted};
 use crate::view::page::{self, Bar, Table, Tone};
@@ -60,7 +60,7 @@ fn headlines(stats: &Stats) -> [(&'static str, String, String); 6] {
     let (bill, found) = (&stats.bill, &stats.findings);
     let about_cost = match (bill.cost_usd, stats.merge_requests) {
         (_, 0) => String::new(),
-        (Some(usd), count) => format!("{} a merge request", price(usd / count as f64)),
+        (Some(usd), count) => format!("{} per merge request", price(usd / count as f64)),
         (None, _) => format!("{} without a price", counted(bill.unpriced_runs, "run")),
     };
     let fates = format!(
@@ -71,12 +71,15 @@ fn headlines(stats: &Stats) -> [(&'static str, String, String); 6] {
         (
             "Merge requests",
             stats.merge_requests.to_string(),
-            format!("of {} scanned", stats.merge_requests_scanned),
+            format!(
+                "of {} scanned; {} blocked, {} failed, {} skipped",
+                stats.merge_requests_scanned, stats.blocked.len(), stats.failed.len(), stats.merge_requests_skipped
+            ),
         ),
         (
             "Runs",
             bill.runs.to_string(),
-            format!("{} incomplete", stats.incomplete_runs),
+            format!("{} failed, {} of them for a key or a setting", stats.failed_runs, stats.setup_failures),
         ),
         ("Cost", cost(bill), about_cost),
         (
@@ -147,17 +150,27 @@ fn project_table(stats: &Stats) -> Table {
         "Cost",
         "Findings",
         "Break glass",
+        "Failed runs",
     ];
     let mut table = Table::new(titles).numbers_from(1);
     for Row { name, figures } in &stats.projects {
         table.row([
-            name.clone(),
+            if figures.unreadable { format!("{name} (unreadable)") } else { name.clone() },
             figures.merge_requests.to_string(),
             figures.bill.runs.to_string(),
             cost(&figures.bill),
             figures.findings.to_string(),
             figures.break_glass.to_string(),
+            figures.failed_runs.to_string(),
         ]);
+    }
+    table
+}
+
+fn merge_request_table(title: &str, listed: &[ListedMergeRequest]) -> Table {
+    let mut table = Table::new([title, "When", "State", "Reason", "Link"]);
+    for each in listed {
+        table.row([each.name.clone(), minute(each.at), each.state.to_owned(), each.reason.clone(), each.url.clone()]);
     }
     table
 }
@@ -172,13 +185,14 @@ pub fn text(stats: &Stats) -> String {
         };
         let _ = writeln!(text, "{label:<16}{value}{note}");
     }
-    let mut overrides = Table::new(["Break glass", "When", "By", "Reason"]);
+    let mut overrides = Table::new(["Break glass", "When", "By", "Reason", "Link"]);
     for each in &stats.overrides {
         overrides.row([
             each.name.clone(),
             minute(each.at),
             each.by.clone(),
             each.reason.clone(),
+            each.url.clone(),
         ]);
     }
     let tables = [
@@ -187,7 +201,9 @@ pub fn text(stats: &Stats) -> String {
         Some(findings_table("Severity", &stats.severities, false)),
         Some(findings_table("Rule", &stats.rules, false)),
         (stats.projects.len() > 1).then(|| project_table(stats)),
+        Some(merge_request_table("Blocked", &stats.blocked)),
         Some(overrides),
+        Some(merge_request_table("Failed", &stats.failed)),
     ];
     for table in tables.iter().flatten().filter(|table| !table.is_empty()) {
         let _ = write!(text, "\n{table}");
@@ -260,6 +276,9 @@ pub fn html(stats: &Stats) -> Result<String> {
     };
     let (tiers, projects) = (|| stats.tiers.iter(), stats.projects.iter().take(MOST_BARS));
     let overrides = stats.overrides.iter().map(|each| (minute(each.at), each));
+    let dated = |listed: &[ListedMergeRequest]| -> Vec<_> {
+        listed.iter().map(|each| json!([minute(each.at), each])).collect()
+    };
     let data = json!({
         "period": period(stats),
         "warnings": stats.warnings,
@@ -278,6 +297,7 @@ pub fn html(stats: &Stats) -> Result<String> {
         ],
         "project_costs": page::bars(projects.map(|row| bill_bar(&row.name, &row.figures.bill))),
         "projects": project_table(stats),
+        "lists": [["Blocked", dated(&stats.blocked)], ["Failed", dated(&stats.failed)]],
         "overrides": overrides.collect::<Vec<_>>(),
     });
     let title = format!("Reviews in {}", stats.scope);

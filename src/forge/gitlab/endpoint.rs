@@ -31,6 +31,11 @@ impl Custom {
         Self::new(Method::POST, path)
     }
 
+    /// The page that holds only the item with this number, counted from 1. The path must have a query already.
+    pub fn item(&self, number: usize) -> Self {
+        Self::get(format!("{}&per_page=1&page={number}", self.path))
+    }
+
     pub fn json(mut self, body: Value) -> Self {
         self.body = Some(body);
         self

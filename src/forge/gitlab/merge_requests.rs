@@ -4,15 +4,20 @@ use std::collections::HashSet;
 
 use ::gitlab::api::common::path_escaped;
 use ::gitlab::api::projects::merge_requests as api;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use chrono::SecondsFormat;
 use http::StatusCode;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use url::form_urlencoded;
 
 use super::endpoint::{Custom, built};
+use super::failure::ApiError;
 use super::{GitLab, ProjectRef, wire};
-use crate::domain::{MergeRequest, MergeRequestState, Time, Version};
+use crate::domain::{MergeRequest, MergeRequestState, SetupError, Time, Version};
+
+/// Each takes a request for its threads, so this many take half an hour at the rate limit of GitLab.com.
+const MAX_LISTED: usize = 50_000;
 
 /// The calls on one merge request.
 #[derive(Clone)]
@@ -119,12 +124,22 @@ impl GitLab {
                 path_escaped(scope)
             ))
         };
-        let found: Vec<WireMergeRequest> = match self.list(&under("projects"), limit).await {
-            Err(failure) if failure.is(StatusCode::NOT_FOUND) => self
-                .list(&under("groups"), limit)
+        let list = |endpoint: Custom| async move {
+            if limit.is_none() && self.has_more_than(&endpoint, MAX_LISTED).await? {
+                return Ok(None);
+            }
+            self.list::<WireMergeRequest>(&endpoint, limit).await.map(Some)
+        };
+        let found = match list(under("projects")).await {
+            Err(failure) if failure.is(StatusCode::NOT_FOUND) => list(under("groups"))
                 .await
                 .map_err(|failure| self.or_unseen(failure, &format!("Project or group {scope}")))?,
             result => result?,
+        };
+        let Some(found) = found else {
+            bail!(SetupError(format!(
+                "{scope} has more than {MAX_LISTED} merge requests in this period, which is the limit. Shorten the period with --since, or name a smaller group."
+            )));
         };
         // One opened during the scan pushes another onto the next page, where it is seen again.
         let mut seen = HashSet::new();
@@ -132,6 +147,12 @@ impl GitLab {
             .into_iter()
             .filter(|each| seen.insert((each.project_id, each.iid)));
         Ok(distinct.map(MergeRequest::from).collect())
+    }
+
+    /// Takes one request. GitLab gives no total for a list of more than 10,000 items.
+    pub(super) async fn has_more_than(&self, list: &Custom, count: usize) -> Result<bool, ApiError> {
+        let beyond: Vec<IgnoredAny> = self.fetch(&list.item(count + 1)).await?;
+        Ok(!beyond.is_empty())
     }
 }
 

@@ -28,10 +28,11 @@ impl<'a> From<&'a ProjectRef> for NameOrId<'a> {
 }
 
 #[derive(Deserialize)]
-struct WireProject {
+pub(super) struct WireProject {
     id: u64,
     path_with_namespace: String,
     default_branch: Option<String>,
+    visibility: Option<String>,
     resolve_outdated_diff_discussions: Option<bool>,
     only_allow_merge_if_pipeline_succeeds: Option<bool>,
     only_allow_merge_if_all_discussions_are_resolved: Option<bool>,
@@ -52,10 +53,10 @@ struct WireCommit {
 }
 
 #[derive(Deserialize)]
-struct TreeEntry {
-    path: String,
+pub(super) struct TreeEntry {
+    pub path: String,
     #[serde(rename = "type")]
-    kind: String,
+    pub kind: String,
     mode: Option<String>,
 }
 
@@ -66,17 +67,22 @@ impl GitLab {
             .fetch(&endpoint)
             .await
             .map_err(|failure| self.or_unseen(failure, &format!("Project {project}")))?;
+        Ok(self.project_from(found))
+    }
+
+    pub(super) fn project_from(&self, found: WireProject) -> Project {
         let web_url = format!(
             "{}/{}",
             self.instance().web_url(),
             found.path_with_namespace
         );
-        Ok(Project {
+        Project {
             id: found.id,
             path: found.path_with_namespace,
             clone_url: format!("{web_url}.git"),
             web_url,
             default_branch: found.default_branch,
+            is_private: found.visibility.map(|level| level == "private"),
             resolves_outdated_threads: found.resolve_outdated_diff_discussions,
             pipeline_must_succeed: found.only_allow_merge_if_pipeline_succeeds,
             threads_must_be_resolved: found.only_allow_merge_if_all_discussions_are_resolved,
@@ -92,7 +98,7 @@ impl GitLab {
                     .ci_pipeline_variables_minimum_override_role
                     .map(|role| role == "no_one_allowed"),
             },
-        })
+        }
     }
 
     /// `None` when there is no such branch.
@@ -122,16 +128,8 @@ impl GitLab {
                 content => return Ok(vec![(directory.to_owned(), content?)]),
             }
         }
-        let mut tree = Tree::builder();
-        tree.project(project).recursive(true);
-        if !matches!(directory, "" | ".") {
-            tree.path(directory);
-        }
-        if let Some(reference) = reference {
-            tree.ref_(reference);
-        }
-        let entries: Vec<TreeEntry> = self
-            .list(&built(tree.build()), None)
+        let entries = self
+            .tree(project, reference, directory, true)
             .await
             .map_err(|failure| self.or_unseen(failure, &format!("The path {place}")))?;
         let mut paths: Vec<String> = entries
@@ -163,6 +161,24 @@ impl GitLab {
         Ok(files)
     }
 
+    pub(super) async fn tree(
+        &self,
+        project: &ProjectRef,
+        reference: Option<&str>,
+        directory: &str,
+        recursive: bool,
+    ) -> Result<Vec<TreeEntry>, ApiError> {
+        let mut tree = Tree::builder();
+        tree.project(project).recursive(recursive);
+        if !matches!(directory, "" | ".") {
+            tree.path(directory);
+        }
+        if let Some(reference) = reference {
+            tree.ref_(reference);
+        }
+        self.list(&built(tree.build()), None).await
+    }
+
     /// `None` when that commit has no such file.
     pub async fn file_at(&self, project: u64, commit: &Sha, path: &str) -> Result<Option<Vec<u8>>> {
         let mut file = FileRaw::builder();
@@ -173,7 +189,7 @@ impl GitLab {
         }
     }
 
-    async fn file(
+    pub(super) async fn file(
         &self,
         project: &ProjectRef,
         reference: Option<&str>,

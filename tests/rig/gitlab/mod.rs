@@ -82,7 +82,11 @@ impl GitLab {
 
     /// An empty project, in which each of [`USERS`] has the role that its name suggests.
     pub fn add_project(&self, path: &str) -> Project {
-        let repo = Repo::create(self.folder.join(format!("{path}.git")));
+        self.add_project_with(path, Repo::create(self.folder.join(format!("{path}.git"))))
+    }
+
+    /// The same around a repository that exists, which other projects may share.
+    pub fn add_project_with(&self, path: &str, repo: Repo) -> Project {
         let id = lock(&self.state).add_project(path, repo.clone());
         let url = format!("{}/{path}", self.url);
         Project {

@@ -2,6 +2,7 @@
 
 mod central;
 mod doctor;
+mod group;
 mod init;
 mod manual;
 mod network;

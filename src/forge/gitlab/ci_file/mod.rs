@@ -39,6 +39,11 @@ pub fn warning(text: &str) -> Result<Option<String>, String> {
                 .to_owned(),
         ));
     }
+    Ok(gating_warning(&file))
+}
+
+/// Names the jobs that a merge request's pipeline leaves out.
+pub fn gating_warning(file: &PipelineFile) -> Option<String> {
     let left_out = file.0.iter().filter(|(name, job)| {
         job.is_object()
             && !name.starts_with('.')
@@ -51,10 +56,10 @@ pub fn warning(text: &str) -> Result<Option<String>, String> {
         let more = names.split_off(JOBS_NAMED).len();
         names.push(format!("and {more} more"));
     }
-    Ok((!names.is_empty()).then(|| format!(
+    (!names.is_empty()).then(|| format!(
         "With a merge request job, jobs that run only in branch pipelines stop gating the merge: {}.",
         names.join(", ")
-    )))
+    ))
 }
 
 /// A stage for the review job, where the file's stages lack the default one and GitLab would refuse the pipeline.

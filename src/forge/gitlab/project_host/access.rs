@@ -3,9 +3,13 @@
 use chrono::Utc;
 
 use crate::domain::Checks;
-use crate::forge::gitlab::{Account, GitLab, ProjectRef};
+use crate::forge::gitlab::{Account, GitLab, Project, ProjectRef};
+use crate::forge::project::HostAccess;
 
 const DAYS_OF_NOTICE: i64 = 30;
+const OLDEST_VERSION: (u32, u32) = (17, 0);
+/// From about this version on, a webhook's payload no longer counts as a pipeline variable (GitLab's !204230).
+const PAYLOAD_IS_NO_VARIABLE: (u32, u32) = (18, 4);
 
 pub async fn token(gitlab: &GitLab, checks: &mut Checks) -> Option<Account> {
     let account = checks.require("token", gitlab.account().await)?;
@@ -33,28 +37,43 @@ pub async fn token(gitlab: &GitLab, checks: &mut Checks) -> Option<Account> {
         None => checks.fine("token", "It does not expire."),
         Some(date) if (date - Utc::now().date_naive()).num_days() <= DAYS_OF_NOTICE => checks.warning(
             "token",
-            format!("It expires on {date}. Rotate it, which keeps its user; after a new token, add {name} to gitlab.bot_users."),
+            format!("It expires on {date}. Rotate it before then, which keeps its user. GitLab deletes the user of an expired access token, and every finding is then posted again."),
         ),
         Some(date) => checks.fine("token", format!("It is valid until {date}.")),
     }
     Some(account)
 }
 
-/// Whether GitLab is an Enterprise build, if it says.
-pub async fn release(gitlab: &GitLab, checks: &mut Checks) -> Option<bool> {
-    match gitlab.release().await {
-        Ok(release) => {
-            checks.fine("GitLab", format!("GitLab {}", release.version));
-            release.enterprise
-        }
+/// GitLab's major and minor version, and whether it is an Enterprise build, as far as it says.
+pub async fn release(gitlab: &GitLab, checks: &mut Checks) -> (Option<(u32, u32)>, Option<bool>) {
+    let release = match gitlab.release().await {
+        Ok(release) => release,
         Err(error) => {
             checks.unchecked("GitLab", "its version", error);
-            None
+            return (None, None);
         }
+    };
+    let name = &release.version;
+    let mut numbers = name.split(['.', '-']).map(|number| number.parse().ok());
+    let version = numbers.next().flatten().zip(numbers.next().flatten());
+    let (major, minor) = OLDEST_VERSION;
+    match version.is_some_and(|version| version < OLDEST_VERSION) {
+        true => checks.warning("GitLab", format!(
+            "GitLab {name} is older than {major}.{minor}, the lowest version that Tribunal supports. It may refuse the CI component. Upgrade GitLab."
+        )),
+        false => checks.fine("GitLab", format!("GitLab {name}")),
+    }
+    (version, release.enterprise)
+}
+
+/// A job names its project by id, so only asking for it by path shows a proxy that does not pass `%2F`.
+pub async fn proxy(gitlab: &GitLab, project: &Project, checks: &mut Checks) {
+    if let Err(error) = gitlab.project(&ProjectRef::Path(project.path.clone())).await {
+        checks.warning("GitLab", error);
     }
 }
 
-pub async fn trusted_project(gitlab: &GitLab, project: Option<&ProjectRef>, checks: &mut Checks) {
+pub async fn trusted_project(gitlab: &GitLab, project: Option<&ProjectRef>, access: &HostAccess, checks: &mut Checks) {
     const SUBJECT: &str = "central mode";
     const WHAT: &str = "that the trusted project forbids pipeline variables";
     const CURE: &str = "Under Settings > CI/CD > Variables, set the minimum role to use pipeline variables to \"No one allowed\".";
@@ -67,7 +86,15 @@ pub async fn trusted_project(gitlab: &GitLab, project: Option<&ProjectRef>, chec
         Err(error) => return checks.unchecked(SUBJECT, WHAT, error),
     };
     let path = &project.path;
+    let (major, minor) = PAYLOAD_IS_NO_VARIABLE;
+    let is_old = access.version.is_some_and(|version| version < PAYLOAD_IS_NO_VARIABLE);
     match project.forbids_pipeline_variables {
+        Some(true) if is_old => checks.warning(SUBJECT, format!(
+            "{path} forbids pipeline variables, and before about {major}.{minor} GitLab counts a webhook's payload as one and refuses the webhook. If its \"Recent events\" show that, upgrade GitLab, or allow variables and guard the trigger token like the secrets themselves."
+        )),
+        _ if is_old => checks.warning(SUBJECT, format!(
+            "Before about GitLab {major}.{minor}, a webhook starts a pipeline in {path} only if pipeline variables are allowed there. Whoever holds the trigger token can then redirect its secrets, so guard it like them."
+        )),
         Some(true) => checks.fine(SUBJECT, format!("{path} forbids pipeline variables.")),
         Some(false) => checks.problem(SUBJECT, format!(
             "{path} allows pipeline variables, so whoever holds the trigger token can redirect its secrets. {CURE}"

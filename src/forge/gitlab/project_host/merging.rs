@@ -1,8 +1,12 @@
 //! Checks what a verdict would do to a merge in this project.
 
+use http::StatusCode;
+
 use crate::config::{Mode, ReviewSettings};
 use crate::domain::{Checks, User};
+use crate::forge::gitlab::endpoint::Custom;
 use crate::forge::gitlab::{GitLab, Project};
+use crate::forge::project::{HostAccess, ReviewJob};
 
 const CURE: &str = "Turn on \"Pipelines must succeed\" under Settings > Merge requests.";
 
@@ -10,6 +14,7 @@ const CURE: &str = "Turn on \"Pipelines must succeed\" under Settings > Merge re
 pub fn blocks(
     project: &Project,
     review: &ReviewSettings,
+    job: Option<&ReviewJob>,
     enterprise: Option<bool>,
     checks: &mut Checks,
 ) {
@@ -21,7 +26,21 @@ pub fn blocks(
         checks.warning(SUBJECT, "Drafts are skipped, and leaving draft starts no pipeline, so one can merge unreviewed outside central mode. Set review.drafts to true.");
     }
     let threads = project.threads_must_be_resolved == Some(true);
+    if job.is_some_and(|job| job.dry_run) {
+        checks.warning(SUBJECT, "The job is a dry run, so nothing is posted and nothing blocks.");
+    }
+    if advisory && threads {
+        checks.warning(SUBJECT, "\"All threads must be resolved\" is on, so even in advisory mode an open thread stops a merge. Turn it off under Settings > Merge requests if advice must never block.");
+    }
     match project.pipeline_must_succeed {
+        Some(true) if advisory && job.is_some_and(|job| !job.may_fail) => checks.warning(
+            SUBJECT,
+            "Even in advisory mode, the job stops a merge if its image cannot be pulled or it runs out of time. Set the component's input `mode: advisory`, or `allow_failure: true` on the job.",
+        ),
+        Some(true) if !advisory && job.is_some_and(|job| job.may_fail && !job.dry_run) => checks.warning(
+            SUBJECT,
+            "The job has `allow_failure: true`, so a block does not fail the pipeline. Remove that line.",
+        ),
         None => checks.unchecked(SUBJECT, "that a block stops a merge", format!(
             "GitLab does not show the project's merge checks to this token. {CURE}"
         )),
@@ -44,6 +63,28 @@ pub fn blocks(
                 checks.problem(SUBJECT, text);
             }
         }
+    }
+}
+
+/// Whether the bot can take back its request for changes, which needs GraphQL and GitLab 17.8.
+pub async fn change_requests(gitlab: &GitLab, review: &ReviewSettings, access: &HostAccess, checks: &mut Checks) {
+    const SUBJECT: &str = "blocking";
+    const RESULT: &str = "so a request for changes stays after the fix, until the bot approves or someone who may merge bypasses it";
+    if review.mode == Mode::Advisory || access.enterprise == Some(false) {
+        return;
+    }
+    if access.version.is_some_and(|version| ((17, 2)..(17, 8)).contains(&version)) {
+        return checks.warning(SUBJECT, format!(
+            "GitLab 17.2 to 17.7 cannot withdraw a request for changes, {RESULT}. Upgrade to 17.8 or later."
+        ));
+    }
+    let query = format!("{}?query=%7B__typename%7D", gitlab.instance().graphql);
+    match gitlab.send(&Custom::get(query)).await {
+        // GitLab explains a missing route in JSON, which a proxy does not.
+        Err(failure) if !failure.is(StatusCode::NOT_FOUND) || failure.said.is_empty() => checks.warning(SUBJECT, format!(
+            "GitLab's GraphQL API does not answer, {RESULT}. Let /api/graphql through any proxy in front of GitLab."
+        )),
+        _ => {}
     }
 }
 

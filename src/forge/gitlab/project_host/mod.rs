@@ -1,6 +1,8 @@
 //! [`ProjectHost`] for GitLab, with the checks of a set-up that only GitLab needs.
 
 mod access;
+mod includes;
+mod listing;
 mod merging;
 mod pipeline;
 
@@ -12,7 +14,7 @@ use super::{FileCommit, GitLab, Instance, Job, Project, ProjectRef, links};
 use crate::config::{Environment, ReviewSettings};
 use crate::domain::{Checks, MergeRequest, Role, SetupError, Sha, Thread, User, Version};
 use crate::forge::project::{
-    HostAccess, MergeRequestQuery, ProjectHost, ProjectSource, SetupScope,
+    HostAccess, JobSearch, MergeRequestQuery, ProjectHost, ProjectSource, ReviewJob, SetupScope,
 };
 
 /// Whether a token is set at all. Fails if the host's address is wrong, which no token would mend.
@@ -103,6 +105,10 @@ impl ProjectHost for GitLab {
         self.project(project).await
     }
 
+    async fn group_projects(&self, group: &str) -> Result<Option<Vec<Project>>> {
+        listing::group_projects(self, group).await
+    }
+
     async fn merge_requests(&self, query: MergeRequestQuery<'_>) -> Result<Vec<MergeRequest>> {
         self.merge_requests(query.scope, query.state, query.updated_after, query.limit)
             .await
@@ -126,6 +132,10 @@ impl ProjectHost for GitLab {
 
     async fn file_at(&self, project: u64, commit: &Sha, path: &str) -> Result<Option<Vec<u8>>> {
         self.file_at(project, commit, path).await
+    }
+
+    async fn tribunal_paths(&self, project: u64, commit: &Sha) -> Result<Vec<String>> {
+        listing::tribunal_paths(self, project, commit).await
     }
 
     async fn files(
@@ -172,16 +182,16 @@ impl ProjectHost for GitLab {
 
     async fn check_access(&self, checks: &mut Checks) -> Option<HostAccess> {
         let user = access::token(self, checks).await?.user;
-        let enterprise = access::release(self, checks).await;
-        Some(HostAccess { user, enterprise })
+        let (version, enterprise) = access::release(self, checks).await;
+        Some(HostAccess { user, enterprise, version })
     }
 
-    async fn check_trusted_project(&self, project: Option<&ProjectRef>, checks: &mut Checks) {
-        access::trusted_project(self, project, checks).await;
+    async fn check_trusted_project(&self, project: Option<&ProjectRef>, access: &HostAccess, checks: &mut Checks) {
+        access::trusted_project(self, project, access, checks).await;
     }
 
-    async fn check_pipeline(&self, project: &Project, commit: &Sha, checks: &mut Checks) {
-        pipeline::check(self, project, commit, checks).await;
+    async fn check_pipeline(&self, project: &Project, commit: &Sha, checks: &mut Checks) -> JobSearch {
+        pipeline::check(self, project, commit, checks).await
     }
 
     async fn check_merging(
@@ -189,17 +199,14 @@ impl ProjectHost for GitLab {
         project: &Project,
         access: &HostAccess,
         review: &ReviewSettings,
+        job: Option<&ReviewJob>,
         checks: &mut Checks,
     ) {
-        merging::blocks(project, review, access.enterprise, checks);
-        merging::approvals(
-            self,
-            project,
-            &access.user,
-            review,
-            access.enterprise,
-            checks,
-        )
-        .await;
+        let mode = job.and_then(|job| job.mode).unwrap_or(review.mode);
+        let review = &ReviewSettings { mode, ..review.clone() };
+        access::proxy(self, project, checks).await;
+        merging::blocks(project, review, job, access.enterprise, checks);
+        merging::change_requests(self, review, access, checks).await;
+        merging::approvals(self, project, &access.user, review, access.enterprise, checks).await;
     }
 }

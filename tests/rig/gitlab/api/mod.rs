@@ -220,6 +220,7 @@ fn route(state: &mut State, request: &Request, call: &Call) -> Outcome {
             "id": 1, "name": "tribunal", "active": true, "revoked": false,
             "user_id": token.user.id, "scopes": token.scopes, "expires_at": token.expires_at,
         })),
+        ("GET", ["api", "graphql"]) => ok(json!({"data": {"__typename": "Query"}})),
         ("POST", ["api", "graphql"]) => ok(verdicts::graphql(&context, state)),
         ("GET", ["groups", name, rest @ ..]) => projects::group(&context, state, name, rest),
         (_, ["projects", name, rest @ ..]) => {
