@@ -31,7 +31,7 @@ pub struct Context {
     /// Cancelled by SIGTERM, Ctrl-C or a closed terminal.
     pub cancel: CancellationToken,
     pub started: Instant,
-    global: Global,
+    pub(super) global: Global,
     scratch: OnceLock<TempDir>,
 }
 

@@ -6,6 +6,7 @@ mod context;
 mod dispatch;
 mod doctor;
 mod eval;
+mod handoff;
 mod init;
 mod learn;
 mod login;
@@ -45,6 +46,12 @@ enum Command {
     Review(review::Arguments),
     /// Show the tier, files, panel and estimated cost of a review, without calling a model
     Plan(plan::Arguments),
+    /// Print a merge request's open findings as a task for a coding agent, without calling a model
+    Findings(handoff::FindingsArguments),
+    /// Apply the suggestions of a merge request's findings to the work tree, without committing
+    Fix(handoff::FixArguments),
+    /// Offer review and findings to a coding agent, as an MCP server on stdin and stdout
+    Mcp(handoff::BotUsers),
     /// Measure the quality and cost of reviews on labelled changes, without posting
     #[command(after_help = eval::EXIT_CODES)]
     Eval(eval::Arguments),
@@ -98,6 +105,16 @@ struct Global {
     verbose: bool,
 }
 
+impl Global {
+    /// The options that give a child process the same settings.
+    fn as_arguments(&self) -> Vec<String> {
+        let mode = self.mode.map(|mode| mode.name().to_owned());
+        let options = [("config", &self.config), ("model", &self.model), ("mode", &mode)];
+        let given = options.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
+        given.collect()
+    }
+}
+
 fn parse_mode(text: &str) -> Result<Mode, String> {
     match text.trim().to_lowercase().as_str() {
         "blocking" => Ok(Mode::Blocking),
@@ -130,6 +147,21 @@ pub fn main() -> ExitCode {
     let result = runtime.block_on(async {
         match command {
             Command::Review(arguments) => Box::pin(review::run(&context, arguments)).await,
+            Command::Findings(arguments) => {
+                context
+                    .unless_cancelled(Box::pin(handoff::findings(&context, arguments)))
+                    .await
+            }
+            Command::Fix(arguments) => {
+                context
+                    .unless_cancelled(Box::pin(handoff::fix(&context, arguments)))
+                    .await
+            }
+            Command::Mcp(arguments) => {
+                context
+                    .unless_cancelled(Box::pin(handoff::mcp(&context, arguments)))
+                    .await
+            }
             Command::Learn(arguments) => {
                 context
                     .unless_cancelled(Box::pin(learn::run(&context, arguments)))

@@ -3,6 +3,7 @@
 pub mod doctor;
 pub mod draft;
 pub mod eval;
+pub mod handoff;
 pub mod init;
 pub mod learn;
 pub mod login;

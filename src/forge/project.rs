@@ -33,6 +33,8 @@ pub trait ProjectHost: Send + Sync {
 
     /// The path of the project or group that a URL is in.
     fn path_in(&self, url: &str) -> Result<String, SetupError>;
+    /// The project and the number of the merge request at that URL.
+    fn merge_request_in(&self, url: &str) -> Result<(ProjectRef, u64), SetupError>;
     fn project_path_of(&self, merge_request: &MergeRequest) -> Option<String>;
     fn note_url(&self, merge_request: &MergeRequest, note: u64) -> String;
     /// The git ref that holds a merge request's tip in the target project.

@@ -36,10 +36,14 @@ pub fn check_writable(path: &Path) -> Result<(), SetupError> {
         .map_err(|error| unwritable(path, &error))
 }
 
-pub fn write(path: &Path, text: &str, existing: Existing) -> Result<(), SetupError> {
+/// A file that is replaced keeps its permissions.
+pub fn write(path: &Path, content: impl AsRef<[u8]>, existing: Existing) -> Result<(), SetupError> {
     let attempt = || -> io::Result<fs::File> {
         let mut file = beside(path)?;
-        file.write_all(text.as_bytes())?;
+        file.write_all(content.as_ref())?;
+        if let Ok(old) = fs::metadata(path) {
+            file.as_file().set_permissions(old.permissions())?;
+        }
         file.as_file().sync_all()?;
         Ok(match existing {
             Existing::Replace => file.persist(path)?,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Condvar, LazyLock, Mutex};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::lock;
 use super::model::{API_KEY, Protocol};
@@ -104,6 +104,29 @@ impl Drop for Slot {
 /// One `opencode run --format json` as the agent `bare`, straight against the scripted provider,
 /// with all that slows its start switched off. Returns its events.
 pub fn bare_run(world: &World) -> String {
+    let client = Client {
+        folder: world.new_folder("empty"),
+        config: json!({}),
+        files: &[],
+        arguments: &[],
+        prompt: "Are you there?",
+    };
+    client.run(world)
+}
+
+/// The same as a person would run it, with settings of their own.
+pub struct Client<'a> {
+    pub folder: PathBuf,
+    /// Replaces top-level keys of the configuration.
+    pub config: Value,
+    /// Paths under OpenCode's own configuration directory, with their texts.
+    pub files: &'a [(&'a str, &'a str)],
+    pub arguments: &'a [&'a str],
+    pub prompt: &'a str,
+}
+
+impl Client<'_> {
+pub fn run(self, world: &World) -> String {
     let home = world.new_folder("bare");
     let package = match world.protocol {
         Protocol::Anthropic => "@ai-sdk/anthropic",
@@ -113,21 +136,30 @@ pub fn bare_run(world: &World) -> String {
     let base_url = format!("{}/v1", world.model.url);
     let options =
         json!({"baseURL": base_url, "apiKey": API_KEY, "headers": {"x-tribunal-agent": "bare"}});
-    let config = json!({
+    let mut config = json!({
         "provider": {"rig": {"npm": package, "options": options, "models": {"standard-2": {}}}},
         "model": "rig/standard-2",
         "agent": {"bare": {"mode": "primary", "prompt": "Reply briefly."}, "title": {"disable": true}},
         "permission": {"*": "deny", "todowrite": "allow"},
         "formatter": false, "lsp": false, "snapshot": false,
     });
-    fs::write(home.join("prompt"), "Are you there?").unwrap();
+    for (key, value) in self.config.as_object().unwrap() {
+        config[key] = value.clone();
+    }
+    fs::write(home.join("prompt"), self.prompt).unwrap();
+    for (path, text) in self.files {
+        let file = home.join(".config/opencode").join(path);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, text).unwrap();
+    }
 
     let mut command = Command::new(binary());
     seal(&mut command, &home);
     command
         .args(["run", "--format", "json", "--agent", "bare"])
+        .args(self.arguments)
         .env("OPENCODE_CONFIG_CONTENT", config.to_string())
-        .current_dir(world.new_folder("empty"))
+        .current_dir(self.folder)
         .stdin(File::open(home.join("prompt")).unwrap());
     let _slot = world.slot();
     let output = command.output().unwrap();
@@ -138,6 +170,7 @@ pub fn bare_run(world: &World) -> String {
         String::from_utf8_lossy(&output.stderr)
     );
     events
+}
 }
 
 /// Gives OpenCode this home and nothing of ours, and switches off all that slows its start.

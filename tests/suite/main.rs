@@ -12,6 +12,7 @@ mod conversation_findings;
 mod conversation_publishing;
 mod depth;
 mod eval;
+mod handoff;
 mod knowledge;
 mod knowledge_commands;
 mod knowledge_learn;

@@ -83,15 +83,11 @@ impl GroupCheck<'_> {
         }
 
         let configured = config.map(|config| config.review.mode);
-        let name = |mode| match mode {
-            Mode::Blocking => "blocking",
-            Mode::Advisory => "advisory",
-        };
         (row.set_up, row.mode) = match search {
             JobSearch::Found(job) if job.dry_run => ("yes", Some("dry run")),
-            JobSearch::Found(job) => ("yes", job.mode.or(configured).map(name)),
-            JobSearch::Unknown => ("unknown", configured.map(name)),
-            JobSearch::NoFile(_) | JobSearch::NoJob(_) if recent.last.is_some() => ("elsewhere", configured.map(name)),
+            JobSearch::Found(job) => ("yes", job.mode.or(configured).map(Mode::name)),
+            JobSearch::Unknown => ("unknown", configured.map(Mode::name)),
+            JobSearch::NoFile(_) | JobSearch::NoJob(_) if recent.last.is_some() => ("elsewhere", configured.map(Mode::name)),
             JobSearch::NoFile(_) | JobSearch::NoJob(_) | JobSearch::Broken => ("no", None),
         };
         row.last_review = recent.last;

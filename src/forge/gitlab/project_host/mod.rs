@@ -77,6 +77,10 @@ impl ProjectHost for GitLab {
         self.instance().path_url(url)
     }
 
+    fn merge_request_in(&self, url: &str) -> Result<(ProjectRef, u64), SetupError> {
+        self.instance().merge_request_url(url)
+    }
+
     fn project_path_of(&self, merge_request: &MergeRequest) -> Option<String> {
         self.instance().project_of(&merge_request.web_url)
     }
