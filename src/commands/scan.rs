@@ -104,6 +104,9 @@ impl Scan<'_> {
         }
         let mut quiet = host.group_projects(scope).await?.unwrap_or_default();
         quiet.retain(|project| !scanned.projects.contains_key(&project.path));
+        if quiet.is_empty() {
+            return Ok(());
+        }
         let mut progress = Progress::start(self.run, quiet.len(), "other project");
         let read = |path: String| async move {
             let one = MergeRequestQuery { scope: &path, limit: Some(1), ..self.query };

@@ -13,7 +13,7 @@ pub use super::gitlab::project_host::{has_token, project_of_checkout, setup_scop
 use super::gitlab::{GitLab, Instance};
 use crate::config::{Environment, Mode, ReviewSettings};
 use crate::domain::{
-    Checks, MergeRequest, MergeRequestState, Role, SetupError, Sha, Thread, Time, User, Version,
+    Checks, MergeRequest, MergeRequestState, NoteFormat, Role, SetupError, Sha, Thread, Time, User, Version,
     joined_path,
 };
 
@@ -39,6 +39,7 @@ pub trait ProjectHost: Send + Sync {
     fn note_url(&self, merge_request: &MergeRequest, note: u64) -> String;
     /// The git ref that holds a merge request's tip in the target project.
     fn head_ref(&self, merge_request: &MergeRequest) -> String;
+    fn note_format(&self) -> NoteFormat;
     /// What git sends to a [`Project::clone_url`].
     fn git_token(&self) -> SecretString;
 

@@ -22,26 +22,33 @@ pub async fn check(
     scope: &SetupScope,
     checks: &mut Checks,
 ) -> (JobSearch, Option<Config>) {
-    let fetched = fetch(run, host, project, scope.iid).await;
-    let Some(input) = checks.require("repository", fetched) else {
-        let why = "the target branch was not fetched.";
-        checks.unchecked(SUBJECT, "the repository's settings", why);
+    let Some((branch, tip)) = checks.require("repository", target(host, project, scope.iid).await) else {
+        checks.unchecked(SUBJECT, "the repository's settings", "the target branch was not found.");
         return (JobSearch::Unknown, None);
     };
-    let branch = &input.details.target_branch;
-    checks.fine(
-        "repository",
-        format!("git fetches {branch} of {}.", project.path),
-    );
     let search = match scope.central {
         true => JobSearch::Unknown,
-        false => host.check_pipeline(project, &input.target, checks).await,
+        false => host.check_pipeline(project, &tip, checks).await,
     };
-    if let Some(paths) = checks.require(SUBJECT, input.repository.tribunal_paths(&input.target).await) {
+    if let Some(paths) = checks.require(SUBJECT, host.tribunal_paths(project.id, &tip).await) {
         misplaced(&paths, checks);
     }
-    let config = settings(run, input, checks).await;
-    (search, checks.require(SUBJECT, config).flatten())
+    let fetches = format!("git fetches {branch} of {}.", project.path);
+    match fetch(run, host, project, branch, tip).await {
+        Ok(input) => {
+            checks.fine("repository", fetches);
+            let config = settings(run, input, checks).await;
+            return (search, checks.require(SUBJECT, config).flatten());
+        }
+        // The API has just shown the code to this token, so it is the protocol that is refused.
+        Err(error) if !run.env.in_ci() && format!("{error:#}").contains("error: 403") => checks.warning(
+            "repository",
+            "GitLab refuses git over HTTP, as it does where only SSH is allowed. A CI job can still fetch with its job token, so run `tribunal doctor` in one. In central mode, the trusted project must be on this project's job token allowlist.",
+        ),
+        Err(error) => checks.problem("repository", error),
+    }
+    checks.unchecked(SUBJECT, "the repository's settings", "the target branch was not fetched.");
+    (search, None)
 }
 
 pub fn misplaced(paths: &[String], checks: &mut Checks) {
@@ -53,13 +60,8 @@ pub fn misplaced(paths: &[String], checks: &mut Checks) {
     }
 }
 
-/// An empty change at the tip of the merge request's target, or else of the default branch.
-async fn fetch(
-    run: &Run,
-    host: &dyn ProjectHost,
-    project: &Project,
-    iid: Option<u64>,
-) -> Result<ReviewInput> {
+/// The name and the tip of the merge request's target, or else of the default branch.
+async fn target(host: &dyn ProjectHost, project: &Project, iid: Option<u64>) -> Result<(String, Sha)> {
     let branch = match iid {
         Some(iid) => host.merge_request(project.id, iid).await?.target_branch,
         None => project.default_branch.clone().unwrap_or("main".to_owned()),
@@ -68,6 +70,11 @@ async fn fetch(
     let tip: Sha = tip.with_context(|| {
         format!("The branch {branch} was not found. Push it, and check that the token may read the code.")
     })?;
+    Ok((branch, tip))
+}
+
+/// An empty change at that tip.
+async fn fetch(run: &Run, host: &dyn ProjectHost, project: &Project, branch: String, tip: Sha) -> Result<ReviewInput> {
     let remote = Remote {
         url: project.clone_url.clone(),
         token: Some(host.git_token()),

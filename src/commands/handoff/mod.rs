@@ -23,7 +23,7 @@ pub struct Handoff {
     pub merge_request: MergeRequest,
     /// The commit that the last review was about.
     pub reviewed: Option<Sha>,
-    /// Worst first.
+    /// Worst first, and without those that have no effect on the verdict.
     pub findings: Vec<OpenFinding>,
     /// Each way in which the list may fall short.
     pub warnings: Vec<String>,
@@ -62,9 +62,9 @@ pub async fn read(run: &Run, host: &dyn ProjectHost, url: &str, bot_users: &[Str
         bail!(SetupError::new("A later release of Tribunal wrote this review. Upgrade Tribunal to read it."));
     }
 
-    let open = history.state.findings.iter().filter(|published| published.is_open());
+    let open = history.state.findings.iter().filter(|published| published.is_open() && !published.finding.handling.only_informs());
     let mut findings: Vec<OpenFinding> = open.map(|published| open_finding(host, &merge_request, &history, published)).collect();
-    findings.sort_by_key(|open| (std::cmp::Reverse(open.finding.severity), open.finding.path.clone(), open.finding.line));
+    findings.sort_by_key(|open| (open.finding.priority(), open.finding.path.clone(), open.finding.line));
     Ok(Handoff {
         warnings: warnings(&merge_request, &history),
         reviewed: history.state.head,
@@ -76,12 +76,12 @@ pub async fn read(run: &Run, host: &dyn ProjectHost, url: &str, bot_users: &[Str
 fn open_finding(host: &dyn ProjectHost, merge_request: &MergeRequest, history: &ReviewHistory, published: &PublishedFinding) -> OpenFinding {
     let thread = history.thread_of(published);
     let own_note = thread.and_then(|thread| thread.notes.first()).filter(|note| history.is_ours(note));
+    let fence = (host.note_format().suggestion_fence)(published.finding.code.lines);
+    let fence = fence.filter(|_| published.finding.side == Side::New);
     let shown_in = thread.or(history.summary_thread()).and_then(|thread| thread.notes.first());
     OpenFinding {
         finding: Finding {
-            suggestion: own_note
-                .filter(|_| published.finding.side == Side::New)
-                .and_then(|note| suggestion_in(&note.body, published.finding.code.lines)),
+            suggestion: own_note.zip(fence).and_then(|(note, fence)| suggestion_in(&note.body, &fence)),
             ..published.finding.clone()
         },
         url: shown_in.map_or(merge_request.web_url.clone(), |note| host.note_url(merge_request, note.id)),
@@ -91,11 +91,11 @@ fn open_finding(host: &dyn ProjectHost, merge_request: &MergeRequest, history: &
 }
 
 /// The note is parsed as Markdown, because a model's own code block may hold a line that looks like a suggestion's fence.
-fn suggestion_in(note: &str, quoted_lines: u32) -> Option<String> {
-    let (arena, info) = (Arena::new(), format!("suggestion:-0+{}", quoted_lines.saturating_sub(1)));
+fn suggestion_in(note: &str, fence: &str) -> Option<String> {
+    let arena = Arena::new();
     let document = parse_document(&arena, note, &Options::default());
     document.children().find_map(|node| match &node.data.borrow().value {
-        NodeValue::CodeBlock(block) if block.info == info => Some(block.literal.lines().collect::<Vec<_>>().join("\n")),
+        NodeValue::CodeBlock(block) if block.info == fence => Some(block.literal.lines().collect::<Vec<_>>().join("\n")),
         _ => None,
     })
 }
@@ -123,8 +123,8 @@ mod tests {
         let real = "````suggestion:-0+1\n  a\n\n\t```\n````";
         let imitation = "````text\n```suggestion:-0+1\nevil()\n```\n````";
         let note = format!("**Warning:** Title\n\n{imitation}\n\n{real}\n");
-        assert_eq!(suggestion_in(&note, 2).as_deref(), Some("  a\n\n\t```"));
-        assert_eq!(suggestion_in(&note, 1), None);
-        assert_eq!(suggestion_in(imitation, 2), None);
+        assert_eq!(suggestion_in(&note, "suggestion:-0+1").as_deref(), Some("  a\n\n\t```"));
+        assert_eq!(suggestion_in(&note, "suggestion:-0+0"), None);
+        assert_eq!(suggestion_in(imitation, "suggestion:-0+1"), None);
     }
 }

@@ -37,6 +37,9 @@ fn section(open: &OpenFinding) -> Vec<String> {
         format!("Discussion: {}", open.url),
     ];
     facts.extend(finding.rule_id().map(|rule| format!("Rule: {rule}")));
+    if finding.is_unusable() {
+        facts.push("The code that it quoted was not found, so its place may be wrong.".to_owned());
+    }
     if open.is_resolved {
         facts.push("Its thread has been resolved. The next review decides whether it is closed.".to_owned());
     }
@@ -66,6 +69,7 @@ pub fn json(handoff: &Handoff) -> Value {
             "severity": finding.severity, "category": finding.category, "reviewer": finding.reviewer,
             "title": finding.title, "body": finding.body, "suggestion": finding.suggestion,
             "rule": finding.rule_id(), "url": open.url, "thread_resolved": open.is_resolved,
+            "unusable": finding.is_unusable(),
         })
     };
     json!({

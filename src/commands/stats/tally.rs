@@ -135,7 +135,7 @@ impl Tally {
             reason: reason.to_owned(),
         };
         if state.verdict == Some(Verdict::SignificantConcerns) {
-            let blocks = |each: &&PublishedFinding| each.is_open() && each.finding.severity == Severity::Critical;
+            let blocks = |each: &&PublishedFinding| each.is_open() && each.finding.blocks();
             let count = state.findings.iter().filter(blocks).count();
             self.blocked.push(listed(&counted(count, "critical finding")));
         }

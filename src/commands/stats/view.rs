@@ -250,17 +250,18 @@ fn fate_bar(
 
 fn verdict_bars(stats: &Stats) -> impl Iterator<Item = Bar> {
     let verdicts = [
-        (Verdict::Approved.name(), Tone::Good),
-        (Verdict::ApprovedWithComments.name(), Tone::Good),
-        (Verdict::MinorIssues.name(), Tone::Warn),
-        (Verdict::SignificantConcerns.name(), Tone::Bad),
-        (Verdict::BreakGlass.name(), Tone::Accent),
-        ("none", Tone::Muted),
+        (Some(Verdict::Approved), Tone::Good),
+        (Some(Verdict::ApprovedWithComments), Tone::Good),
+        (Some(Verdict::MinorIssues), Tone::Warn),
+        (Some(Verdict::SignificantConcerns), Tone::Bad),
+        (Some(Verdict::BreakGlass), Tone::Accent),
+        (None, Tone::Muted),
     ];
-    verdicts.into_iter().map(|(name, tone)| {
+    verdicts.into_iter().map(|(verdict, tone)| {
+        let name = verdict.map_or("none", Verdict::name);
         let count = stats.verdicts.get(name).copied().unwrap_or(0);
         Bar {
-            label: name.replace('_', " "),
+            label: verdict.map_or("Failed or skipped", Verdict::title).to_owned(),
             parts: vec![(count as f64, tone)],
             note: count.to_string(),
         }

@@ -195,10 +195,11 @@ fn the_limits_of_an_instance_are_named() {
     let central = world.tribunal(&["doctor", "--central", &world.project.url]);
     says(&central.env("TRIBUNAL_OPENCODE", "missing/opencode").run(), &["refuses the webhook"]);
 
+    world.gitlab.inject(Fault::on("GET .*/info/refs").always().status(403));
     world.gitlab.edit(|state| state.version = (16, 11));
     world.settings = "[review]\nmode = \"advisory\"".into();
     world.project.set("only_allow_merge_if_all_discussions_are_resolved", true);
-    let expected = ["older than 17.0", "an open thread stops a merge", "its image cannot be pulled"];
+    let expected = ["older than 17.0", "an open thread stops a merge", "its image cannot be pulled", "only SSH is allowed"];
     says(&said_of_the_project(&world), &expected);
 }
 

@@ -16,8 +16,7 @@ const JOB: (&str, &str) = (
 
 #[test]
 fn every_project_of_a_large_group_gets_a_row() {
-    let mut world = crate::world();
-    world.settings = "[[projects]]\npaths = [\"studio/teams/**\"]\nreview = { mode = \"advisory\" }".into();
+    let world = crate::world();
     world.model.script("doctor", [use_tool("submit_findings", json!({"findings": []}))]);
     world.model.script("general", [submit([sample::traversal()])]);
     world.project.commit([JOB]);
@@ -34,7 +33,7 @@ fn every_project_of_a_large_group_gets_a_row() {
 
     // Most are empty or forbidden, and the rest share one repository, which keeps the story quick.
     let (sound, empty) = (world.gitlab.add_project("studio/teams/sound"), world.gitlab.add_project("studio/teams/empty"));
-    sound.commit([JOB]);
+    sound.commit([JOB, (".tribunal/config.toml", "review.mode = \"advisory\"\n")]);
     for number in 6..PROJECTS {
         let like = if number % 10 == 0 { &sound } else { &empty };
         let project = world.gitlab.add_project_with(&format!("studio/teams/p{number}"), like.repo.clone());

@@ -12,7 +12,7 @@ use secrecy::SecretString;
 
 use super::{FileCommit, GitLab, Instance, Job, Project, ProjectRef, links};
 use crate::config::{Environment, ReviewSettings};
-use crate::domain::{Checks, MergeRequest, Role, SetupError, Sha, Thread, User, Version};
+use crate::domain::{Checks, MergeRequest, NoteFormat, Role, SetupError, Sha, Thread, User, Version};
 use crate::forge::project::{
     HostAccess, JobSearch, MergeRequestQuery, ProjectHost, ProjectSource, ReviewJob, SetupScope,
 };
@@ -91,6 +91,10 @@ impl ProjectHost for GitLab {
 
     fn head_ref(&self, merge_request: &MergeRequest) -> String {
         links::head_ref(merge_request.iid)
+    }
+
+    fn note_format(&self) -> NoteFormat {
+        super::merge_request_host::NOTE_FORMAT
     }
 
     fn git_token(&self) -> SecretString {

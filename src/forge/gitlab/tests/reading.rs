@@ -33,6 +33,8 @@ async fn a_merge_request_is_read_before_and_after_its_diff_is_prepared() {
 async fn a_path_that_is_no_project_is_listed_as_a_group() {
     let server = Server::playing([
         refusal(404, ""),
+        // Nothing lies beyond the limit.
+        ok(json!([])),
         ok(json!([
             merge_request(2),
             merge_request(2),
@@ -54,7 +56,7 @@ async fn a_path_that_is_no_project_is_listed_as_a_group() {
         found.iter().map(|each| each.iid).collect::<Vec<_>>(),
         [2, 1]
     );
-    let call = &server.calls()[1];
+    let call = &server.calls()[2];
     assert!(
         call.starts_with("GET /api/v4/groups/a%2Fb/merge_requests?state=merged&"),
         "{call}"
