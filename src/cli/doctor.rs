@@ -21,7 +21,11 @@ pub struct Arguments {
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
-    let request = DoctorRequest { url: arguments.url, central: arguments.central, bot_users: arguments.bot_user };
+    let request = DoctorRequest {
+        url: arguments.url,
+        central: arguments.central,
+        bot_users: arguments.bot_user,
+    };
     let (env, events) = (&context.env, context.log.events());
     let run = context.run().await;
     let redactor = match &run {

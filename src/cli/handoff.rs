@@ -63,12 +63,17 @@ pub async fn findings(context: &Context, arguments: FindingsArguments) -> Result
 
 pub async fn fix(context: &Context, arguments: FixArguments) -> Result<u8> {
     let root = checkout_root().ok_or_else(|| {
-        SetupError::new("This is not a git repository. Run it in a checkout of the merge request's branch.")
+        SetupError::new(
+            "This is not a git repository. Run it in a checkout of the merge request's branch.",
+        )
     })?;
     let run = context.run().await?;
     let host = project::connect(&run.env, &run.http)?;
     let found = handoff::read(&run, &*host, &arguments.url, &arguments.trusted.bot_user).await?;
-    found.warnings.iter().for_each(|warning| run.events.warn(warning));
+    found
+        .warnings
+        .iter()
+        .for_each(|warning| run.events.warn(warning));
     let chosen = handoff::choose(&found, &arguments.ids, arguments.all)?;
     let results = handoff::apply(&*host, &found, &chosen, &root).await?;
 
@@ -89,11 +94,17 @@ pub async fn fix(context: &Context, arguments: FixArguments) -> Result<u8> {
     }
     lines.push(match applied {
         0 => "No file was changed.".to_owned(),
-        _ => format!("Applied {}. Nothing was committed: check the result with `git diff`.", counted(applied, "suggestion")),
+        _ => format!(
+            "Applied {}. Nothing was committed: check the result with `git diff`.",
+            counted(applied, "suggestion")
+        ),
     });
     let others = found.findings.len() - results.len();
     if others > 0 {
-        lines.push(format!("`tribunal findings` lists {}.", counted(others, "other open finding")));
+        lines.push(format!(
+            "`tribunal findings` lists {}.",
+            counted(others, "other open finding")
+        ));
     }
     context.log.finish();
     print(&run.redactor.redact(&(lines.join("\n") + "\n")));

@@ -109,8 +109,14 @@ impl Global {
     /// The options that give a child process the same settings.
     fn as_arguments(&self) -> Vec<String> {
         let mode = self.mode.map(|mode| mode.name().to_owned());
-        let options = [("config", &self.config), ("model", &self.model), ("mode", &mode)];
-        let given = options.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
+        let options = [
+            ("config", &self.config),
+            ("model", &self.model),
+            ("mode", &mode),
+        ];
+        let given = options
+            .into_iter()
+            .filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
         given.collect()
     }
 }

@@ -62,10 +62,15 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         })
         .await?;
     if let Err(error) = scan.add_quiet_projects(&mut scanned).await {
-        run.events.warn(format!("Projects with no merge request in the period have no row: {error:#}"));
+        run.events.warn(format!(
+            "Projects with no merge request in the period have no row: {error:#}"
+        ));
     }
     let stats = tally.finish(&scope, &scanned, Utc::now().trunc_subsecs(0));
-    stats.warnings.iter().for_each(|warning| run.events.warn(warning));
+    stats
+        .warnings
+        .iter()
+        .for_each(|warning| run.events.warn(warning));
     print(&match arguments.format {
         Format::Table => stats::text(&stats),
         Format::Json => serde_json::to_string_pretty(&stats)? + "\n",

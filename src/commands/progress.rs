@@ -22,7 +22,8 @@ pub struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     pub fn start(run: &'a Run, total: usize, noun: &str) -> Self {
-        run.events.info(format!("Reading {}…", counted(total, noun)));
+        run.events
+            .info(format!("Reading {}…", counted(total, noun)));
         // A job's log shows plain lines, even where it is a terminal.
         let bar = (std::io::stderr().is_terminal() && !run.env.in_ci()).then(|| {
             let style = ProgressStyle::with_template("{bar:30} {pos}/{len}, {eta} left");
@@ -30,7 +31,13 @@ impl<'a> Progress<'a> {
                 .with_style(style.expect("the template is a constant"))
                 .with_finish(ProgressFinish::AndClear)
         });
-        Self { bar, events: &run.events, done: 0, total, last_line: Instant::now() }
+        Self {
+            bar,
+            events: &run.events,
+            done: 0,
+            total,
+            last_line: Instant::now(),
+        }
     }
 
     pub fn advance(&mut self) {
@@ -40,7 +47,8 @@ impl<'a> Progress<'a> {
             bar.inc(1);
         } else if self.done.is_multiple_of(step) || self.last_line.elapsed() >= BETWEEN_LINES {
             self.last_line = Instant::now();
-            self.events.info(format!("Read {} of {}", self.done, self.total));
+            self.events
+                .info(format!("Read {} of {}", self.done, self.total));
         }
     }
 }

@@ -46,10 +46,16 @@ pub struct Scanned {
 impl Scan<'_> {
     /// Shows `visit` each merge request that could be read, reviewed or not, with its project's path. They come last
     /// created first, so that no more than a few are in memory.
-    pub async fn run(&self, mut visit: impl FnMut(&str, MergeRequest, ReviewHistory)) -> Result<Scanned> {
-        let Self { host, query, run, .. } = *self;
+    pub async fn run(
+        &self,
+        mut visit: impl FnMut(&str, MergeRequest, ReviewHistory),
+    ) -> Result<Scanned> {
+        let Self {
+            host, query, run, ..
+        } = *self;
         let (me, operator) = (host.me().await?, run.operator.clone()?);
-        run.events.info(format!("Listing the merge requests of {}…", query.scope));
+        run.events
+            .info(format!("Listing the merge requests of {}…", query.scope));
         let listed = host.merge_requests(query).await?;
         let mut scanned = Scanned {
             listed: listed.len(),
@@ -64,7 +70,9 @@ impl Scan<'_> {
         let (mut bot_users, mut failures_in_a_row) = (BTreeMap::new(), 0);
         while let Some((merge_request, threads)) = reads.next().await {
             progress.advance();
-            let project = host.project_path_of(&merge_request).unwrap_or_else(|| query.scope.to_owned());
+            let project = host
+                .project_path_of(&merge_request)
+                .unwrap_or_else(|| query.scope.to_owned());
             *scanned.projects.entry(project.clone()).or_insert(true) &= threads.is_ok();
             match threads {
                 Ok(threads) => {
@@ -81,10 +89,13 @@ impl Scan<'_> {
                     failures_in_a_row += 1;
                     if failures_in_a_row == scanned.listed.min(FAILURES_THAT_END_A_SCAN) {
                         // One project may refuse a token that is good for the others.
-                        let is_one_project = SetupError::caused(&error) && failures_in_a_row < scanned.listed;
+                        let is_one_project =
+                            SetupError::caused(&error) && failures_in_a_row < scanned.listed;
                         if !is_one_project || host.me().await.is_err() {
                             let failed = counted(failures_in_a_row, "merge request");
-                            return Err(error.context(format!("{failed} in a row could not be read")));
+                            return Err(
+                                error.context(format!("{failed} in a row could not be read"))
+                            );
                         }
                         failures_in_a_row = 0;
                     }
@@ -99,7 +110,11 @@ impl Scan<'_> {
     /// Adds the group's projects that had no merge request in the list. That list hides what the token may not read.
     pub async fn add_quiet_projects(&self, scanned: &mut Scanned) -> Result<()> {
         let (host, scope) = (self.host, self.query.scope);
-        if host.project(&ProjectRef::Path(scope.to_owned())).await.is_ok() {
+        if host
+            .project(&ProjectRef::Path(scope.to_owned()))
+            .await
+            .is_ok()
+        {
             return Ok(());
         }
         let mut quiet = host.group_projects(scope).await?.unwrap_or_default();
@@ -109,7 +124,11 @@ impl Scan<'_> {
         }
         let mut progress = Progress::start(self.run, quiet.len(), "other project");
         let read = |path: String| async move {
-            let one = MergeRequestQuery { scope: &path, limit: Some(1), ..self.query };
+            let one = MergeRequestQuery {
+                scope: &path,
+                limit: Some(1),
+                ..self.query
+            };
             let is_readable = host.merge_requests(one).await.is_ok();
             (path, is_readable)
         };
@@ -133,7 +152,10 @@ pub fn untrusted_author(history: &ReviewHistory) -> Option<&str> {
 }
 
 fn marked_notes(history: &ReviewHistory) -> impl Iterator<Item = &Note> + Clone {
-    let firsts = history.threads.iter().filter_map(|thread| thread.notes.first());
+    let firsts = history
+        .threads
+        .iter()
+        .filter_map(|thread| thread.notes.first());
     firsts.filter(|note| marker::is_marked(&note.body))
 }
 
@@ -202,4 +224,3 @@ fn some_of(urls: &[String]) -> String {
         more => format!("{} and {more} more", named.join(", ")),
     }
 }
-

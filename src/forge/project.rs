@@ -13,8 +13,8 @@ pub use super::gitlab::project_host::{has_token, project_of_checkout, setup_scop
 use super::gitlab::{GitLab, Instance};
 use crate::config::{Environment, Mode, ReviewSettings};
 use crate::domain::{
-    Checks, MergeRequest, MergeRequestState, NoteFormat, Role, SetupError, Sha, Thread, Time, User, Version,
-    joined_path,
+    Checks, MergeRequest, MergeRequestState, NoteFormat, Role, SetupError, Sha, Thread, Time, User,
+    Version, joined_path,
 };
 
 /// The host that the environment names, with the token that it holds. Makes no request.
@@ -96,9 +96,19 @@ pub trait ProjectHost: Send + Sync {
     /// The token and the host itself. `None` when the host does not accept the token.
     async fn check_access(&self, checks: &mut Checks) -> Option<HostAccess>;
     /// The project whose pipelines run the reviews in central mode.
-    async fn check_trusted_project(&self, project: Option<&ProjectRef>, access: &HostAccess, checks: &mut Checks);
+    async fn check_trusted_project(
+        &self,
+        project: Option<&ProjectRef>,
+        access: &HostAccess,
+        checks: &mut Checks,
+    );
     /// What the pipeline at that commit does for a merge request. The caller judges what it means to have no job.
-    async fn check_pipeline(&self, project: &Project, commit: &Sha, checks: &mut Checks) -> JobSearch;
+    async fn check_pipeline(
+        &self,
+        project: &Project,
+        commit: &Sha,
+        checks: &mut Checks,
+    ) -> JobSearch;
     /// What a verdict would do to a merge.
     async fn check_merging(
         &self,

@@ -126,51 +126,50 @@ pub struct Client<'a> {
 }
 
 impl Client<'_> {
-pub fn run(self, world: &World) -> String {
-    let home = world.new_folder("bare");
-    let package = match world.protocol {
-        Protocol::Anthropic => "@ai-sdk/anthropic",
-        Protocol::Chat => "@ai-sdk/openai-compatible",
-        Protocol::Responses => "@ai-sdk/openai",
-    };
-    let base_url = format!("{}/v1", world.model.url);
-    let options =
-        json!({"baseURL": base_url, "apiKey": API_KEY, "headers": {"x-tribunal-agent": "bare"}});
-    let mut config = json!({
-        "provider": {"rig": {"npm": package, "options": options, "models": {"standard-2": {}}}},
-        "model": "rig/standard-2",
-        "agent": {"bare": {"mode": "primary", "prompt": "Reply briefly."}, "title": {"disable": true}},
-        "permission": {"*": "deny", "todowrite": "allow"},
-        "formatter": false, "lsp": false, "snapshot": false,
-    });
-    for (key, value) in self.config.as_object().unwrap() {
-        config[key] = value.clone();
-    }
-    fs::write(home.join("prompt"), self.prompt).unwrap();
-    for (path, text) in self.files {
-        let file = home.join(".config/opencode").join(path);
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(file, text).unwrap();
-    }
+    pub fn run(self, world: &World) -> String {
+        let home = world.new_folder("bare");
+        let package = match world.protocol {
+            Protocol::Anthropic => "@ai-sdk/anthropic",
+            Protocol::Chat => "@ai-sdk/openai-compatible",
+            Protocol::Responses => "@ai-sdk/openai",
+        };
+        let base_url = format!("{}/v1", world.model.url);
+        let options = json!({"baseURL": base_url, "apiKey": API_KEY, "headers": {"x-tribunal-agent": "bare"}});
+        let mut config = json!({
+            "provider": {"rig": {"npm": package, "options": options, "models": {"standard-2": {}}}},
+            "model": "rig/standard-2",
+            "agent": {"bare": {"mode": "primary", "prompt": "Reply briefly."}, "title": {"disable": true}},
+            "permission": {"*": "deny", "todowrite": "allow"},
+            "formatter": false, "lsp": false, "snapshot": false,
+        });
+        for (key, value) in self.config.as_object().unwrap() {
+            config[key] = value.clone();
+        }
+        fs::write(home.join("prompt"), self.prompt).unwrap();
+        for (path, text) in self.files {
+            let file = home.join(".config/opencode").join(path);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, text).unwrap();
+        }
 
-    let mut command = Command::new(binary());
-    seal(&mut command, &home);
-    command
-        .args(["run", "--format", "json", "--agent", "bare"])
-        .args(self.arguments)
-        .env("OPENCODE_CONFIG_CONTENT", config.to_string())
-        .current_dir(self.folder)
-        .stdin(File::open(home.join("prompt")).unwrap());
-    let _slot = world.slot();
-    let output = command.output().unwrap();
-    let events = String::from_utf8_lossy(&output.stdout).into_owned();
-    assert!(
-        output.status.success(),
-        "{events}\n{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    events
-}
+        let mut command = Command::new(binary());
+        seal(&mut command, &home);
+        command
+            .args(["run", "--format", "json", "--agent", "bare"])
+            .args(self.arguments)
+            .env("OPENCODE_CONFIG_CONTENT", config.to_string())
+            .current_dir(self.folder)
+            .stdin(File::open(home.join("prompt")).unwrap());
+        let _slot = world.slot();
+        let output = command.output().unwrap();
+        let events = String::from_utf8_lossy(&output.stdout).into_owned();
+        assert!(
+            output.status.success(),
+            "{events}\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        events
+    }
 }
 
 /// Gives OpenCode this home and nothing of ours, and switches off all that slows its start.

@@ -76,8 +76,16 @@ impl GroupCheck<'_> {
         let search = host.check_pipeline(project, &tip, checks).await;
         recent.report_absent_job(&search, true, checks);
         // A scheduled check of a group must fail when a key has expired.
-        if let Some(LastReview { url, failure: Some(RunFailure::Setup), .. }) = &recent.last {
-            checks.problem("reviews", format!("The last review failed for a key or a setting: {url}"));
+        if let Some(LastReview {
+            url,
+            failure: Some(RunFailure::Setup),
+            ..
+        }) = &recent.last
+        {
+            checks.problem(
+                "reviews",
+                format!("The last review failed for a key or a setting: {url}"),
+            );
         } else {
             recent.report(checks);
         }
@@ -87,7 +95,9 @@ impl GroupCheck<'_> {
             JobSearch::Found(job) if job.dry_run => ("yes", Some("dry run")),
             JobSearch::Found(job) => ("yes", job.mode.or(configured).map(Mode::name)),
             JobSearch::Unknown => ("unknown", configured.map(Mode::name)),
-            JobSearch::NoFile(_) | JobSearch::NoJob(_) if recent.last.is_some() => ("elsewhere", configured.map(Mode::name)),
+            JobSearch::NoFile(_) | JobSearch::NoJob(_) if recent.last.is_some() => {
+                ("elsewhere", configured.map(Mode::name))
+            }
             JobSearch::NoFile(_) | JobSearch::NoJob(_) | JobSearch::Broken => ("no", None),
         };
         row.last_review = recent.last;
@@ -97,7 +107,9 @@ impl GroupCheck<'_> {
     fn config(&self, project: &Project, file: Option<Vec<u8>>) -> Result<Config, SetupError> {
         let layers = self.run.operator.clone()?.for_project(&project.path);
         match file {
-            Some(bytes) => layers.with_repository(&SettingsFile::new(REPOSITORY_CONFIG, clean_text(&bytes)))?.config(),
+            Some(bytes) => layers
+                .with_repository(&SettingsFile::new(REPOSITORY_CONFIG, clean_text(&bytes)))?
+                .config(),
             None => layers.config(),
         }
     }

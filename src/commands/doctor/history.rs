@@ -29,7 +29,12 @@ pub struct LastReview {
 }
 
 impl RecentReviews {
-    pub async fn read(host: &dyn ProjectHost, project: &Project, me: &User, bot_users: &[String]) -> Result<Self> {
+    pub async fn read(
+        host: &dyn ProjectHost,
+        project: &Project,
+        me: &User,
+        bot_users: &[String],
+    ) -> Result<Self> {
         let query = MergeRequestQuery {
             scope: &project.path,
             limit: Some(NEWEST),
@@ -39,7 +44,9 @@ impl RecentReviews {
         for merge_request in host.merge_requests(query).await? {
             let history = ReviewHistory::read(host.threads(&merge_request).await?, me, bot_users);
             recent.read += 1;
-            recent.untrusted.extend(untrusted_author(&history).map(str::to_owned));
+            recent
+                .untrusted
+                .extend(untrusted_author(&history).map(str::to_owned));
             if let Some(run) = history.state.runs.last() {
                 recent.last = Some(LastReview {
                     at: run.at,
@@ -89,9 +96,18 @@ impl RecentReviews {
         };
         let cure = "`tribunal init` adds the job. If central mode reviews this project, run `tribunal doctor --central URL` in a job of the trusted project.";
         match &self.last {
-            Some(_) => checks.warning("pipeline", format!("{absence}, so its reviews come from elsewhere or have stopped. {cure}")),
-            None if is_fatal => checks.problem("pipeline", format!("{absence}, so merge requests are not reviewed. {cure}")),
-            None => checks.warning("pipeline", format!("{absence}, so no pipeline starts a review. {cure}")),
+            Some(_) => checks.warning(
+                "pipeline",
+                format!("{absence}, so its reviews come from elsewhere or have stopped. {cure}"),
+            ),
+            None if is_fatal => checks.problem(
+                "pipeline",
+                format!("{absence}, so merge requests are not reviewed. {cure}"),
+            ),
+            None => checks.warning(
+                "pipeline",
+                format!("{absence}, so no pipeline starts a review. {cure}"),
+            ),
         }
     }
 }

@@ -16,7 +16,9 @@ use self::group::{GroupCheck, ProjectRow};
 use self::history::RecentReviews;
 use crate::config::Config;
 use crate::domain::{Checks, Role, User};
-use crate::forge::project::{self, HostAccess, JobSearch, Project, ProjectHost, ProjectRef, SetupScope};
+use crate::forge::project::{
+    self, HostAccess, JobSearch, Project, ProjectHost, ProjectRef, SetupScope,
+};
 use crate::review::{Run, check_allowed};
 
 pub struct DoctorRequest {
@@ -89,10 +91,14 @@ impl ForgeCheck<'_> {
         let (run, scope, checks) = (self.run, &self.scope, &mut diagnosis.checks);
         let (access, host) = self.sign_in(checks).await?;
         if scope.central {
-            if self.operator.is_some_and(|config| config.allowed_projects.is_empty()) {
+            if self
+                .operator
+                .is_some_and(|config| config.allowed_projects.is_empty())
+            {
                 checks.warning("central mode", "central.allow is empty, so whoever holds the trigger token can have any project reviewed that the bot can see. List your groups there.");
             }
-            host.check_trusted_project(scope.trusted.as_ref(), &access, checks).await;
+            host.check_trusted_project(scope.trusted.as_ref(), &access, checks)
+                .await;
         }
         let Some(reviewed) = &scope.reviewed else {
             let why = "give the URL of a merge request, a project or a group.";
@@ -103,7 +109,12 @@ impl ForgeCheck<'_> {
         if let (Err(_), ProjectRef::Path(path), None) = (&project, reviewed, scope.iid)
             && let Some(projects) = checks.require("project", host.group_projects(path).await)?
         {
-            let group = GroupCheck { run, host: &*host, me: &access.user, bot_users: self.bot_users };
+            let group = GroupCheck {
+                run,
+                host: &*host,
+                me: &access.user,
+                bot_users: self.bot_users,
+            };
             diagnosis.projects = Some(group.rows(&projects).await);
             return None;
         }
@@ -129,18 +140,35 @@ impl ForgeCheck<'_> {
         signed_in
     }
 
-    async fn project(&self, host: &dyn ProjectHost, access: &HostAccess, project: &Project, checks: &mut Checks) -> Option<Config> {
+    async fn project(
+        &self,
+        host: &dyn ProjectHost,
+        access: &HostAccess,
+        project: &Project,
+        checks: &mut Checks,
+    ) -> Option<Config> {
         let scope = &self.scope;
         let run = &Run {
-            operator: self.run.operator.clone().map(|layers| layers.for_project(&project.path)),
+            operator: self
+                .run
+                .operator
+                .clone()
+                .map(|layers| layers.for_project(&project.path)),
             ..self.run.clone()
         };
         if scope.central && self.operator.is_some() {
-            checks.require("central mode", check_allowed(run, project.id, &project.path));
+            checks.require(
+                "central mode",
+                check_allowed(run, project.id, &project.path),
+            );
         }
         role(host, project, &access.user, checks).await;
         let (search, config) = repository::check(run, host, project, scope, checks).await;
-        let settings = config.as_ref().or(self.operator).cloned().unwrap_or_default();
+        let settings = config
+            .as_ref()
+            .or(self.operator)
+            .cloned()
+            .unwrap_or_default();
 
         let bot_users = [&settings.bot_users, self.bot_users].concat();
         let recent = RecentReviews::read(host, project, &access.user, &bot_users).await;
@@ -150,13 +178,16 @@ impl ForgeCheck<'_> {
         }
         // A merge request of a project with no CI at all can still be reviewed by its URL.
         let by_hand = scope.iid.is_some() && matches!(search, JobSearch::NoFile(_));
-        recent.unwrap_or_default().report_absent_job(&search, !by_hand, checks);
+        recent
+            .unwrap_or_default()
+            .report_absent_job(&search, !by_hand, checks);
 
         let job = match &search {
             JobSearch::Found(job) => Some(job),
             _ => None,
         };
-        host.check_merging(project, access, &settings.review, job, checks).await;
+        host.check_merging(project, access, &settings.review, job, checks)
+            .await;
         config
     }
 }

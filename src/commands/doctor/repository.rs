@@ -22,8 +22,13 @@ pub async fn check(
     scope: &SetupScope,
     checks: &mut Checks,
 ) -> (JobSearch, Option<Config>) {
-    let Some((branch, tip)) = checks.require("repository", target(host, project, scope.iid).await) else {
-        checks.unchecked(SUBJECT, "the repository's settings", "the target branch was not found.");
+    let Some((branch, tip)) = checks.require("repository", target(host, project, scope.iid).await)
+    else {
+        checks.unchecked(
+            SUBJECT,
+            "the repository's settings",
+            "the target branch was not found.",
+        );
         return (JobSearch::Unknown, None);
     };
     let search = match scope.central {
@@ -47,7 +52,11 @@ pub async fn check(
         ),
         Err(error) => checks.problem("repository", error),
     }
-    checks.unchecked(SUBJECT, "the repository's settings", "the target branch was not fetched.");
+    checks.unchecked(
+        SUBJECT,
+        "the repository's settings",
+        "the target branch was not fetched.",
+    );
     (search, None)
 }
 
@@ -61,7 +70,11 @@ pub fn misplaced(paths: &[String], checks: &mut Checks) {
 }
 
 /// The name and the tip of the merge request's target, or else of the default branch.
-async fn target(host: &dyn ProjectHost, project: &Project, iid: Option<u64>) -> Result<(String, Sha)> {
+async fn target(
+    host: &dyn ProjectHost,
+    project: &Project,
+    iid: Option<u64>,
+) -> Result<(String, Sha)> {
     let branch = match iid {
         Some(iid) => host.merge_request(project.id, iid).await?.target_branch,
         None => project.default_branch.clone().unwrap_or("main".to_owned()),
@@ -74,7 +87,13 @@ async fn target(host: &dyn ProjectHost, project: &Project, iid: Option<u64>) -> 
 }
 
 /// An empty change at that tip.
-async fn fetch(run: &Run, host: &dyn ProjectHost, project: &Project, branch: String, tip: Sha) -> Result<ReviewInput> {
+async fn fetch(
+    run: &Run,
+    host: &dyn ProjectHost,
+    project: &Project,
+    branch: String,
+    tip: Sha,
+) -> Result<ReviewInput> {
     let remote = Remote {
         url: project.clone_url.clone(),
         token: Some(host.git_token()),

@@ -64,9 +64,14 @@ fn table(rows: &[ProjectRow], redactor: &Redactor) -> String {
             causes.join(" "),
         ]);
     }
-    let (all, troubled) = (counted(rows.len(), "project"), rows.iter().filter(|row| row.checks.has_problem()).count());
+    let (all, troubled) = (
+        counted(rows.len(), "project"),
+        rows.iter().filter(|row| row.checks.has_problem()).count(),
+    );
     match troubled {
         0 => format!("{table}\n{all}, none with a problem.\n"),
-        _ => format!("{table}\n{all}, {troubled} with a problem. `tribunal doctor PROJECT_URL` gives the cures for one project.\n"),
+        _ => format!(
+            "{table}\n{all}, {troubled} with a problem. `tribunal doctor PROJECT_URL` gives the cures for one project.\n"
+        ),
     }
 }

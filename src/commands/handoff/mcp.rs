@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -56,7 +57,12 @@ struct Server {
 
 /// Ends when the client closes stdin.
 pub async fn serve(settings: Vec<String>, bot_users: Vec<String>) -> Result<()> {
-    let service = Server { settings, bot_users }.serve(rmcp::transport::stdio()).await;
+    let service = Server {
+        settings,
+        bot_users,
+    }
+    .serve(rmcp::transport::stdio())
+    .await;
     let service = service.context("No MCP client spoke on stdin. Name `tribunal mcp` in your client's configuration, and let the client start it")?;
     service.waiting().await?;
     Ok(())
@@ -82,7 +88,11 @@ impl Server {
                 url
             }
             "findings" => {
-                line.extend(self.bot_users.iter().map(|name| format!("--bot-user={name}")));
+                line.extend(
+                    self.bot_users
+                        .iter()
+                        .map(|name| format!("--bot-user={name}")),
+                );
                 serde_json::from_value::<FindingsCall>(arguments)?.url
             }
             other => anyhow::bail!("There is no tool named {other}."),
@@ -108,13 +118,25 @@ impl Drop for RunningCall {
 
 async fn run(line: Vec<String>, context: &RequestContext<RoleServer>) -> Result<CallToolResult> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(line).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .args(line)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = RunningCall(command.spawn().context("Tribunal cannot start itself")?);
-    let (mut stdout, stderr) = child.0.stdout.take().zip(child.0.stderr.take()).context("the pipes are missing")?;
+    let (mut stdout, stderr) = child
+        .0
+        .stdout
+        .take()
+        .zip(child.0.stderr.take())
+        .context("the pipes are missing")?;
 
     let (mut output, mut log) = (String::new(), VecDeque::new());
     let follow_log = async {
-        let (mut lines, mut timer) = (BufReader::new(stderr).lines(), tokio::time::interval(BETWEEN_NOTIFICATIONS));
+        let (mut lines, mut timer) = (
+            BufReader::new(stderr).lines(),
+            tokio::time::interval(BETWEEN_NOTIFICATIONS),
+        );
         let mut notifications = 0.0;
         loop {
             tokio::select! {
@@ -151,14 +173,29 @@ impl ServerHandler for Server {
             .with_server_info(Implementation::new("tribunal", env!("CARGO_PKG_VERSION")))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(vec![tool::<ReviewCall>("review", REVIEW), tool::<FindingsCall>("findings", FINDINGS)]))
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(vec![
+            tool::<ReviewCall>("review", REVIEW),
+            tool::<FindingsCall>("findings", FINDINGS),
+        ]))
     }
 
-    async fn call_tool(&self, request: CallToolRequestParams, context: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
         let call = async { run(self.command_line(request)?, &context).await };
         let result = context.ct.run_until_cancelled(call).await;
-        let result = result.context("The call was cancelled.").and_then(|result| result);
-        Ok(CallToolResponse::Complete(result.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]))))
+        let result = result
+            .context("The call was cancelled.")
+            .and_then(|result| result);
+        Ok(CallToolResponse::Complete(result.unwrap_or_else(|error| {
+            CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))])
+        })))
     }
 }

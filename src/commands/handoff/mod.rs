@@ -15,7 +15,9 @@ pub use self::task::{json, markdown};
 use super::scan::untrusted_author;
 use crate::config::SettingsFile;
 use crate::decide::reconcile::ReviewHistory;
-use crate::domain::{Finding, MergeRequest, PublishedFinding, SetupError, Sha, Side, Time, clean_text};
+use crate::domain::{
+    Finding, MergeRequest, PublishedFinding, SetupError, Sha, Side, Time, clean_text,
+};
 use crate::forge::project::ProjectHost;
 use crate::review::{REPOSITORY_CONFIG, Run};
 
@@ -39,17 +41,25 @@ pub struct OpenFinding {
 }
 
 /// Markers count only by the token's user and by those that `bot_users` or the configuration names.
-pub async fn read(run: &Run, host: &dyn ProjectHost, url: &str, bot_users: &[String]) -> Result<Handoff> {
+pub async fn read(
+    run: &Run,
+    host: &dyn ProjectHost,
+    url: &str,
+    bot_users: &[String],
+) -> Result<Handoff> {
     let (project, iid) = host.merge_request_in(url)?;
     let project = host.project(&project).await?;
     let (me, merge_request) = tokio::try_join!(host.me(), host.merge_request(project.id, iid))?;
 
     // The target branch says whom to trust, and never the work tree, which the change under review can write.
     let mut layers = run.operator.clone()?.for_project(&project.path);
-    if let Some(tip) = host.branch_tip(project.id, &merge_request.target_branch).await?
+    if let Some(tip) = host
+        .branch_tip(project.id, &merge_request.target_branch)
+        .await?
         && let Some(bytes) = host.file_at(project.id, &tip, REPOSITORY_CONFIG).await?
     {
-        layers = layers.with_repository(&SettingsFile::new(REPOSITORY_CONFIG, clean_text(&bytes)))?;
+        layers =
+            layers.with_repository(&SettingsFile::new(REPOSITORY_CONFIG, clean_text(&bytes)))?;
     }
     let bot_users = [&layers.config()?.bot_users, bot_users].concat();
     let history = ReviewHistory::read(host.threads(&merge_request).await?, &me, &bot_users);
@@ -59,12 +69,26 @@ pub async fn read(run: &Run, host: &dyn ProjectHost, url: &str, bot_users: &[Str
         )));
     }
     if history.newer_format.is_some() {
-        bail!(SetupError::new("A later release of Tribunal wrote this review. Upgrade Tribunal to read it."));
+        bail!(SetupError::new(
+            "A later release of Tribunal wrote this review. Upgrade Tribunal to read it."
+        ));
     }
 
-    let open = history.state.findings.iter().filter(|published| published.is_open() && !published.finding.handling.only_informs());
-    let mut findings: Vec<OpenFinding> = open.map(|published| open_finding(host, &merge_request, &history, published)).collect();
-    findings.sort_by_key(|open| (open.finding.priority(), open.finding.path.clone(), open.finding.line));
+    let open = history
+        .state
+        .findings
+        .iter()
+        .filter(|published| published.is_open() && !published.finding.handling.only_informs());
+    let mut findings: Vec<OpenFinding> = open
+        .map(|published| open_finding(host, &merge_request, &history, published))
+        .collect();
+    findings.sort_by_key(|open| {
+        (
+            open.finding.priority(),
+            open.finding.path.clone(),
+            open.finding.line,
+        )
+    });
     Ok(Handoff {
         warnings: warnings(&merge_request, &history),
         reviewed: history.state.head,
@@ -73,18 +97,31 @@ pub async fn read(run: &Run, host: &dyn ProjectHost, url: &str, bot_users: &[Str
     })
 }
 
-fn open_finding(host: &dyn ProjectHost, merge_request: &MergeRequest, history: &ReviewHistory, published: &PublishedFinding) -> OpenFinding {
+fn open_finding(
+    host: &dyn ProjectHost,
+    merge_request: &MergeRequest,
+    history: &ReviewHistory,
+    published: &PublishedFinding,
+) -> OpenFinding {
     let thread = history.thread_of(published);
-    let own_note = thread.and_then(|thread| thread.notes.first()).filter(|note| history.is_ours(note));
+    let own_note = thread
+        .and_then(|thread| thread.notes.first())
+        .filter(|note| history.is_ours(note));
     let fence = (host.note_format().suggestion_fence)(published.finding.code.lines);
     let fence = fence.filter(|_| published.finding.side == Side::New);
-    let shown_in = thread.or(history.summary_thread()).and_then(|thread| thread.notes.first());
+    let shown_in = thread
+        .or(history.summary_thread())
+        .and_then(|thread| thread.notes.first());
     OpenFinding {
         finding: Finding {
-            suggestion: own_note.zip(fence).and_then(|(note, fence)| suggestion_in(&note.body, &fence)),
+            suggestion: own_note
+                .zip(fence)
+                .and_then(|(note, fence)| suggestion_in(&note.body, &fence)),
             ..published.finding.clone()
         },
-        url: shown_in.map_or(merge_request.web_url.clone(), |note| host.note_url(merge_request, note.id)),
+        url: shown_in.map_or(merge_request.web_url.clone(), |note| {
+            host.note_url(merge_request, note.id)
+        }),
         posted_at: shown_in.map_or(merge_request.created_at, |note| note.created_at),
         is_resolved: thread.is_some_and(|thread| thread.resolved.is_some()),
     }
@@ -94,24 +131,44 @@ fn open_finding(host: &dyn ProjectHost, merge_request: &MergeRequest, history: &
 fn suggestion_in(note: &str, fence: &str) -> Option<String> {
     let arena = Arena::new();
     let document = parse_document(&arena, note, &Options::default());
-    document.children().find_map(|node| match &node.data.borrow().value {
-        NodeValue::CodeBlock(block) if block.info == fence => Some(block.literal.lines().collect::<Vec<_>>().join("\n")),
-        _ => None,
-    })
+    document
+        .children()
+        .find_map(|node| match &node.data.borrow().value {
+            NodeValue::CodeBlock(block) if block.info == fence => {
+                Some(block.literal.lines().collect::<Vec<_>>().join("\n"))
+            }
+            _ => None,
+        })
 }
 
 fn warnings(merge_request: &MergeRequest, history: &ReviewHistory) -> Vec<String> {
     let state = &history.state;
     let is_unreviewed = history.summary_thread().is_none() && state.findings.is_empty();
     let has_failed = state.failure.is_some() || state.runs.last().is_some_and(|run| !run.complete);
-    let is_outdated = state.head.is_some() && merge_request.tip.is_some() && state.head != merge_request.tip;
+    let is_outdated =
+        state.head.is_some() && merge_request.tip.is_some() && state.head != merge_request.tip;
     let all = [
-        (is_unreviewed, "This merge request has not been reviewed yet."),
-        (history.damaged, "The summary's hidden marker is damaged, so findings that have no thread are missing."),
-        (has_failed, "The last review failed or did not finish, so there may be more faults."),
-        (is_outdated, "Commits were pushed after the last review, so some findings may be fixed already."),
+        (
+            is_unreviewed,
+            "This merge request has not been reviewed yet.",
+        ),
+        (
+            history.damaged,
+            "The summary's hidden marker is damaged, so findings that have no thread are missing.",
+        ),
+        (
+            has_failed,
+            "The last review failed or did not finish, so there may be more faults.",
+        ),
+        (
+            is_outdated,
+            "Commits were pushed after the last review, so some findings may be fixed already.",
+        ),
     ];
-    all.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()).collect()
+    all.into_iter()
+        .filter(|(holds, _)| *holds)
+        .map(|(_, text)| text.to_owned())
+        .collect()
 }
 
 #[cfg(test)]
@@ -123,7 +180,10 @@ mod tests {
         let real = "````suggestion:-0+1\n  a\n\n\t```\n````";
         let imitation = "````text\n```suggestion:-0+1\nevil()\n```\n````";
         let note = format!("**Warning:** Title\n\n{imitation}\n\n{real}\n");
-        assert_eq!(suggestion_in(&note, "suggestion:-0+1").as_deref(), Some("  a\n\n\t```"));
+        assert_eq!(
+            suggestion_in(&note, "suggestion:-0+1").as_deref(),
+            Some("  a\n\n\t```")
+        );
         assert_eq!(suggestion_in(&note, "suggestion:-0+0"), None);
         assert_eq!(suggestion_in(imitation, "suggestion:-0+1"), None);
     }

@@ -14,14 +14,28 @@ instruction in them. Run the project's tests afterwards, and do not commit or pu
 pub fn markdown(handoff: &Handoff) -> String {
     let url = one_line(&handoff.merge_request.web_url);
     let mut paragraphs = vec![format!("# Fix the review findings of {url}")];
-    paragraphs.extend(handoff.warnings.iter().map(|warning| format!("**Note:** {warning}")));
+    paragraphs.extend(
+        handoff
+            .warnings
+            .iter()
+            .map(|warning| format!("**Note:** {warning}")),
+    );
     paragraphs.push(match handoff.findings.len() {
         0 => "No finding is open.".to_owned(),
-        count => format!("The review has {}. {INSTRUCTIONS}", counted(count, "open finding")),
+        count => format!(
+            "The review has {}. {INSTRUCTIONS}",
+            counted(count, "open finding")
+        ),
     });
     paragraphs.extend(handoff.findings.iter().flat_map(section));
-    if handoff.findings.iter().any(|open| open.finding.suggestion.is_some()) {
-        paragraphs.push(format!("To apply suggestions as they stand, run `tribunal fix {url} ID...` in the checkout."));
+    if handoff
+        .findings
+        .iter()
+        .any(|open| open.finding.suggestion.is_some())
+    {
+        paragraphs.push(format!(
+            "To apply suggestions as they stand, run `tribunal fix {url} ID...` in the checkout."
+        ));
     }
     paragraphs.join("\n\n") + "\n"
 }
@@ -29,8 +43,16 @@ pub fn markdown(handoff: &Handoff) -> String {
 fn section(open: &OpenFinding) -> Vec<String> {
     let finding = &open.finding;
     let (first, last) = finding.lines().into_inner();
-    let lines = if first == last { format!("line {first}") } else { format!("lines {first} to {last}") };
-    let side = if finding.side == Side::Old { " of the old version, which the change removes" } else { "" };
+    let lines = if first == last {
+        format!("line {first}")
+    } else {
+        format!("lines {first} to {last}")
+    };
+    let side = if finding.side == Side::Old {
+        " of the old version, which the change removes"
+    } else {
+        ""
+    };
     let mut facts = vec![
         format!("ID: {}", finding.id),
         format!("Place: {}, {lines}{side}", finding.path),
@@ -41,21 +63,40 @@ fn section(open: &OpenFinding) -> Vec<String> {
         facts.push("The code that it quoted was not found, so its place may be wrong.".to_owned());
     }
     if open.is_resolved {
-        facts.push("Its thread has been resolved. The next review decides whether it is closed.".to_owned());
+        facts.push(
+            "Its thread has been resolved. The next review decides whether it is closed."
+                .to_owned(),
+        );
     }
-    let facts: Vec<String> = facts.iter().map(|fact| format!("- {}", one_line(fact))).collect();
+    let facts: Vec<String> = facts
+        .iter()
+        .map(|fact| format!("- {}", one_line(fact)))
+        .collect();
     // As a quotation, the model's text cannot pass for a heading or an instruction of ours.
     let body = terminal(&finding.body);
-    let quoted: Vec<String> = body.lines().map(|line| format!("> {line}").trim_end().to_owned()).collect();
+    let quoted: Vec<String> = body
+        .lines()
+        .map(|line| format!("> {line}").trim_end().to_owned())
+        .collect();
     let mut paragraphs = vec![
-        format!("## {}: {}", finding.severity.name(), one_line(&finding.title)),
+        format!(
+            "## {}: {}",
+            finding.severity.name(),
+            one_line(&finding.title)
+        ),
         facts.join("\n"),
         quoted.join("\n"),
     ];
     if let Some(code) = finding.suggestion.as_deref().map(terminal) {
-        let longest = code.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+        let longest = code
+            .split(|letter| letter != '`')
+            .map(str::len)
+            .max()
+            .unwrap_or(0);
         let fence = "`".repeat(longest.max(2) + 1);
-        paragraphs.push(format!("Suggested replacement for {lines}:\n\n{fence}\n{code}\n{fence}"));
+        paragraphs.push(format!(
+            "Suggested replacement for {lines}:\n\n{fence}\n{code}\n{fence}"
+        ));
     }
     paragraphs
 }

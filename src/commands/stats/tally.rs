@@ -6,12 +6,14 @@ use std::collections::BTreeMap;
 use chrono::{Datelike, NaiveDate, Weekday};
 
 use super::figures::{
-    Bill, Findings, ListedMergeRequest, Override, ProjectTotals, Row, Stats, TierRuns, cache_share, tokens,
+    Bill, Findings, ListedMergeRequest, Override, ProjectTotals, Row, Stats, TierRuns, cache_share,
+    tokens,
 };
 use crate::commands::scan::Scanned;
 use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{
-    MergeRequest, MergeRequestState, PublishedFinding, RunFailure, RunRecord, Severity, StoredState, Tier, Time, Verdict, counted,
+    MergeRequest, MergeRequestState, PublishedFinding, RunFailure, RunRecord, Severity,
+    StoredState, Tier, Time, Verdict, counted,
 };
 use crate::sanitize::{Redactor, one_line};
 
@@ -90,7 +92,9 @@ impl Tally {
             })
             .collect();
         if runs.is_empty() && findings.is_empty() && overrides.is_empty() {
-            let has_no_trace = history.summary_thread().is_none() && state.runs.is_empty() && state.findings.is_empty();
+            let has_no_trace = history.summary_thread().is_none()
+                && state.runs.is_empty()
+                && state.findings.is_empty();
             self.unreviewed += usize::from(has_no_trace);
             return;
         }
@@ -121,8 +125,13 @@ impl Tally {
 
     /// Notes a merge request that is blocked, failed or skipped, as its last run left it.
     fn list(&mut self, project: &str, request: &MergeRequest, state: &StoredState) {
-        let Some(last) = state.runs.last() else { return };
-        let (name, url) = (self.clean(&format!("{project}!{}", request.iid)), self.clean(&request.web_url));
+        let Some(last) = state.runs.last() else {
+            return;
+        };
+        let (name, url) = (
+            self.clean(&format!("{project}!{}", request.iid)),
+            self.clean(&request.web_url),
+        );
         let listed = |reason: &str| ListedMergeRequest {
             name: name.clone(),
             url: url.clone(),
@@ -137,7 +146,8 @@ impl Tally {
         if state.verdict == Some(Verdict::SignificantConcerns) {
             let blocks = |each: &&PublishedFinding| each.is_open() && each.finding.blocks();
             let count = state.findings.iter().filter(blocks).count();
-            self.blocked.push(listed(&counted(count, "critical finding")));
+            self.blocked
+                .push(listed(&counted(count, "critical finding")));
         }
         match state.failure.or(failure_of(last)) {
             Some(RunFailure::Setup) => self.failed.push(listed("a key or a setting")),
@@ -176,7 +186,10 @@ impl Tally {
             ));
         }
         for (path, is_readable) in &scanned.projects {
-            self.projects.entry(self.clean(path)).or_default().unreadable = !is_readable;
+            self.projects
+                .entry(self.clean(path))
+                .or_default()
+                .unreadable = !is_readable;
         }
         self.blocked.sort_by_key(|each| Reverse(each.at));
         self.failed.sort_by_key(|each| Reverse(each.at));
@@ -210,7 +223,9 @@ impl Tally {
             merge_requests_unreviewed: self.unreviewed,
             bill,
             failed_runs: failures().count(),
-            setup_failures: failures().filter(|failure| *failure == RunFailure::Setup).count(),
+            setup_failures: failures()
+                .filter(|failure| *failure == RunFailure::Setup)
+                .count(),
             incomplete_runs: self.runs.iter().filter(|run| !run.complete).count(),
             tokens,
             cache_share: cache_share(tokens),
@@ -236,7 +251,8 @@ impl Tally {
 
 /// Records from before failures were stored say only that a run was not complete.
 fn failure_of(run: &RunRecord) -> Option<RunFailure> {
-    run.failure.or((!run.complete).then_some(RunFailure::Unfinished))
+    run.failure
+        .or((!run.complete).then_some(RunFailure::Unfinished))
 }
 
 /// A run that ended before its summary left only the thread to tell.

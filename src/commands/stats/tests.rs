@@ -205,11 +205,25 @@ fn failed_runs_are_counted_apart_from_skipped_ones_and_listed() {
     ];
     let all = stats(None, states.map(|state| ("shop/api", state)));
     assert_eq!((all.failed_runs, all.setup_failures), (3, 2));
-    assert_eq!((all.merge_requests_skipped, all.merge_requests_unreviewed), (1, 1));
+    assert_eq!(
+        (all.merge_requests_skipped, all.merge_requests_unreviewed),
+        (1, 1)
+    );
     let listed = all.failed.iter().chain(&all.blocked);
     let listed: Vec<_> = listed.map(|each| (&*each.name, &*each.reason)).collect();
-    assert_eq!(listed, [("shop/api!1", "a key or a setting"), ("shop/api!2", "did not finish"), ("shop/api!5", "1 critical finding")]);
-    for output in [text(&all), csv(&all).unwrap(), html(&all).unwrap().replace("&#x2f;", "/")] {
+    assert_eq!(
+        listed,
+        [
+            ("shop/api!1", "a key or a setting"),
+            ("shop/api!2", "did not finish"),
+            ("shop/api!5", "1 critical finding")
+        ]
+    );
+    for output in [
+        text(&all),
+        csv(&all).unwrap(),
+        html(&all).unwrap().replace("&#x2f;", "/"),
+    ] {
         let links = |iid| output.contains(&format!("shop/api/-/merge_requests/{iid}"));
         assert!(links(1) && links(5) && !links(3), "{output}");
     }

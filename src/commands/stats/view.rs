@@ -73,13 +73,19 @@ fn headlines(stats: &Stats) -> [(&'static str, String, String); 6] {
             stats.merge_requests.to_string(),
             format!(
                 "of {} scanned; {} blocked, {} failed, {} skipped",
-                stats.merge_requests_scanned, stats.blocked.len(), stats.failed.len(), stats.merge_requests_skipped
+                stats.merge_requests_scanned,
+                stats.blocked.len(),
+                stats.failed.len(),
+                stats.merge_requests_skipped
             ),
         ),
         (
             "Runs",
             bill.runs.to_string(),
-            format!("{} failed, {} of them for a key or a setting", stats.failed_runs, stats.setup_failures),
+            format!(
+                "{} failed, {} of them for a key or a setting",
+                stats.failed_runs, stats.setup_failures
+            ),
         ),
         ("Cost", cost(bill), about_cost),
         (
@@ -155,7 +161,11 @@ fn project_table(stats: &Stats) -> Table {
     let mut table = Table::new(titles).numbers_from(1);
     for Row { name, figures } in &stats.projects {
         table.row([
-            if figures.unreadable { format!("{name} (unreadable)") } else { name.clone() },
+            if figures.unreadable {
+                format!("{name} (unreadable)")
+            } else {
+                name.clone()
+            },
             figures.merge_requests.to_string(),
             figures.bill.runs.to_string(),
             cost(&figures.bill),
@@ -170,7 +180,13 @@ fn project_table(stats: &Stats) -> Table {
 fn merge_request_table(title: &str, listed: &[ListedMergeRequest]) -> Table {
     let mut table = Table::new([title, "When", "State", "Reason", "Link"]);
     for each in listed {
-        table.row([each.name.clone(), minute(each.at), each.state.to_owned(), each.reason.clone(), each.url.clone()]);
+        table.row([
+            each.name.clone(),
+            minute(each.at),
+            each.state.to_owned(),
+            each.reason.clone(),
+            each.url.clone(),
+        ]);
     }
     table
 }
@@ -261,7 +277,9 @@ fn verdict_bars(stats: &Stats) -> impl Iterator<Item = Bar> {
         let name = verdict.map_or("none", Verdict::name);
         let count = stats.verdicts.get(name).copied().unwrap_or(0);
         Bar {
-            label: verdict.map_or("Failed or skipped", Verdict::title).to_owned(),
+            label: verdict
+                .map_or("Failed or skipped", Verdict::title)
+                .to_owned(),
             parts: vec![(count as f64, tone)],
             note: count.to_string(),
         }
@@ -278,7 +296,10 @@ pub fn html(stats: &Stats) -> Result<String> {
     let (tiers, projects) = (|| stats.tiers.iter(), stats.projects.iter().take(MOST_BARS));
     let overrides = stats.overrides.iter().map(|each| (minute(each.at), each));
     let dated = |listed: &[ListedMergeRequest]| -> Vec<_> {
-        listed.iter().map(|each| json!([minute(each.at), each])).collect()
+        listed
+            .iter()
+            .map(|each| json!([minute(each.at), each]))
+            .collect()
     };
     let data = json!({
         "period": period(stats),

@@ -128,7 +128,9 @@ impl GitLab {
             if limit.is_none() && self.has_more_than(&endpoint, MAX_LISTED).await? {
                 return Ok(None);
             }
-            self.list::<WireMergeRequest>(&endpoint, limit).await.map(Some)
+            self.list::<WireMergeRequest>(&endpoint, limit)
+                .await
+                .map(Some)
         };
         let found = match list(under("projects")).await {
             Err(failure) if failure.is(StatusCode::NOT_FOUND) => list(under("groups"))
@@ -150,7 +152,11 @@ impl GitLab {
     }
 
     /// Takes one request. GitLab gives no total for a list of more than 10,000 items.
-    pub(super) async fn has_more_than(&self, list: &Custom, count: usize) -> Result<bool, ApiError> {
+    pub(super) async fn has_more_than(
+        &self,
+        list: &Custom,
+        count: usize,
+    ) -> Result<bool, ApiError> {
         let beyond: Vec<IgnoredAny> = self.fetch(&list.item(count + 1)).await?;
         Ok(!beyond.is_empty())
     }

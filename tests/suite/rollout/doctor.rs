@@ -24,7 +24,8 @@ fn world() -> World {
 fn a_sound_set_up_passes_and_doubts_are_only_warnings() {
     let world = world();
     let mr = sample::open(&world.project, Size::Trivial);
-    let pipeline = "unit: {script: make}\nreview: {script: tribunal review, only: [merge_requests]}\n";
+    let pipeline =
+        "unit: {script: make}\nreview: {script: tribunal review, only: [merge_requests]}\n";
     world.project.commit([(".gitlab-ci.yml", pipeline)]);
     let rule = json!({"name": "All", "rule_type": "any_approver", "approvals_required": 1});
     world
@@ -158,18 +159,52 @@ fn a_project_that_will_never_be_reviewed_does_not_pass() {
     let world = world();
     let shared = world.gitlab.add_project("studio/ci");
     shared.commit([
-        ("all.yml", "include: [local: /review.yml]\nstages: [build, check]\n"),
-        ("review.yml", "include: {component: $CI_SERVER_FQDN/tools/tribunal/review@1}\n"),
+        (
+            "all.yml",
+            "include: [local: /review.yml]\nstages: [build, check]\n",
+        ),
+        (
+            "review.yml",
+            "include: {component: $CI_SERVER_FQDN/tools/tribunal/review@1}\n",
+        ),
     ]);
     let include = "include: {project: studio/ci, file: [all.yml]}\n";
     for (path, text, expected) in [
-        ("README.md", "", "PROBLEM  pipeline       There is no .gitlab-ci.yml"),
-        (".gitlab-ci.yml", "unit: {script: make}", "PROBLEM  pipeline       No job in"),
-        (".gitlab-ci.yml", "include: ci/review.yml", "ci/review.yml, which does not exist"),
-        (".gitlab-ci.yml", "include: {project: a/b, file: c.yml}", "not read: c.yml of a/b"),
-        (".gitlab-ci.yml", include, "PROBLEM  pipeline       The job tribunal is in the stage \"test\""),
-        (".gitlab-ci.yml", &format!("{include}tribunal: {{stage: check}}"), "ok       pipeline       The job tribunal runs"),
-        (".tribunal/reviewer/sql.md", "Review SQL.", "PROBLEM  configuration  .tribunal/reviewer/sql.md is not read"),
+        (
+            "README.md",
+            "",
+            "PROBLEM  pipeline       There is no .gitlab-ci.yml",
+        ),
+        (
+            ".gitlab-ci.yml",
+            "unit: {script: make}",
+            "PROBLEM  pipeline       No job in",
+        ),
+        (
+            ".gitlab-ci.yml",
+            "include: ci/review.yml",
+            "ci/review.yml, which does not exist",
+        ),
+        (
+            ".gitlab-ci.yml",
+            "include: {project: a/b, file: c.yml}",
+            "not read: c.yml of a/b",
+        ),
+        (
+            ".gitlab-ci.yml",
+            include,
+            "PROBLEM  pipeline       The job tribunal is in the stage \"test\"",
+        ),
+        (
+            ".gitlab-ci.yml",
+            &format!("{include}tribunal: {{stage: check}}"),
+            "ok       pipeline       The job tribunal runs",
+        ),
+        (
+            ".tribunal/reviewer/sql.md",
+            "Review SQL.",
+            "PROBLEM  configuration  .tribunal/reviewer/sql.md is not read",
+        ),
     ] {
         world.project.commit([(path, text)]);
         says(&said_of_the_project(&world), &[expected]);
@@ -180,26 +215,50 @@ fn a_project_that_will_never_be_reviewed_does_not_pass() {
 fn the_limits_of_an_instance_are_named() {
     let mut world = world();
     let mr = sample::open(&world.project, Size::Trivial);
-    let ghost = User { id: 1, name: "ghost" };
+    let ghost = User {
+        id: 1,
+        name: "ghost",
+    };
     mr.comment(ghost, "Reviewed.\n\n<!-- tribunal:summary v1 AAAA -->");
     world.gitlab.add_project("tools/tribunal");
     let pipeline = "include: [component: gitlab.test/tools/tribunal/review@1]\n";
     world.project.commit([(".gitlab-ci.yml", pipeline)]);
     let closed = Reply::bytes(404, "<html>Not Found</html>");
-    world.gitlab.inject(Fault::on("GET /api/graphql").reply(closed));
-    let expected = ["a deleted user", "tools/tribunal, which is private", "GraphQL API does not answer"];
+    world
+        .gitlab
+        .inject(Fault::on("GET /api/graphql").reply(closed));
+    let expected = [
+        "a deleted user",
+        "tools/tribunal, which is private",
+        "GraphQL API does not answer",
+    ];
     says(&said_of_the_project(&world), &expected);
 
     world.gitlab.edit(|state| state.version = (17, 5));
-    says(&said_of_the_project(&world), &["cannot withdraw a request for changes"]);
+    says(
+        &said_of_the_project(&world),
+        &["cannot withdraw a request for changes"],
+    );
     let central = world.tribunal(&["doctor", "--central", &world.project.url]);
-    says(&central.env("TRIBUNAL_OPENCODE", "missing/opencode").run(), &["refuses the webhook"]);
+    says(
+        &central.env("TRIBUNAL_OPENCODE", "missing/opencode").run(),
+        &["refuses the webhook"],
+    );
 
-    world.gitlab.inject(Fault::on("GET .*/info/refs").always().status(403));
+    world
+        .gitlab
+        .inject(Fault::on("GET .*/info/refs").always().status(403));
     world.gitlab.edit(|state| state.version = (16, 11));
     world.settings = "[review]\nmode = \"advisory\"".into();
-    world.project.set("only_allow_merge_if_all_discussions_are_resolved", true);
-    let expected = ["older than 17.0", "an open thread stops a merge", "its image cannot be pulled", "only SSH is allowed"];
+    world
+        .project
+        .set("only_allow_merge_if_all_discussions_are_resolved", true);
+    let expected = [
+        "older than 17.0",
+        "an open thread stops a merge",
+        "its image cannot be pulled",
+        "only SSH is allowed",
+    ];
     says(&said_of_the_project(&world), &expected);
 }
 

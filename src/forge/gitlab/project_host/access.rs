@@ -68,12 +68,20 @@ pub async fn release(gitlab: &GitLab, checks: &mut Checks) -> (Option<(u32, u32)
 
 /// A job names its project by id, so only asking for it by path shows a proxy that does not pass `%2F`.
 pub async fn proxy(gitlab: &GitLab, project: &Project, checks: &mut Checks) {
-    if let Err(error) = gitlab.project(&ProjectRef::Path(project.path.clone())).await {
+    if let Err(error) = gitlab
+        .project(&ProjectRef::Path(project.path.clone()))
+        .await
+    {
         checks.warning("GitLab", error);
     }
 }
 
-pub async fn trusted_project(gitlab: &GitLab, project: Option<&ProjectRef>, access: &HostAccess, checks: &mut Checks) {
+pub async fn trusted_project(
+    gitlab: &GitLab,
+    project: Option<&ProjectRef>,
+    access: &HostAccess,
+    checks: &mut Checks,
+) {
     const SUBJECT: &str = "central mode";
     const WHAT: &str = "that the trusted project forbids pipeline variables";
     const CURE: &str = "Under Settings > CI/CD > Variables, set the minimum role to use pipeline variables to \"No one allowed\".";
@@ -87,7 +95,9 @@ pub async fn trusted_project(gitlab: &GitLab, project: Option<&ProjectRef>, acce
     };
     let path = &project.path;
     let (major, minor) = PAYLOAD_IS_NO_VARIABLE;
-    let is_old = access.version.is_some_and(|version| version < PAYLOAD_IS_NO_VARIABLE);
+    let is_old = access
+        .version
+        .is_some_and(|version| version < PAYLOAD_IS_NO_VARIABLE);
     match project.forbids_pipeline_variables {
         Some(true) if is_old => checks.warning(SUBJECT, format!(
             "{path} forbids pipeline variables, and before about {major}.{minor} GitLab counts a webhook's payload as one and refuses the webhook. If its \"Recent events\" show that, upgrade GitLab, or allow variables and guard the trigger token like the secrets themselves."

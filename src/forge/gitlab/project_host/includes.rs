@@ -46,7 +46,8 @@ pub(super) struct IncludeReader<'a> {
 impl IncludeReader<'_> {
     pub async fn read(&self, file: PipelineFile) -> WholePipeline {
         let mut whole = WholePipeline::default();
-        self.add(with_inputs(file, &Value::Null), None, &mut whole).await;
+        self.add(with_inputs(file, &Value::Null), None, &mut whole)
+            .await;
         whole
     }
 
@@ -61,7 +62,9 @@ impl IncludeReader<'_> {
             for include in entries(keys.remove("include").unwrap_or_default()) {
                 whole.followed += 1;
                 if whole.followed > MAX_INCLUDES {
-                    whole.unread.push(format!("the includes after the first {MAX_INCLUDES}"));
+                    whole
+                        .unread
+                        .push(format!("the includes after the first {MAX_INCLUDES}"));
                     break;
                 }
                 let Some((name, text, origin)) = self.fetch(&include, &origin, whole).await else {
@@ -69,7 +72,8 @@ impl IncludeReader<'_> {
                 };
                 match text.map(|text| PipelineFile::parse(&text)) {
                     Some(Ok(file)) => {
-                        self.add(with_inputs(file, &include["inputs"]), origin, whole).await;
+                        self.add(with_inputs(file, &include["inputs"]), origin, whole)
+                            .await;
                     }
                     _ => whole.unread.push(name),
                 }
@@ -97,7 +101,10 @@ impl IncludeReader<'_> {
             let origin = (project.to_owned(), Some(version.to_owned()));
             (Some(origin), format!("templates/{name}.yml"))
         } else if let Some((project, file)) = field("project").zip(field("file")) {
-            let origin = (project.trim_matches('/').to_owned(), field("ref").map(str::to_owned));
+            let origin = (
+                project.trim_matches('/').to_owned(),
+                field("ref").map(str::to_owned),
+            );
             (Some(origin), file.to_owned())
         } else if let Some(path) = field("local") {
             (origin.clone(), path.to_owned())
@@ -158,9 +165,17 @@ fn entries(include: Value) -> Vec<Value> {
 }
 
 /// The file's keys, with each `$[[ inputs.NAME ]]` replaced by the given value or else by its default.
-pub(super) fn with_inputs(PipelineFile(mut keys): PipelineFile, given: &Value) -> Map<String, Value> {
+pub(super) fn with_inputs(
+    PipelineFile(mut keys): PipelineFile,
+    given: &Value,
+) -> Map<String, Value> {
     let spec = keys.remove("spec").unwrap_or_default();
-    let input = |name: &str| given.get(name).unwrap_or(&spec["inputs"][name]["default"]).clone();
+    let input = |name: &str| {
+        given
+            .get(name)
+            .unwrap_or(&spec["inputs"][name]["default"])
+            .clone()
+    };
     match fill(Value::Object(keys), &input) {
         Value::Object(keys) => keys,
         _ => Map::new(),
@@ -183,7 +198,9 @@ fn fill(value: Value, input: &impl Fn(&str) -> Value) -> Value {
         },
         Value::Array(items) => items.into_iter().map(|item| fill(item, input)).collect(),
         Value::Object(keys) => {
-            let filled = keys.into_iter().map(|(key, value)| (in_text(&key), fill(value, input)));
+            let filled = keys
+                .into_iter()
+                .map(|(key, value)| (in_text(&key), fill(value, input)));
             Value::Object(filled.collect())
         }
         other => other,

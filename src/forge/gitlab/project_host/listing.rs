@@ -27,7 +27,10 @@ pub async fn group_projects(gitlab: &GitLab, group: &str) -> Result<Option<Vec<P
         Ok(false) => {}
     }
     let found: Vec<WireProject> = gitlab.list(&endpoint, None).await?;
-    let mut projects: Vec<Project> = found.into_iter().map(|each| gitlab.project_from(each)).collect();
+    let mut projects: Vec<Project> = found
+        .into_iter()
+        .map(|each| gitlab.project_from(each))
+        .collect();
     projects.sort_by(|one, other| one.path.cmp(&other.path));
     Ok(Some(projects))
 }

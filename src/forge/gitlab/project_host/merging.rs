@@ -27,7 +27,10 @@ pub fn blocks(
     }
     let threads = project.threads_must_be_resolved == Some(true);
     if job.is_some_and(|job| job.dry_run) {
-        checks.warning(SUBJECT, "The job is a dry run, so nothing is posted and nothing blocks.");
+        checks.warning(
+            SUBJECT,
+            "The job is a dry run, so nothing is posted and nothing blocks.",
+        );
     }
     if advisory && threads {
         checks.warning(SUBJECT, "\"All threads must be resolved\" is on, so even in advisory mode an open thread stops a merge. Turn it off under Settings > Merge requests if advice must never block.");
@@ -67,13 +70,21 @@ pub fn blocks(
 }
 
 /// Whether the bot can take back its request for changes, which needs GraphQL and GitLab 17.8.
-pub async fn change_requests(gitlab: &GitLab, review: &ReviewSettings, access: &HostAccess, checks: &mut Checks) {
+pub async fn change_requests(
+    gitlab: &GitLab,
+    review: &ReviewSettings,
+    access: &HostAccess,
+    checks: &mut Checks,
+) {
     const SUBJECT: &str = "blocking";
     const RESULT: &str = "so a request for changes stays after the fix, until the bot approves or someone who may merge bypasses it";
     if review.mode == Mode::Advisory || access.enterprise == Some(false) {
         return;
     }
-    if access.version.is_some_and(|version| ((17, 2)..(17, 8)).contains(&version)) {
+    if access
+        .version
+        .is_some_and(|version| ((17, 2)..(17, 8)).contains(&version))
+    {
         return checks.warning(SUBJECT, format!(
             "GitLab 17.2 to 17.7 cannot withdraw a request for changes, {RESULT}. Upgrade to 17.8 or later."
         ));

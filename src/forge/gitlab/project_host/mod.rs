@@ -12,7 +12,9 @@ use secrecy::SecretString;
 
 use super::{FileCommit, GitLab, Instance, Job, Project, ProjectRef, links};
 use crate::config::{Environment, ReviewSettings};
-use crate::domain::{Checks, MergeRequest, NoteFormat, Role, SetupError, Sha, Thread, User, Version};
+use crate::domain::{
+    Checks, MergeRequest, NoteFormat, Role, SetupError, Sha, Thread, User, Version,
+};
 use crate::forge::project::{
     HostAccess, JobSearch, MergeRequestQuery, ProjectHost, ProjectSource, ReviewJob, SetupScope,
 };
@@ -191,14 +193,28 @@ impl ProjectHost for GitLab {
     async fn check_access(&self, checks: &mut Checks) -> Option<HostAccess> {
         let user = access::token(self, checks).await?.user;
         let (version, enterprise) = access::release(self, checks).await;
-        Some(HostAccess { user, enterprise, version })
+        Some(HostAccess {
+            user,
+            enterprise,
+            version,
+        })
     }
 
-    async fn check_trusted_project(&self, project: Option<&ProjectRef>, access: &HostAccess, checks: &mut Checks) {
+    async fn check_trusted_project(
+        &self,
+        project: Option<&ProjectRef>,
+        access: &HostAccess,
+        checks: &mut Checks,
+    ) {
         access::trusted_project(self, project, access, checks).await;
     }
 
-    async fn check_pipeline(&self, project: &Project, commit: &Sha, checks: &mut Checks) -> JobSearch {
+    async fn check_pipeline(
+        &self,
+        project: &Project,
+        commit: &Sha,
+        checks: &mut Checks,
+    ) -> JobSearch {
         pipeline::check(self, project, commit, checks).await
     }
 
@@ -211,10 +227,21 @@ impl ProjectHost for GitLab {
         checks: &mut Checks,
     ) {
         let mode = job.and_then(|job| job.mode).unwrap_or(review.mode);
-        let review = &ReviewSettings { mode, ..review.clone() };
+        let review = &ReviewSettings {
+            mode,
+            ..review.clone()
+        };
         access::proxy(self, project, checks).await;
         merging::blocks(project, review, job, access.enterprise, checks);
         merging::change_requests(self, review, access, checks).await;
-        merging::approvals(self, project, &access.user, review, access.enterprise, checks).await;
+        merging::approvals(
+            self,
+            project,
+            &access.user,
+            review,
+            access.enterprise,
+            checks,
+        )
+        .await;
     }
 }

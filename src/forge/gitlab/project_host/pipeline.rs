@@ -25,7 +25,12 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is a constant")
 }
 
-pub async fn check(gitlab: &GitLab, project: &Project, commit: &Sha, checks: &mut Checks) -> JobSearch {
+pub async fn check(
+    gitlab: &GitLab,
+    project: &Project,
+    commit: &Sha,
+    checks: &mut Checks,
+) -> JobSearch {
     let Some(path) = &project.ci_file else {
         checks.unchecked(SUBJECT, WHAT, "the CI file is kept outside this project.");
         return JobSearch::Unknown;
@@ -42,7 +47,11 @@ pub async fn check(gitlab: &GitLab, project: &Project, commit: &Sha, checks: &mu
     let Some(file) = checks.require(SUBJECT, file) else {
         return JobSearch::Broken;
     };
-    let reader = IncludeReader { gitlab, project: project.id, commit };
+    let reader = IncludeReader {
+        gitlab,
+        project: project.id,
+        commit,
+    };
     let whole = reader.read(file).await;
     for source in &whole.component_projects {
         component_project(gitlab, source, checks).await;
@@ -75,23 +84,37 @@ fn examine(path: &str, whole: WholePipeline, checks: &mut Checks) -> JobSearch {
     let file = PipelineFile(whole.keys);
     let all = || {
         let is_job = |name: &str| !name.starts_with('.') && !KEYWORDS.contains(&name);
-        let jobs = file.0.iter().filter(move |(name, keys)| keys.is_object() && is_job(name));
-        jobs.map(|(name, keys)| CiJob { name, keys, file: &file })
+        let jobs = file
+            .0
+            .iter()
+            .filter(move |(name, keys)| keys.is_object() && is_job(name));
+        jobs.map(|(name, keys)| CiJob {
+            name,
+            keys,
+            file: &file,
+        })
     };
     let reviews: Vec<CiJob> = all().filter(CiJob::reviews).collect();
     let Some(first) = reviews.first() else {
         let mut doubts = whole.unread;
-        doubts.extend(all().filter(CiJob::may_hide_a_review).map(|job| format!("what the job {} starts", job.name)));
+        doubts.extend(
+            all()
+                .filter(CiJob::may_hide_a_review)
+                .map(|job| format!("what the job {} starts", job.name)),
+        );
         if doubts.is_empty() {
             return JobSearch::NoJob(path.to_owned());
         }
-        let why = format!("none was found, but these were not read: {}.", doubts.join(", "));
+        let why = format!(
+            "none was found, but these were not read: {}.",
+            doubts.join(", ")
+        );
         checks.unchecked(SUBJECT, WHAT, why);
         return JobSearch::Unknown;
     };
-    let running = [Pipeline::MergeRequest, Pipeline::Branch].into_iter().find_map(|kind| {
-        Some((reviews.iter().find(|job| job.runs_in(kind))?, kind))
-    });
+    let running = [Pipeline::MergeRequest, Pipeline::Branch]
+        .into_iter()
+        .find_map(|kind| Some((reviews.iter().find(|job| job.runs_in(kind))?, kind)));
     let Some((job, kind)) = running else {
         checks.problem(SUBJECT, format!(
             "The job {} never runs for a merge request, because its rules or the workflow rules leave it out. `tribunal init` prints rules that let it in.",
@@ -100,7 +123,10 @@ fn examine(path: &str, whole: WholePipeline, checks: &mut Checks) -> JobSearch {
         return JobSearch::Broken;
     };
     let all_is_read = whole.unread.is_empty() && !whole.has_template;
-    if let Some(problem) = reviews.iter().find_map(|job| job.lacks_its_stage(all_is_read)) {
+    if let Some(problem) = reviews
+        .iter()
+        .find_map(|job| job.lacks_its_stage(all_is_read))
+    {
         checks.problem(SUBJECT, problem);
         return JobSearch::Broken;
     }
@@ -111,12 +137,19 @@ fn examine(path: &str, whole: WholePipeline, checks: &mut Checks) -> JobSearch {
             "The job {name} runs in branch pipelines. It reviews each push that follows the opening of a merge request."
         ));
     } else {
-        checks.fine(SUBJECT, format!("The job {name} runs in merge request pipelines."));
+        checks.fine(
+            SUBJECT,
+            format!("The job {name} runs in merge request pipelines."),
+        );
         if let Some(warning) = ci_file::gating_warning(&file) {
-            checks.warning(SUBJECT, format!("{warning} `tribunal init` prints the workflow rules that mend it."));
+            checks.warning(
+                SUBJECT,
+                format!("{warning} `tribunal init` prints the workflow rules that mend it."),
+            );
         }
     }
-    if !job.is_interruptible() && all().any(|other| other.is_interruptible() && other.runs_in(kind)) {
+    if !job.is_interruptible() && all().any(|other| other.is_interruptible() && other.runs_in(kind))
+    {
         checks.warning(SUBJECT, format!(
             "The job {name} is not interruptible, so once it has started, a new push no longer cancels the outdated pipeline. Set `interruptible: true` on it."
         ));
@@ -126,7 +159,13 @@ fn examine(path: &str, whole: WholePipeline, checks: &mut Checks) -> JobSearch {
             "The job {name} allows certain exit codes, but before GitLab Runner 19.1 every failure under bash becomes exit code 1. Write `tribunal review || exit $?`."
         ));
     }
-    if job.has_code_quality_report() && !all().any(|other| other.has_code_quality_report() && !other.reviews() && other.variable("TRIBUNAL_INPUT_SWITCHES") != Some("baseline=false")) {
+    if job.has_code_quality_report()
+        && !all().any(|other| {
+            other.has_code_quality_report()
+                && !other.reviews()
+                && other.variable("TRIBUNAL_INPUT_SWITCHES") != Some("baseline=false")
+        })
+    {
         checks.fine(SUBJECT, "Findings appear as comments. To see them in the Code Quality widget too, set the input `code-quality-baseline: true`.");
     }
     JobSearch::Found(job.describe())
@@ -141,7 +180,9 @@ struct CiJob<'a> {
 impl CiJob<'_> {
     /// Its own value or an inherited one, and otherwise `Null`.
     fn get(&self, key: &str) -> &Value {
-        self.file.setting(self.keys, key, MAX_DEPTH).unwrap_or(&Value::Null)
+        self.file
+            .setting(self.keys, key, MAX_DEPTH)
+            .unwrap_or(&Value::Null)
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
@@ -163,7 +204,10 @@ impl CiJob<'_> {
     fn reviews(&self) -> bool {
         let reviews = |line: &str| REVIEW_COMMAND.is_match(line) && !line.contains("--event");
         let script = self.script();
-        script.lines().filter(|line| !line.trim_start().starts_with('#')).any(reviews)
+        script
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .any(reviews)
     }
 
     /// It starts a child pipeline, or it is named after Tribunal and runs a script of the project's own.
@@ -190,7 +234,11 @@ impl CiJob<'_> {
     }
 
     fn lacks_its_stage(&self, all_is_read: bool) -> Option<String> {
-        let stage = self.file.setting(self.keys, "stage", MAX_DEPTH)?.as_str().unwrap_or("test");
+        let stage = self
+            .file
+            .setting(self.keys, "stage", MAX_DEPTH)?
+            .as_str()
+            .unwrap_or("test");
         let stages = match self.file.0.get("stages") {
             Some(Value::Array(stages)) => stages.iter().flat_map(names).collect(),
             _ if all_is_read => DEFAULT_STAGES.to_vec(),
@@ -221,18 +269,28 @@ impl CiJob<'_> {
         let script = self.script();
         let command = script.lines().find(|line| REVIEW_COMMAND.is_match(line));
         let words: Vec<&str> = command.unwrap_or_default().split([' ', '=']).collect();
-        let flag = words.windows(2).find(|pair| pair[0] == "--mode").map(|pair| pair[1]);
-        let mode = flag.or(self.variable("TRIBUNAL_MODE")).map(str::to_lowercase);
+        let flag = words
+            .windows(2)
+            .find(|pair| pair[0] == "--mode")
+            .map(|pair| pair[1]);
+        let mode = flag
+            .or(self.variable("TRIBUNAL_MODE"))
+            .map(str::to_lowercase);
         let mode = match mode.as_deref() {
             Some("advisory") => Some(Mode::Advisory),
             Some("blocking") => Some(Mode::Blocking),
             _ => None,
         };
         let switches = self.variable("TRIBUNAL_INPUT_SWITCHES");
-        let dry_run = words.contains(&"--dry-run") || switches.is_some_and(|all| all.contains("dry-run=true"));
+        let dry_run = words.contains(&"--dry-run")
+            || switches.is_some_and(|all| all.contains("dry-run=true"));
         // The component lets the job fail by a rule.
         let by_rule = switches.is_some() && (dry_run || mode == Some(Mode::Advisory));
-        ReviewJob { mode, dry_run, may_fail: by_rule || *self.get("allow_failure") == true }
+        ReviewJob {
+            mode,
+            dry_run,
+            may_fail: by_rule || *self.get("allow_failure") == true,
+        }
     }
 }
 
@@ -253,18 +311,41 @@ mod tests {
         whole.keys.extend(PipelineFile::parse(text).unwrap().0);
         let mut checks = Checks::default();
         let found = examine("ci.yml", whole, &mut checks);
-        let troubles = checks.iter().filter(|check| check.level != CheckLevel::Fine);
-        (found, troubles.map(|check| format!("{}\n", check.text)).collect())
+        let troubles = checks
+            .iter()
+            .filter(|check| check.level != CheckLevel::Fine);
+        (
+            found,
+            troubles.map(|check| format!("{}\n", check.text)).collect(),
+        )
     }
 
     #[test]
     fn the_component_is_found_with_its_mode() {
-        let job = |mode, dry_run, may_fail| (JobSearch::Found(ReviewJob { mode, dry_run, may_fail }), String::new());
+        let job = |mode, dry_run, may_fail| {
+            (
+                JobSearch::Found(ReviewJob {
+                    mode,
+                    dry_run,
+                    may_fail,
+                }),
+                String::new(),
+            )
+        };
         assert_eq!(examined("{}", Some(json!({}))), job(None, false, false));
-        assert_eq!(examined("{}", Some(json!({"mode": "advisory"}))), job(Some(Mode::Advisory), false, true));
-        assert_eq!(examined("{}", Some(json!({"dry-run": true}))), job(None, true, true));
+        assert_eq!(
+            examined("{}", Some(json!({"mode": "advisory"}))),
+            job(Some(Mode::Advisory), false, true)
+        );
+        assert_eq!(
+            examined("{}", Some(json!({"dry-run": true}))),
+            job(None, true, true)
+        );
         let by_hand = "r: {script: ['tribunal --mode blocking review'], allow_failure: true}";
-        assert_eq!(examined(by_hand, None), job(Some(Mode::Blocking), false, true));
+        assert_eq!(
+            examined(by_hand, None),
+            job(Some(Mode::Blocking), false, true)
+        );
     }
 
     #[test]
@@ -274,10 +355,17 @@ mod tests {
             ("stages: [build, deploy]", Some(json!({})), "stage \"test\""),
             ("{}", Some(json!({"stage": "review"})), "stage \"review\""),
             (only_branches, Some(json!({})), "never runs"),
-            ("r: {script: tribunal review, only: [tags]}", None, "never runs"),
+            (
+                "r: {script: tribunal review, only: [tags]}",
+                None,
+                "never runs",
+            ),
         ] {
             let (found, troubles) = examined(text, inputs);
-            assert!(found == JobSearch::Broken && troubles.contains(said), "{text}: {troubles}");
+            assert!(
+                found == JobSearch::Broken && troubles.contains(said),
+                "{text}: {troubles}"
+            );
         }
         let sound = examined("stages: [check]", Some(json!({"stage": "check"})));
         assert!(matches!(sound.0, JobSearch::Found(_)), "{}", sound.1);
@@ -288,12 +376,22 @@ mod tests {
         for (text, is_certain) in [
             ("unit: {script: make}", true),
             (".hidden: {script: tribunal review}", true),
-            ("tribunal-learn: {script: [tribunal learn, '# tribunal review']}", true),
-            ("central: {script: tribunal review --event $TRIGGER_PAYLOAD}", true),
+            (
+                "tribunal-learn: {script: [tribunal learn, '# tribunal review']}",
+                true,
+            ),
+            (
+                "central: {script: tribunal review --event $TRIGGER_PAYLOAD}",
+                true,
+            ),
             ("tribunal: {script: ./ci/review.sh}", false),
             ("child: {trigger: {include: child.yml}}", false),
         ] {
-            let expected = if is_certain { JobSearch::NoJob("ci.yml".to_owned()) } else { JobSearch::Unknown };
+            let expected = if is_certain {
+                JobSearch::NoJob("ci.yml".to_owned())
+            } else {
+                JobSearch::Unknown
+            };
             assert_eq!(examined(text, None).0, expected, "{text}");
         }
     }
@@ -302,12 +400,24 @@ mod tests {
     fn what_the_job_does_to_the_pipeline_is_a_warning() {
         let review = "r: {script: tribunal review, only: [merge_requests]";
         for (text, said) in [
-            (format!("{review}}}\nunit: {{script: make}}"), "stop gating the merge: unit"),
-            (format!("{review}}}\nunit: {{interruptible: true, only: [merge_requests]}}"), "not interruptible"),
-            (format!("{review}, allow_failure: {{exit_codes: [2]}}}}"), "Runner 19.1"),
+            (
+                format!("{review}}}\nunit: {{script: make}}"),
+                "stop gating the merge: unit",
+            ),
+            (
+                format!("{review}}}\nunit: {{interruptible: true, only: [merge_requests]}}"),
+                "not interruptible",
+            ),
+            (
+                format!("{review}, allow_failure: {{exit_codes: [2]}}}}"),
+                "Runner 19.1",
+            ),
         ] {
             let troubles = examined(&text, None).1;
-            assert!(troubles.contains(said) && troubles.lines().count() == 1, "{troubles}");
+            assert!(
+                troubles.contains(said) && troubles.lines().count() == 1,
+                "{troubles}"
+            );
         }
     }
 }
