@@ -6,9 +6,10 @@ COPY . .
 RUN cargo install --locked --path . --root /out
 
 # OpenCode is one self-contained executable, so Node.js stays out of the final image.
+# On x64 it is the baseline build, because many virtual processors hide AVX2.
 FROM node:22-bookworm-slim AS opencode
 ARG OPENCODE_VERSION=1.19.5
-RUN package="opencode-linux-$(node --print process.arch)" \
+RUN package="opencode-linux-$(node --print "process.arch.replace('x64', 'x64-baseline')")" \
     && npm install --ignore-scripts --no-audit --no-fund --prefix /install "$package@$OPENCODE_VERSION" \
     && install -D "/install/node_modules/$package/bin/opencode" /out/bin/opencode
 

@@ -3,26 +3,42 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use reqwest::{Certificate, Client, NoProxy, Proxy, Response, redirect};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Response, redirect};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
+use super::tls;
 use crate::config::Environment;
 use crate::domain::SetupError;
 
 const AUTHORITY_VARIABLES: [&str; 2] = ["CI_SERVER_TLS_CA_FILE", "SSL_CERT_FILE"];
 const MAX_REDIRECTS: usize = 5;
+const DOWNLOAD_STALL: Duration = Duration::from_secs(60);
 
 /// A client with no overall time-out: each caller sets its own.
 pub fn client(env: &Environment) -> Result<Client> {
-    let mut builder = Client::builder()
+    let builder = builder(env)?.redirect(same_origin_redirects());
+    builder.build().context("cannot set up TLS")
+}
+
+/// A client for large files, which registries keep on other hosts. A URL's user and password do not
+/// follow a redirect there, but a header of the caller's would, so give it none.
+pub fn download_client(env: &Environment) -> Result<Client> {
+    let builder = builder(env)?
+        .redirect(redirect::Policy::limited(MAX_REDIRECTS))
+        .referer(false)
+        .read_timeout(DOWNLOAD_STALL);
+    builder.build().context("cannot set up TLS")
+}
+
+fn builder(env: &Environment) -> Result<ClientBuilder> {
+    let tls = tls::config(extra_authorities(env)?).context("cannot set up TLS")?;
+    let builder = Client::builder()
         .user_agent(concat!("tribunal/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(15))
-        .redirect(same_origin_redirects())
-        .tls_certs_merge(extra_authorities(env)?)
+        .tls_backend_preconfigured(tls)
         .no_proxy();
-    for proxy in proxies(env)? {
-        builder = builder.proxy(proxy);
-    }
-    builder.build().context("cannot set up TLS")
+    Ok(proxies(env)?.into_iter().fold(builder, ClientBuilder::proxy))
 }
 
 /// The PEM text of the authorities that the job trusts beside the system's.
@@ -40,11 +56,11 @@ pub fn authority_files(env: &Environment) -> Result<Vec<(&'static str, Vec<u8>)>
         .collect()
 }
 
-fn extra_authorities(env: &Environment) -> Result<Vec<Certificate>, SetupError> {
+fn extra_authorities(env: &Environment) -> Result<Vec<CertificateDer<'static>>, SetupError> {
     let mut all = Vec::new();
     for (variable, pem) in authority_files(env)? {
         let pem = crate::domain::clean_text(&pem);
-        match Certificate::from_pem_bundle(pem.as_bytes()) {
+        match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
             Ok(found) if !found.is_empty() => all.extend(found),
             _ => {
                 return Err(SetupError(format!(

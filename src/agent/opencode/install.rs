@@ -1,75 +1,189 @@
-//! Installs the pinned OpenCode into the cache. The binary appears there whole and checked, or not at all.
+//! Installs the pinned OpenCode into the cache, straight from a registry of npm packages.
+//! The binary appears there whole and checked, or not at all.
 
 use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use flate2::read::GzDecoder;
 use tempfile::TempDir;
-use tokio::process::Command;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, interval_at, sleep};
 
+use super::build::Build;
 use super::locate::is_executable;
-use super::process::Groups;
 use super::{PINNED_VERSION, version};
 use crate::config::Environment;
-use crate::domain::Events;
+use crate::domain::{Events, clean_text};
+use crate::io::{checksum, net};
 
+const REGISTRY_VARIABLES: [&str; 3] = [
+    "TRIBUNAL_NPM_REGISTRY",
+    "npm_config_registry",
+    "NPM_CONFIG_REGISTRY",
+];
+const PUBLIC_REGISTRY: &str = "https://registry.npmjs.org";
+const PATH_IN_PACKAGE: &str = "package/bin/opencode";
+/// For the package and for what it unpacks to. Each is less than half of this.
+const MAX_BYTES: u64 = 512 << 20;
 const STAGING_PREFIX: &str = "partial-";
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(2)];
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 const LOCK_POLL: Duration = Duration::from_millis(100);
 
-fn directory_in(cache: &Path) -> PathBuf {
-    // Machines of several kinds may share one cache.
-    cache.join(format!("{}-{PINNED_VERSION}", Platform::here().package()))
+/// One build's place in the cache, which machines of several kinds may share.
+pub(super) struct Installation {
+    build: Build,
+    directory: PathBuf,
 }
 
-pub(super) fn binary_in(cache: &Path) -> PathBuf {
-    directory_in(cache).join("opencode")
-}
+impl Installation {
+    pub fn new(build: Build, cache: &Path) -> Self {
+        let directory = cache.join(format!("{}-{PINNED_VERSION}", build.package));
+        Self { build, directory }
+    }
 
-pub(super) async fn install(
-    npm: &Path,
-    cache: &Path,
-    env: &Environment,
-    events: &Events,
-) -> Result<PathBuf> {
-    let directory = directory_in(cache);
-    events.info(format!(
-        "Installing OpenCode {PINNED_VERSION} with npm into {} (once, about 200 MB)",
-        directory.display()
-    ));
-    let started = Instant::now();
-    let mut ticks = interval_at(started + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
-    let mut installing = std::pin::pin!(install_alone(npm, cache, env));
-    while started.elapsed() < TIMEOUT {
-        tokio::select! {
-            installed = &mut installing => return installed,
-            _ = ticks.tick() => {
-                let seconds = started.elapsed().as_secs();
-                events.info(format!("Still installing OpenCode ({seconds}s)"));
+    /// The binary, if it is there. In a job it is checked each time, because any branch can write a CI cache.
+    pub async fn cached(&self, env: &Environment) -> Option<PathBuf> {
+        let binary = self.directory.join("opencode");
+        let usable = is_executable(&binary) && (!env.in_ci() || self.check(&binary).await.is_ok());
+        usable.then_some(binary)
+    }
+
+    pub async fn install(&self, env: &Environment, events: &Events) -> Result<PathBuf> {
+        let registry = registry(env);
+        let name = net::without_secrets(&registry);
+        events.info(format!(
+            "Installing OpenCode {PINNED_VERSION} from {name} into {} (a download of about 80 MB)",
+            self.directory.display()
+        ));
+        if self.build.pin.is_none() {
+            events.warn(format!(
+                "This release has no checksum for {}, so it relies on the registry to send the right file.",
+                self.build.package
+            ));
+        }
+        let started = Instant::now();
+        let mut ticks = interval_at(started + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
+        let mut installing = std::pin::pin!(self.install_alone(&registry, env));
+        while started.elapsed() < TIMEOUT {
+            tokio::select! {
+                installed = &mut installing => return installed,
+                _ = ticks.tick() => {
+                    let seconds = started.elapsed().as_secs();
+                    events.info(format!("Still installing OpenCode ({seconds} s)"));
+                }
             }
         }
+        bail!("it took over {}", humantime::format_duration(TIMEOUT))
     }
-    bail!("it took over {}", humantime::format_duration(TIMEOUT))
+
+    async fn install_alone(&self, registry: &str, env: &Environment) -> Result<PathBuf> {
+        fs::create_dir_all(&self.directory)?;
+        let _lock = lock(&self.directory.join("lock")).await?;
+        if let Some(binary) = self.cached(env).await {
+            return Ok(binary);
+        }
+        remove_interrupted_installations(&self.directory)?;
+        let staging = TempDir::with_prefix_in(STAGING_PREFIX, &self.directory)?;
+        let (archive, unpacked) = (staging.path().join("tgz"), staging.path().join("opencode"));
+
+        let package = &self.build.package;
+        let url = format!("{registry}/{package}/-/{package}-{PINNED_VERSION}.tgz");
+        download(&net::download_client(env)?, &url, &archive)
+            .await
+            .with_context(|| format!("cannot download {}", net::without_secrets(&url)))?;
+        let destination = unpacked.clone();
+        spawn_blocking(move || unpack(&archive, &destination))
+            .await?
+            .context("the download is not a package of OpenCode")?;
+        self.check(&unpacked).await?;
+        // This also shows that the machine can run it.
+        let found = version(&unpacked).await?;
+        ensure!(found == PINNED_VERSION, "the registry sent version {found}");
+        let binary = self.directory.join("opencode");
+        fs::rename(unpacked, &binary)?;
+        Ok(binary)
+    }
+
+    async fn check(&self, binary: &Path) -> Result<()> {
+        let Some(pin) = self.build.pin else {
+            return Ok(());
+        };
+        let file = File::open(binary)?;
+        let found = spawn_blocking(move || checksum::sha256(file)).await??;
+        ensure!(
+            found == pin.sha256,
+            "the download has the SHA-256 checksum {found} instead of {}, so it was not run",
+            pin.sha256
+        );
+        Ok(())
+    }
 }
 
-async fn install_alone(npm: &Path, cache: &Path, env: &Environment) -> Result<PathBuf> {
-    let (directory, binary) = (directory_in(cache), binary_in(cache));
-    fs::create_dir_all(&directory)?;
-    let _lock = lock(&directory.join("lock")).await?;
-    if is_executable(&binary) {
-        return Ok(binary);
+/// Ours, or else the one that npm would use for this user. A checkout's `.npmrc` is never read.
+fn registry(env: &Environment) -> String {
+    let named = REGISTRY_VARIABLES.iter().find_map(|name| env.get(name));
+    let settings = env
+        .get("HOME")
+        .and_then(|home| fs::read(Path::new(home).join(".npmrc")).ok());
+    let settings = clean_text(&settings.unwrap_or_default());
+    let in_settings = settings
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .rfind(|(key, _)| key.trim() == "registry")
+        .map(|(_, value)| value.trim().trim_matches('"'));
+    let registry = named.or(in_settings).unwrap_or(PUBLIC_REGISTRY);
+    registry.trim_end_matches('/').to_owned()
+}
+
+async fn download(http: &reqwest::Client, url: &str, file: &Path) -> Result<()> {
+    let mut pauses = RETRY_PAUSES.into_iter();
+    loop {
+        let Err(error) = download_once(http, url, file).await else {
+            return Ok(());
+        };
+        let error = error.downcast::<reqwest::Error>()?;
+        let status = error.status();
+        let may_pass = status.is_none_or(|status| status.is_server_error() || status == 429);
+        match (pauses.next().filter(|_| may_pass), status) {
+            (Some(pause), _) => sleep(pause).await,
+            (None, Some(status)) => bail!("it answered {status}"),
+            (None, None) => return Err(anyhow!(net::describe(error))),
+        }
     }
-    remove_interrupted_installations(&directory)?;
-    let staging = TempDir::with_prefix_in(STAGING_PREFIX, &directory)?;
-    let fetched = fetch(npm, staging.path(), env).await?;
-    let found = version(&fetched).await?;
-    ensure!(found == PINNED_VERSION, "npm delivered version {found}");
-    fs::rename(fetched, &binary)?;
-    Ok(binary)
+}
+
+async fn download_once(http: &reqwest::Client, url: &str, file: &Path) -> Result<()> {
+    let mut response = http.get(url).send().await?.error_for_status()?;
+    let (mut file, mut bytes) = (File::create(file)?, 0);
+    while let Some(chunk) = response.chunk().await? {
+        bytes += chunk.len() as u64;
+        ensure!(bytes <= MAX_BYTES, "it is over {} MiB", MAX_BYTES >> 20);
+        file.write_all(&chunk)?;
+    }
+    Ok(())
+}
+
+/// Takes the one file, so no name in the archive decides where anything is written.
+fn unpack(archive: &Path, binary: &Path) -> Result<()> {
+    let mut archive = tar::Archive::new(GzDecoder::new(File::open(archive)?).take(MAX_BYTES));
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        if entry.path()? == Path::new(PATH_IN_PACKAGE) {
+            let mut options = File::options();
+            options.write(true).create_new(true).mode(0o755);
+            io::copy(&mut entry, &mut options.open(binary)?)?;
+        }
+    }
+    // The checksum of gzip comes last.
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    ensure!(binary.exists(), "it has no {PATH_IN_PACKAGE}");
+    Ok(())
 }
 
 /// The system releases the lock when its holder dies. Polling keeps the wait cancellable.
@@ -98,93 +212,134 @@ fn remove_interrupted_installations(directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// npm gets the user's environment, for registries and proxies, but never the checkout's `.npmrc`.
-async fn fetch(npm: &Path, staging: &Path, env: &Environment) -> Result<PathBuf> {
-    let package = Platform::here().package();
-    let mut command = Command::new(npm);
-    command
-        .args(["install", "--prefix", ".", "--global=false", "--no-save"])
-        .args(["--ignore-scripts", "--no-audit", "--no-fund"])
-        .args(["--no-update-notifier", "--loglevel=error"])
-        .arg(format!("{package}@{PINNED_VERSION}"))
-        .current_dir(staging)
-        .env_clear()
-        .envs(env.iter())
-        .envs([("PWD", staging), ("TMPDIR", staging)])
-        .stdin(Stdio::null());
-    let (process, mut stdout) = Groups::default()
-        .spawn(&mut command)
-        .context("cannot start npm")?;
-    tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await?;
-    let ending = process.end().await;
-    let binary = staging.join(format!("node_modules/{package}/bin/opencode"));
-    ensure!(is_executable(&binary), "npm failed ({ending})");
-    Ok(binary)
-}
-
-struct Platform {
-    os: &'static str,
-    arch: &'static str,
-    lacks_avx2: bool,
-    musl: bool,
-}
-
-impl Platform {
-    fn here() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        let lacks_avx2 = !std::is_x86_feature_detected!("avx2");
-        #[cfg(not(target_arch = "x86_64"))]
-        let lacks_avx2 = false;
-        let arch = std::env::consts::ARCH;
-        // The system's C library counts, not the one that we were linked with.
-        let has = |path: &str| Path::new(path).exists();
-        let glibc = has("/lib64/ld-linux-x86-64.so.2") || has("/lib/ld-linux-aarch64.so.1");
-        Self {
-            os: std::env::consts::OS,
-            arch,
-            lacks_avx2,
-            musl: has("/etc/alpine-release")
-                || (!glibc && has(&format!("/lib/ld-musl-{arch}.so.1"))),
-        }
-    }
-
-    /// The package that holds the binary itself. `opencode-ai` would add a script to run.
-    fn package(&self) -> String {
-        let os = if self.os == "macos" {
-            "darwin"
-        } else {
-            self.os
-        };
-        let arch = match self.arch {
-            "x86_64" => "x64",
-            "aarch64" => "arm64",
-            other => other,
-        };
-        let baseline = if self.lacks_avx2 { "-baseline" } else { "" };
-        let musl = if self.musl { "-musl" } else { "" };
-        format!("opencode-{os}-{arch}{baseline}{musl}")
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use axum::response::{IntoResponse, Redirect, Response};
+    use http::{HeaderMap, StatusCode, Uri};
+
+    use super::super::build::Pin;
     use super::*;
+    use crate::io::lock;
+
+    /// Each request's path, and whether it had credentials.
+    type Requests = Arc<Mutex<Vec<(String, bool)>>>;
+
+    /// `answer` is given the number of earlier requests.
+    async fn serve(
+        answer: impl Fn(usize) -> Response + Clone + Send + Sync + 'static,
+    ) -> (String, Requests) {
+        let requests = Requests::default();
+        let seen = requests.clone();
+        let app = axum::Router::new().fallback(move |uri: Uri, headers: HeaderMap| async move {
+            let mut seen = lock(&seen);
+            seen.push((uri.path().to_owned(), headers.contains_key("authorization")));
+            answer(seen.len() - 1)
+        });
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async { axum::serve(listener, app).await });
+        (url, requests)
+    }
+
+    fn genuine() -> String {
+        format!("#!/bin/sh\necho {PINNED_VERSION}\n")
+    }
+
+    fn package(path: &str, content: &str) -> Response {
+        let gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        let mut archive = tar::Builder::new(gzip);
+        for (path, content) in [("package/package.json", "{}"), (path, content)] {
+            let mut header = tar::Header::new_ustar();
+            header.set_size(content.len() as u64);
+            archive
+                .append_data(&mut header, path, content.as_bytes())
+                .unwrap();
+        }
+        let bytes = archive.into_inner().unwrap().finish().unwrap();
+        bytes.into_response()
+    }
+
+    fn installation(cache: &TempDir) -> Installation {
+        let sha256 = checksum::sha256(genuine().as_bytes()).unwrap().leak();
+        let build = Build {
+            package: "opencode-test".to_owned(),
+            pin: Some(Pin { bytes: 0, sha256 }),
+        };
+        Installation::new(build, cache.path())
+    }
+
+    fn job(registry: &str) -> Environment {
+        Environment::from_iter([("TRIBUNAL_NPM_REGISTRY", registry), ("GITLAB_CI", "true")])
+    }
+
+    #[tokio::test]
+    async fn two_runs_download_once_and_a_changed_copy_is_replaced() {
+        let (url, requests) = serve(|_| package(PATH_IN_PACKAGE, &genuine())).await;
+        let (cache, env, events) = (TempDir::new().unwrap(), job(&url), Events::new(drop));
+        let place = installation(&cache);
+        let both = tokio::join!(place.install(&env, &events), place.install(&env, &events));
+        let binary = both.0.unwrap();
+        assert_eq!(binary, both.1.unwrap());
+        let path = format!("/opencode-test/-/opencode-test-{PINNED_VERSION}.tgz");
+        assert_eq!(*lock(&requests), [(path, false)]);
+
+        fs::write(&binary, genuine() + "# changed").unwrap();
+        assert_eq!(place.cached(&env).await, None);
+        place.install(&env, &events).await.unwrap();
+        assert_eq!(fs::read_to_string(binary).unwrap(), genuine());
+    }
+
+    #[tokio::test]
+    async fn a_mirror_may_fail_once_and_redirect_but_its_password_stays_with_it() {
+        let (storage, stored) = serve(|_| package(PATH_IN_PACKAGE, &genuine())).await;
+        let (mirror, asked) = serve(move |earlier| match earlier {
+            0 => StatusCode::BAD_GATEWAY.into_response(),
+            _ => Redirect::temporary(&storage).into_response(),
+        })
+        .await;
+        let env = job(&mirror.replace("://", "://user:password@"));
+        let cache = TempDir::new().unwrap();
+        let installed = installation(&cache).install(&env, &Events::new(drop)).await;
+        installed.unwrap();
+        assert!(lock(&asked)[1].1 && !lock(&stored)[0].1);
+    }
+
+    #[tokio::test]
+    async fn a_wrong_download_is_explained_and_neither_run_nor_kept() {
+        let cache = TempDir::new().unwrap();
+        let trace = cache.path().join("ran");
+        let other = format!("{}: > {trace:?}\n", genuine());
+        let (url, _) = serve(move |earlier| match earlier {
+            0 => package(PATH_IN_PACKAGE, &other),
+            1 => package("package/README.md", ""),
+            2 => "<html>Sign in</html>".into_response(),
+            _ => StatusCode::NOT_FOUND.into_response(),
+        })
+        .await;
+        let place = installation(&cache);
+        for cause in ["checksum", "has no package/bin", "not a package", "404"] {
+            let refused = place.install(&job(&url), &Events::new(drop)).await;
+            let error = format!("{:#}", refused.unwrap_err());
+            assert!(error.contains(cause), "{error}");
+            assert_eq!(fs::read_dir(&place.directory).unwrap().count(), 1, "the lock");
+        }
+        assert!(!trace.exists());
+    }
 
     #[test]
-    fn packages_are_named_as_they_are_published() {
-        for (os, arch, lacks_avx2, musl, package) in [
-            ("linux", "x86_64", false, false, "linux-x64"),
-            ("linux", "x86_64", true, true, "linux-x64-baseline-musl"),
-            ("linux", "aarch64", false, true, "linux-arm64-musl"),
-            ("macos", "aarch64", false, false, "darwin-arm64"),
-        ] {
-            let platform = Platform {
-                os,
-                arch,
-                lacks_avx2,
-                musl,
-            };
-            assert_eq!(platform.package(), format!("opencode-{package}"));
+    fn the_registry_is_ours_or_else_the_one_that_npm_would_use() {
+        let home = TempDir::new().unwrap();
+        let mut variables = vec![("HOME", home.path().to_str().unwrap())];
+        let chosen = |variables: &[(&str, &str)]| registry(&variables.iter().copied().collect());
+        assert_eq!(chosen(&variables), PUBLIC_REGISTRY);
+        let settings = "\u{feff}registry = \"http://127.0.0.1/file/\"\r\n@a:registry=other\r\n";
+        fs::write(home.path().join(".npmrc"), settings).unwrap();
+        assert_eq!(chosen(&variables), "http://127.0.0.1/file");
+        for name in REGISTRY_VARIABLES.into_iter().rev() {
+            variables.push((name, name));
+            assert_eq!(chosen(&variables), name);
         }
     }
 }

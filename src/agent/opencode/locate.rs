@@ -11,9 +11,11 @@ use rustix::fs::{Access, access};
 use tokio::io::BufReader;
 use tokio::process::Command;
 
+use super::PINNED_VERSION;
+use super::build::{Build, has_a_pinned_size};
+use super::install::Installation;
 use super::lines::Lines;
 use super::process::Groups;
-use super::{PINNED_VERSION, install};
 use crate::config::Environment;
 use crate::domain::{Events, SetupError, digest};
 
@@ -21,12 +23,16 @@ const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An absolute path. It installs OpenCode if it must.
 pub async fn locate(env: &Environment, events: &Events) -> Result<PathBuf> {
-    if let Some(named) = env.get("TRIBUNAL_OPENCODE") {
-        return Ok(named_binary(named, env)?);
-    }
     let cache = env.cache_dir().map(std::path::absolute).transpose()?;
-    let cached = cache.as_deref().map(install::binary_in);
-    if let Some(binary) = cached.filter(|binary| is_executable(binary)) {
+    if let Some(named) = env.get("TRIBUNAL_OPENCODE") {
+        let binary = named_binary(named, env)?;
+        refuse_another_major_version(&binary, cache.as_deref()).await?;
+        return Ok(binary);
+    }
+    let installation = |cache| Installation::new(Build::for_this_machine(), cache);
+    if let Some(cache) = &cache
+        && let Some(binary) = installation(cache).cached(env).await
+    {
         return Ok(binary);
     }
     for binary in on_path("opencode", env) {
@@ -38,17 +44,12 @@ pub async fn locate(env: &Environment, events: &Events) -> Result<PathBuf> {
             return Ok(binary);
         }
     }
-    let Some(npm) = on_path("npm", env).into_iter().next() else {
-        bail!(SetupError(format!(
-            "OpenCode {PINNED_VERSION} is not on PATH, and there is no npm to install it with. Install Node.js with npm, or get that version from https://github.com/anomalyco/opencode/releases and set TRIBUNAL_OPENCODE to it."
-        )));
-    };
-    let cache = cache.context(SetupError(format!(
+    let cache = cache.as_ref().context(SetupError(format!(
         "There is no cache directory to install OpenCode {PINNED_VERSION} into. Set HOME or TRIBUNAL_CACHE, or set TRIBUNAL_OPENCODE to an installed copy."
     )))?;
-    install::install(&npm, &cache, env, events).await.map_err(|error| {
+    installation(cache).install(env, events).await.map_err(|error| {
         anyhow::Error::new(SetupError(format!(
-            "Cannot install OpenCode {PINNED_VERSION} into {}: {error:#}. Check that npm reaches its registry and that the directory (TRIBUNAL_CACHE) is writable, or set TRIBUNAL_OPENCODE to an installed copy.",
+            "Cannot install OpenCode {PINNED_VERSION} into {}: {error:#}. Set TRIBUNAL_NPM_REGISTRY to a registry of npm packages that this machine can reach, and TRIBUNAL_CACHE to a writable directory. Or set TRIBUNAL_OPENCODE to an installed copy.",
             cache.display()
         )))
     })
@@ -72,7 +73,11 @@ pub async fn version(binary: &Path) -> Result<String> {
         .with_context(|| format!("cannot start {name}"))?;
     let mut lines = Lines::new(BufReader::new(stdout));
     match tokio::time::timeout(VERSION_TIMEOUT, lines.next()).await {
-        Ok(Some(line)) => Ok(String::from_utf8_lossy(&line).trim().to_owned()),
+        Ok(Some(line)) => {
+            // OpenCode 2 prints `opencode v2.2.5`.
+            let line = String::from_utf8_lossy(&line);
+            Ok(line.trim().trim_start_matches("opencode v").to_owned())
+        }
         _ => bail!("{name} did not tell its version ({})", process.end().await),
     }
 }
@@ -93,6 +98,22 @@ fn named_binary(named: &str, env: &Environment) -> Result<PathBuf, SetupError> {
     Err(SetupError(format!(
         "TRIBUNAL_OPENCODE names {named}, which {problem}. Point it at the OpenCode {PINNED_VERSION} binary, or unset it to have that installed."
     )))
+}
+
+/// OpenCode 2 is another program under the same name: it starts, and then fails without saying why.
+async fn refuse_another_major_version(binary: &Path, cache: Option<&Path>) -> Result<()> {
+    if has_a_pinned_size(binary) {
+        return Ok(());
+    }
+    let major = |version: &str| version.split_once('.')?.0.parse::<u32>().ok();
+    let found = remembered_version(binary, cache).await.unwrap_or_default();
+    // A build from source calls itself 0.0.0, or has no number at all.
+    if major(&found).is_some_and(|number| number != 0) && major(&found) != major(PINNED_VERSION) {
+        bail!(SetupError(format!(
+            "TRIBUNAL_OPENCODE names OpenCode {found}, which Tribunal cannot work with. Point it at OpenCode {PINNED_VERSION}, or unset it to have that installed."
+        )));
+    }
+    Ok(())
 }
 
 pub(super) fn is_executable(path: &Path) -> bool {
@@ -173,21 +194,18 @@ mod tests {
             assert!(written.unwrap().success());
         }
 
-        fn npm(&self, version: &str) {
-            let body = format!(
-                r#"for last; do :; done; bin="node_modules/${{last%@*}}/bin"; mkdir -p "$bin"
-                printf '#!/bin/sh\necho {version}\n' > "$bin/opencode"; chmod +x "$bin/opencode""#
-            );
-            self.program("npm", &body);
-        }
-
         fn calls(&self) -> usize {
             fs::read(self.path("calls")).unwrap_or_default().len()
         }
 
         async fn locate(&self, named: &str) -> Result<PathBuf> {
             let root = self.0.path().to_str().unwrap();
-            let variables = [("PATH", root), ("HOME", root), ("TRIBUNAL_OPENCODE", named)];
+            let variables = [
+                ("PATH", root),
+                ("HOME", root),
+                ("TRIBUNAL_OPENCODE", named),
+                ("TRIBUNAL_NPM_REGISTRY", "no-address"),
+            ];
             locate(&Environment::from_iter(variables), &Events::new(drop)).await
         }
 
@@ -199,7 +217,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn the_operators_binary_is_checked_but_not_run() {
+    async fn the_operators_binary_is_checked_and_asked_once() {
         let machine = Machine::new();
         let path = machine.path("mine");
         let named = path.to_str().unwrap();
@@ -211,10 +229,13 @@ mod tests {
         );
         fs::write(&path, "").unwrap();
         assert!(machine.refusal(named).await.contains("is not executable"));
-        machine.program("mine", "");
+        machine.program("mine", "echo 1.20.0");
         assert_eq!(machine.locate(named).await.unwrap(), path);
         assert_eq!(machine.locate("mine").await.unwrap(), path);
-        assert_eq!(machine.calls(), 0);
+        assert_eq!(machine.calls(), 1);
+        machine.program("mine", "echo opencode v2.2.5");
+        let refusal = machine.refusal(named).await;
+        assert!(refusal.contains("OpenCode 2.2.5,") && refusal.contains(PINNED_VERSION));
     }
 
     #[tokio::test]
@@ -226,27 +247,6 @@ mod tests {
         }
         assert_eq!(machine.calls(), 1);
         machine.program("opencode", "echo 0.1");
-        assert!(machine.refusal("").await.contains("no npm"));
-    }
-
-    #[tokio::test]
-    async fn two_runs_at_once_install_once() {
-        let machine = Machine::new();
-        machine.npm(PINNED_VERSION);
-        let (first, second) = tokio::join!(machine.locate(""), machine.locate(""));
-        assert_eq!(first.unwrap(), second.unwrap());
-        assert_eq!(machine.calls(), 1);
-    }
-
-    #[tokio::test]
-    async fn a_failed_installation_is_explained_and_not_kept() {
-        let machine = Machine::new();
-        machine.program("npm", "echo 'npm error offline' >&2; exit 1");
-        assert!(machine.refusal("").await.contains("npm error offline"));
-        machine.npm("0.1");
-        assert!(machine.refusal("").await.contains("version 0.1"));
-        machine.npm(PINNED_VERSION);
-        let binary = machine.locate("").await.unwrap();
-        assert_eq!(version(&binary).await.unwrap(), PINNED_VERSION);
+        assert!(machine.refusal("").await.contains("TRIBUNAL_NPM_REGISTRY"));
     }
 }

@@ -1,5 +1,6 @@
 //! OpenCode, the agent runtime: finding it, configuring it, running it and reading its events.
 
+mod build;
 mod config;
 mod event;
 mod install;

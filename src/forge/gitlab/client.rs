@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ::gitlab::api::Endpoint;
 use chrono::{DateTime, Utc};
-use http::header::{CONTENT_TYPE, LINK, RETRY_AFTER};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LINK, RETRY_AFTER};
 use http::{HeaderMap, Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
@@ -37,6 +37,7 @@ const RATE_LIMIT_RETRIES: u32 = 10;
 const MAX_BODY_BYTES: usize = 64 << 20;
 const PAGE_SIZE: usize = 100;
 const MAX_PAGES: u32 = 2000;
+const SLASH_LOST: &str = "A proxy in front of GitLab seems to decode or refuse %2F";
 
 #[derive(Clone)]
 pub struct GitLab {
@@ -79,6 +80,33 @@ impl ApiResponse {
             };
             WriteError::Unclear(format!("GitLab's answer to {} cannot be read: {cause}", self.call)).into()
         })
+    }
+
+    fn is_json(&self) -> bool {
+        serde_json::from_slice::<Value>(&self.body).is_ok_and(|body| body.is_object())
+    }
+
+    /// For a missing file, branch or project GitLab sends a `message`, and for an unknown route an `error`.
+    fn names_what_is_missing(&self) -> bool {
+        serde_json::from_slice::<Value>(&self.body).is_ok_and(|body| body["message"].is_string())
+    }
+}
+
+impl ApiError {
+    /// It has no status, so that no caller takes it for "there is no such thing".
+    fn slash_lost(answer: &str) -> Self {
+        let error = SetupError(format!(
+            "{answer}. {SLASH_LOST}: let it pass paths on unchanged (in Apache, `AllowEncodedSlashes NoDecode` and `nocanon`; in nginx, a `proxy_pass` with no path). If there is no proxy, check GitLab's address and its sub-path."
+        ));
+        Self {
+            said: SLASH_LOST.to_owned(),
+            ..error.into()
+        }
+    }
+
+    /// Whether a call with no `%2F` in its path might work instead.
+    pub(super) fn is_slash_lost(&self) -> bool {
+        self.said == SLASH_LOST
     }
 }
 
@@ -302,6 +330,9 @@ impl GitLab {
             .timeout(timeout);
         if let Some((mime, body)) = &request.body {
             builder = builder.header(CONTENT_TYPE, *mime).body(body.clone());
+        } else if matches!(request.method, Method::POST | Method::PUT) {
+            // Some load balancers answer 411 without it.
+            builder = builder.header(CONTENT_LENGTH, 0);
         }
         let response = builder
             .send()
@@ -360,6 +391,10 @@ impl GitLab {
                 ))
                 .into());
             }
+            StatusCode::FORBIDDEN if !answer.is_json() => return Err(self.stopped_by_firewall(&answer)),
+            StatusCode::NOT_FOUND if answer.call.contains("%2F") && !answer.names_what_is_missing() => {
+                return Err(ApiError::slash_lost(&self.describe(&answer)));
+            }
             StatusCode::FORBIDDEN if said.contains("insufficient_scope") => {
                 return Err(self.token.lacks_scope().into());
             }
@@ -374,6 +409,18 @@ impl GitLab {
             said,
             error,
         })
+    }
+
+    /// GitLab's API refuses in JSON. A firewall refuses one request for what it holds, so the next may pass.
+    fn stopped_by_firewall(&self, answer: &ApiResponse) -> ApiError {
+        let text = format!(
+            "A firewall or proxy in front of GitLab refused {} (403). Ask its operator to let this job's calls to /api/ through",
+            answer.call
+        );
+        match answer.call.starts_with("GET ") {
+            true => SetupError(text + ".").into(),
+            false => WriteError::Refused(text).into(),
+        }
     }
 
     /// A proxy's error page may repeat the request's headers.
