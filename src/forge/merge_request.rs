@@ -186,6 +186,8 @@ pub struct WebhookEvent {
     /// The target project.
     pub project: u64,
     pub iid: u64,
+    /// The comment that it announces.
+    pub note: Option<u64>,
     /// Who caused it. `None` when it brings code, which needs a review even if the bot wrote it.
     pub actor: Option<u64>,
     /// Why the event cannot change a review, as a clause.

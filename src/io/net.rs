@@ -21,8 +21,8 @@ pub fn client(env: &Environment) -> Result<Client> {
     builder.build().context("cannot set up TLS")
 }
 
-/// A client for large files, which registries keep on other hosts. A URL's user and password do not
-/// follow a redirect there, but a header of the caller's would, so give it none.
+/// A client for large files, which registries keep on other hosts. `Authorization` does not follow a
+/// redirect there, but any other header would, so put no secret in one.
 pub fn download_client(env: &Environment) -> Result<Client> {
     let builder = builder(env)?
         .redirect(redirect::Policy::limited(MAX_REDIRECTS))

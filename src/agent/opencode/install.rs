@@ -7,8 +7,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use backon::Retryable;
 use flate2::read::GzDecoder;
+use reqwest::RequestBuilder;
 use tempfile::TempDir;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, interval_at, sleep};
@@ -47,10 +49,11 @@ impl Installation {
         Self { build, directory }
     }
 
-    /// The binary, if it is there. In a job it is checked each time, because any branch can write a CI cache.
+    /// The binary, if it is there. Any branch can write a CI cache, so a job takes only what it can check.
     pub async fn cached(&self, env: &Environment) -> Option<PathBuf> {
         let binary = self.directory.join("opencode");
-        let usable = is_executable(&binary) && (!env.in_ci() || self.check(&binary).await.is_ok());
+        let usable = is_executable(&binary)
+            && (!env.in_ci() || (self.build.pin.is_some() && self.check(&binary).await.is_ok()));
         usable.then_some(binary)
     }
 
@@ -94,7 +97,12 @@ impl Installation {
 
         let package = &self.build.package;
         let url = format!("{registry}/{package}/-/{package}-{PINNED_VERSION}.tgz");
-        download(&net::download_client(env)?, &url, &archive)
+        let http = net::download_client(env)?;
+        let request = || match registry_token(env, registry) {
+            Some(token) => http.get(&url).bearer_auth(token),
+            None => http.get(&url),
+        };
+        download(request, &archive)
             .await
             .with_context(|| format!("cannot download {}", net::without_secrets(&url)))?;
         let destination = unpacked.clone();
@@ -125,41 +133,47 @@ impl Installation {
     }
 }
 
-/// Ours, or else the one that npm would use for this user. A checkout's `.npmrc` is never read.
+/// Ours, or else the one that npm would use for this user.
 fn registry(env: &Environment) -> String {
     let named = REGISTRY_VARIABLES.iter().find_map(|name| env.get(name));
-    let settings = env
-        .get("HOME")
-        .and_then(|home| fs::read(Path::new(home).join(".npmrc")).ok());
-    let settings = clean_text(&settings.unwrap_or_default());
-    let in_settings = settings
-        .lines()
-        .filter_map(|line| line.split_once('='))
-        .rfind(|(key, _)| key.trim() == "registry")
-        .map(|(_, value)| value.trim().trim_matches('"'));
-    let registry = named.or(in_settings).unwrap_or(PUBLIC_REGISTRY);
+    let registry = named.map(str::to_owned).or_else(|| npm_setting(env, "registry"));
+    let registry = registry.as_deref().unwrap_or(PUBLIC_REGISTRY);
     registry.trim_end_matches('/').to_owned()
 }
 
-async fn download(http: &reqwest::Client, url: &str, file: &Path) -> Result<()> {
-    let mut pauses = RETRY_PAUSES.into_iter();
-    loop {
-        let Err(error) = download_once(http, url, file).await else {
-            return Ok(());
-        };
-        let error = error.downcast::<reqwest::Error>()?;
-        let status = error.status();
-        let may_pass = status.is_none_or(|status| status.is_server_error() || status == 429);
-        match (pauses.next().filter(|_| may_pass), status) {
-            (Some(pause), _) => sleep(pause).await,
-            (None, Some(status)) => bail!("it answered {status}"),
-            (None, None) => return Err(anyhow!(net::describe(error))),
-        }
+fn registry_token(env: &Environment, registry: &str) -> Option<String> {
+    let (_, place) = registry.split_once(':')?;
+    npm_setting(env, &format!("{place}/:_authToken"))
+}
+
+/// From the user's `.npmrc`, where a value may be `${VARIABLE}`. A checkout's `.npmrc` is never read.
+fn npm_setting(env: &Environment, name: &str) -> Option<String> {
+    let settings = clean_text(&fs::read(Path::new(env.get("HOME")?).join(".npmrc")).ok()?);
+    let mut pairs = settings.lines().filter_map(|line| line.split_once('='));
+    let value = pairs.rfind(|(key, _)| key.trim() == name)?.1.trim().trim_matches('"');
+    let variable = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    variable.map_or(Some(value), |name| env.get(name)).map(str::to_owned)
+}
+
+async fn download(request: impl Fn() -> RequestBuilder, file: &Path) -> Result<()> {
+    let may_pass = |error: &anyhow::Error| {
+        let status = error.downcast_ref().map(reqwest::Error::status);
+        status.is_some_and(|status| status.is_none_or(|code| code.is_server_error() || code == 429))
+    };
+    let attempt = || download_once(request(), file);
+    let Err(error) = attempt.retry(RETRY_PAUSES.into_iter()).when(may_pass).await else {
+        return Ok(());
+    };
+    // The error of reqwest would show the URL's password.
+    let error = error.downcast::<reqwest::Error>()?;
+    match error.status() {
+        Some(status) => bail!("it answered {status}"),
+        None => bail!(net::describe(error)),
     }
 }
 
-async fn download_once(http: &reqwest::Client, url: &str, file: &Path) -> Result<()> {
-    let mut response = http.get(url).send().await?.error_for_status()?;
+async fn download_once(request: RequestBuilder, file: &Path) -> Result<()> {
+    let mut response = request.send().await?.error_for_status()?;
     let (mut file, mut bytes) = (File::create(file)?, 0);
     while let Some(chunk) = response.chunk().await? {
         bytes += chunk.len() as u64;
@@ -334,9 +348,14 @@ mod tests {
         let mut variables = vec![("HOME", home.path().to_str().unwrap())];
         let chosen = |variables: &[(&str, &str)]| registry(&variables.iter().copied().collect());
         assert_eq!(chosen(&variables), PUBLIC_REGISTRY);
-        let settings = "\u{feff}registry = \"http://127.0.0.1/file/\"\r\n@a:registry=other\r\n";
+        let settings = "\u{feff}registry = \"http://127.0.0.1/file/\"\r\n@a:registry=other\r\n\
+            //127.0.0.1/file/:_authToken=${NPM_TOKEN}\r\n";
         fs::write(home.path().join(".npmrc"), settings).unwrap();
         assert_eq!(chosen(&variables), "http://127.0.0.1/file");
+        variables.push(("NPM_TOKEN", "secret"));
+        let token = |registry| registry_token(&variables.iter().copied().collect(), registry);
+        assert_eq!(token("http://127.0.0.1/file").as_deref(), Some("secret"));
+        assert_eq!(token("http://127.0.0.1/other"), None);
         for name in REGISTRY_VARIABLES.into_iter().rev() {
             variables.push((name, name));
             assert_eq!(chosen(&variables), name);

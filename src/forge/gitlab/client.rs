@@ -283,7 +283,7 @@ impl GitLab {
                 }
                 Err(NoAnswer::Final(failure)) => return Err(failure),
                 Err(NoAnswer::NotSent(cause)) => (
-                    format!("cannot reach {}: {cause}", self.instance.web_url()),
+                    format!("cannot reach {}: {cause}", self.instance.called_url()),
                     None,
                 ),
                 Err(NoAnswer::Lost(cause)) => {
@@ -365,7 +365,7 @@ impl GitLab {
         let not_sent = error.is_connect();
         let cause = net::describe(error);
         if cause.to_lowercase().contains("certificate") {
-            let instance = self.instance.web_url();
+            let instance = self.instance.called_url();
             NoAnswer::Final(
                 SetupError(format!(
                     "The certificate of {instance} is not trusted: {cause}."
@@ -383,11 +383,11 @@ impl GitLab {
         if answer.status.is_success() {
             return Ok(answer);
         }
-        let (instance, said) = (self.instance.web_url(), self.said(&answer));
+        let (instance, said) = (self.instance.called_url(), self.said(&answer));
         let error = match answer.status {
             status if status.is_redirection() => {
                 return Err(SetupError(format!(
-                    "{instance} redirects to another address ({status}), and the token does not follow. Set GITLAB_HOST (in a job, CI_SERVER_URL) to GitLab's final address."
+                    "{instance} redirects to another address ({status}), and the token does not follow. Set GITLAB_HOST (in a job, TRIBUNAL_GITLAB_URL) to GitLab's final address."
                 ))
                 .into());
             }

@@ -1,5 +1,6 @@
 //! Reads the payload of a GitLab webhook.
 
+use regex::Regex;
 use serde_json::Value;
 
 use crate::domain::{MARKER_OPENING, SetupError, clean_text};
@@ -17,8 +18,33 @@ const CHANGES_THAT_MATTER: [&str; 6] = [
 impl WebhookEvent {
     /// `None` when the event is not about a merge request.
     pub fn parse(payload: &[u8]) -> Result<Option<Self>, SetupError> {
-        let payload: Value = serde_json::from_str(&clean_text(payload))
-            .map_err(|error| wrong(&format!("is not JSON ({error})")))?;
+        let text = clean_text(payload);
+        Self::from_json(&text).or_else(|error| Self::from_damaged(&text).map(Some).ok_or(error))
+    }
+
+    /// The runner expands variables in the payload, so a lone `${` in someone's text eats all up to the next `}`.
+    /// People's quotation marks are escaped in JSON, so their text cannot match these patterns.
+    fn from_damaged(text: &str) -> Option<Self> {
+        let find = |pattern: &str| {
+            let found = Regex::new(pattern).expect("the pattern is a constant").captures(text)?;
+            found[1].parse::<u64>().ok()
+        };
+        text.starts_with('{').then_some(())?;
+        Some(Self {
+            project: find(r#""target_project_id":(\d+)"#).or(find(r#""project":\{"id":(\d+)"#))?,
+            iid: find(r#""url":"[^"]*/-/merge_requests/(\d+)\b"#)?,
+            note: find(r#""url":"[^"]*/-/merge_requests/\d+#note_(\d+)""#),
+            actor: None,
+            needs_nothing: None,
+        })
+    }
+
+    fn from_json(text: &str) -> Result<Option<Self>, SetupError> {
+        let payload: Value = serde_json::from_str(text).map_err(|error| {
+            let mut error = wrong(&format!("is not JSON ({error})"));
+            error.0 += " If a runner has damaged it by expanding a `${` in someone's text, give the webhook a custom template that holds only numbers.";
+            error
+        })?;
         let kind = payload["object_kind"]
             .as_str()
             .or(payload["event_type"].as_str())
@@ -42,6 +68,7 @@ impl WebhookEvent {
         Ok(Some(Self {
             project: project.ok_or_else(|| wrong("names no project"))?,
             iid: number(&subject["iid"]).ok_or_else(|| wrong("names no merge request"))?,
+            note: number(&attributes["id"]).filter(|_| kind != "merge_request"),
             actor: number(&payload["user"]["id"]).filter(|_| !brings_code(attributes)),
             needs_nothing: idle.or(match subject["state"].as_str() {
                 Some("closed") => Some("the merge request is closed"),
@@ -81,10 +108,10 @@ fn idle_change(attributes: &Value, changes: &Value) -> Option<&'static str> {
         "update" if !is_push(attributes) => {
             // An update that lists no change may be the last thread being resolved, so it gets a look.
             let changes = changes.as_object().filter(|changes| !changes.is_empty())?;
-            let previous_findings = CHANGES_THAT_MATTER
+            let matters = CHANGES_THAT_MATTER
                 .iter()
                 .any(|name| changes.contains_key(*name));
-            (!previous_findings).then_some("the update changes nothing that a review depends on")
+            (!matters).then_some("the update changes nothing that a review depends on")
         }
         _ => None,
     }

@@ -8,11 +8,16 @@ use crate::config::Environment;
 use crate::domain::SetupError;
 
 const VARIABLES: [&str; 2] = ["CI_SERVER_URL", "GITLAB_HOST"];
+/// For a runner that reaches GitLab at another address than people do.
+const CALL_VARIABLE: &str = "TRIBUNAL_GITLAB_URL";
 const DEFAULT: &str = "https://gitlab.com";
 
 #[derive(Debug, Clone)]
 pub struct Instance {
+    /// What links begin with.
     web: Url,
+    /// Where requests go, which is `web` unless the operator says otherwise.
+    called: Url,
     /// Ends with a slash, so that paths join under it.
     pub(super) rest: Url,
     pub(super) graphql: Url,
@@ -25,29 +30,26 @@ impl Instance {
             .into_iter()
             .find_map(|variable| Some((variable, env.get(variable)?)))
             .unwrap_or(("GITLAB_HOST", DEFAULT));
-        let given = web_address(address, "https").ok_or_else(|| {
-            SetupError(format!(
-                "{variable} is not a web address. Set it to one such as https://gitlab.example.com."
-            ))
-        })?;
-        let root = given
-            .path()
-            .trim_end_matches('/')
-            .trim_end_matches("/api/v4");
-        let web = with_path(&given, root);
+        let web = root_address(variable, address)?;
+        let called = match env.get(CALL_VARIABLE) {
+            Some(address) => root_address(CALL_VARIABLE, address)?,
+            None => web.clone(),
+        };
+        let root = called.path().trim_end_matches('/');
         let api = |variable: &str, default: &str| {
             env.get(variable)
-                .and_then(|address| web_address(address, web.scheme()))
-                .filter(|url| url.origin() == web.origin())
+                .and_then(|address| web_address(address, called.scheme()))
+                .filter(|url| url.origin() == called.origin())
                 .map_or_else(
                     || format!("{root}{default}"),
                     |url| url.path().trim_end_matches('/').to_owned(),
                 )
         };
         Ok(Self {
-            rest: with_path(&web, &format!("{}/", api("CI_API_V4_URL", "/api/v4"))),
-            graphql: with_path(&web, &api("CI_API_GRAPHQL_URL", "/api/graphql")),
+            rest: with_path(&called, &format!("{}/", api("CI_API_V4_URL", "/api/v4"))),
+            graphql: with_path(&called, &api("CI_API_GRAPHQL_URL", "/api/graphql")),
             web,
+            called,
             variable,
         })
     }
@@ -55,6 +57,15 @@ impl Instance {
     /// Without a slash at the end.
     pub fn web_url(&self) -> &str {
         self.web.as_str().trim_end_matches('/')
+    }
+
+    /// Where requests go, without a slash at the end.
+    pub(super) fn called_url(&self) -> &str {
+        self.called.as_str().trim_end_matches('/')
+    }
+
+    pub(super) fn git_url(&self, project_path: &str) -> String {
+        format!("{}/{project_path}.git", self.called_url())
     }
 
     pub fn merge_request_url(&self, url: &str) -> Result<(ProjectRef, u64), SetupError> {
@@ -132,6 +143,16 @@ impl Instance {
             self.web_url()
         ))
     }
+}
+
+fn root_address(variable: &str, address: &str) -> Result<Url, SetupError> {
+    let given = web_address(address, "https").ok_or_else(|| {
+        SetupError(format!(
+            "{variable} is not a web address. Set it to one such as https://gitlab.example.com."
+        ))
+    })?;
+    let root = given.path().trim_end_matches('/');
+    Ok(with_path(&given, root.trim_end_matches("/api/v4")))
 }
 
 /// An HTTP URL without credentials, query or fragment.

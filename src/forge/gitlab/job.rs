@@ -1,4 +1,4 @@
-//! What a merge request pipeline's variables say about the job.
+//! What a pipeline's variables say about the job.
 
 use std::path::PathBuf;
 
@@ -17,13 +17,14 @@ pub struct Job {
 }
 
 impl Job {
-    /// `None` outside a merge request pipeline.
+    /// `None` outside a merge request pipeline and the pipeline of a branch that has an open merge request.
     pub fn from_env(env: &Environment) -> Result<Option<Self>, SetupError> {
-        let Some(iid) = number(env, "CI_MERGE_REQUEST_IID")? else {
-            return Ok(None);
+        let found = match number(env, "CI_MERGE_REQUEST_IID")? {
+            Some(iid) => Some((project(env)?, iid)),
+            None => merge_request_of_branch(env)?,
         };
-        Ok(Some(Self {
-            project: project(env)?,
+        Ok(found.map(|(project, iid)| Self {
+            project,
             iid,
             head: head(env),
             checkout: env.get("CI_PROJECT_DIR").map(PathBuf::from),
@@ -73,6 +74,22 @@ fn project(env: &Environment) -> Result<ProjectRef, SetupError> {
             "CI_MERGE_REQUEST_IID is set, but CI_MERGE_REQUEST_PROJECT_ID is not. Set both, or give the merge request's URL.",
         )
     })
+}
+
+/// A webhook or a schedule runs on a branch for reasons of its own, which its merge request is not.
+fn merge_request_of_branch(env: &Environment) -> Result<Option<(ProjectRef, u64)>, SetupError> {
+    let is_for_the_code = !matches!(env.get("CI_PIPELINE_SOURCE"), Some("trigger" | "schedule"));
+    let Some(open) = env.get("CI_OPEN_MERGE_REQUESTS").filter(|_| is_for_the_code) else {
+        return Ok(None);
+    };
+    let only = open.rsplit_once('!').filter(|_| !open.contains(','));
+    let Some((path, Ok(iid))) = only.map(|(path, iid)| (path, iid.parse())) else {
+        return Err(SetupError(format!(
+            "This branch pipeline does not belong to exactly one merge request ({open}). Run the job in a merge request pipeline, or give the merge request's URL."
+        )));
+    };
+    let own = Job::own_project(env)?.filter(|_| env.get("CI_PROJECT_PATH") == Some(path));
+    Ok(Some((own.unwrap_or(ProjectRef::Path(path.to_owned())), iid)))
 }
 
 /// In merged-results pipelines and merge trains, `CI_COMMIT_SHA` is a merge commit that nobody pushed.

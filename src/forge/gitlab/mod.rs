@@ -4,6 +4,7 @@
 //! subject to [`GitLab`] or [`MergeRequestApi`], and turns the answers into `domain` types.
 
 mod account;
+mod blobs;
 pub mod ci_file;
 mod client;
 mod endpoint;

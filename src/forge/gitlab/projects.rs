@@ -78,8 +78,8 @@ impl GitLab {
         );
         Project {
             id: found.id,
+            clone_url: self.instance().git_url(&found.path_with_namespace),
             path: found.path_with_namespace,
-            clone_url: format!("{web_url}.git"),
             web_url,
             default_branch: found.default_branch,
             is_private: found.visibility.map(|level| level == "private"),
@@ -185,6 +185,7 @@ impl GitLab {
         file.project(project).file_path(path).ref_(commit.as_str());
         match self.send(&built(file.build())).await {
             Err(failure) if failure.is(http::StatusCode::NOT_FOUND) => Ok(None),
+            Err(failure) if failure.is_slash_lost() => self.file_by_tree(project, commit, path).await,
             answer => Ok(Some(answer?.body)),
         }
     }

@@ -1,5 +1,6 @@
 //! The adapter against a loopback server that plays back a list of answers.
 
+mod networks;
 mod parsing;
 mod reading;
 mod transport;

@@ -226,6 +226,7 @@ fn only_changes_that_bear_on_a_review_need_a_run() {
         WebhookEvent {
             project: 7,
             iid: 3,
+            note: None,
             actor: Some(2),
             needs_nothing: None
         }
