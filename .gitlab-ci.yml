@@ -1,5 +1,5 @@
-# Tests every change. In a mirror, it also builds the image into the mirror's own registry, and
-# releases the components for each version tag.
+# Tests every change. A version tag publishes the static binaries and the components on this instance.
+# It runs no tests, so that neither a later advisory nor a missing tool keeps a mirror from releasing.
 workflow:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
@@ -8,10 +8,15 @@ workflow:
 
 stages: [test, build, release]
 
-.rust:
+.check:
   stage: test
-  image: rust:1.95-trixie
   interruptible: true
+  rules:
+    - if: $CI_COMMIT_TAG == null
+
+.rust:
+  extends: .check
+  image: rust:1.95-trixie
   variables:
     CARGO_HOME: $CI_PROJECT_DIR/.cargo-home
     CARGO_INCREMENTAL: "0"
@@ -30,9 +35,8 @@ test:
       - PART: [quick, suite, components, corpus]
 
 worker:
-  stage: test
+  extends: .check
   image: node:22-trixie
-  interruptible: true
   script:
     - .ci/run worker
 
@@ -47,9 +51,8 @@ nightly:
     PART: nightly
 
 dependencies:
-  stage: test
+  extends: .check
   image: rust:1.95-trixie
-  interruptible: true
   variables:
     CARGO_INSTALL_ROOT: $CI_PROJECT_DIR/target/tools
   cache:
@@ -59,8 +62,27 @@ dependencies:
     - cargo install --locked cargo-deny@0.22.3
     - target/tools/bin/cargo-deny check
 
+binaries:
+  stage: build
+  image: rust:1.95-trixie
+  rules:
+    - if: $CI_COMMIT_TAG
+  timeout: 2h
+  script:
+    - .ci/publish --check
+    - apt-get update -q && apt-get install -qy --no-install-recommends python3-venv
+    - python3 -m venv /opt/zig && /opt/zig/bin/pip install 'cargo-zigbuild~=0.20' 'ziglang~=0.14.0'
+    - rustup target add x86_64-unknown-linux-musl aarch64-unknown-linux-musl
+    - PATH="/opt/zig/bin:$PATH" .ci/build-static
+    - .ci/publish
+  artifacts:
+    reports:
+      dotenv: dist/release.env
+
+# The image is optional, and many runners forbid what rootless BuildKit needs.
 build-image:
   stage: build
+  allow_failure: true
   image:
     name: moby/buildkit:rootless
     entrypoint: [""]
@@ -88,10 +110,25 @@ release:
   image:
     name: registry.gitlab.com/gitlab-org/cli:latest
     entrypoint: [""]
+  needs: [binaries]
   rules:
     - if: $CI_COMMIT_TAG
   script:
     - echo "Releasing $CI_COMMIT_TAG"
   release:
     tag_name: $CI_COMMIT_TAG
-    description: Tribunal $CI_COMMIT_TAG, with the components review, central and learn.
+    description: Tribunal $CI_COMMIT_TAG, with the components review, listener, central and learn.
+    assets:
+      links:
+        - name: tribunal-linux-x64
+          url: $PACKAGE_URL/tribunal-linux-x64
+          filepath: /tribunal-linux-x64
+          link_type: package
+        - name: tribunal-linux-arm64
+          url: $PACKAGE_URL/tribunal-linux-arm64
+          filepath: /tribunal-linux-arm64
+          link_type: package
+        - name: SHA256SUMS
+          url: $PACKAGE_URL/SHA256SUMS
+          filepath: /SHA256SUMS
+          link_type: package

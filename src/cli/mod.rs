@@ -72,11 +72,11 @@ enum Command {
     Login(login::Arguments),
     /// Forget the company's sign-in
     Logout,
-    /// Write a commented configuration, and print the CI job to add
+    /// Set a project up for reviews, or write a configuration and print the CI job to add
     Init(init::Arguments),
     /// Show what the reviews of a project or group cost and found
     Stats(stats::Arguments),
-    /// Print the project and merge request of a webhook's payload, if the event needs a review
+    /// Print the project and merge request of a webhook's payload, if the event needs a review, or retry the review job
     Dispatch(dispatch::Arguments),
     /// Print a shell's completion script
     Completions(manual::Arguments),
@@ -199,8 +199,16 @@ pub fn main() -> ExitCode {
                     .await
             }
             Command::Logout => login::logout(&context),
-            Command::Init(arguments) => init::run(&context, &arguments),
-            Command::Dispatch(arguments) => dispatch::run(&context, &arguments),
+            Command::Init(arguments) => {
+                context
+                    .unless_cancelled(Box::pin(init::run(&context, arguments)))
+                    .await
+            }
+            Command::Dispatch(arguments) => {
+                context
+                    .unless_cancelled(Box::pin(dispatch::run(&context, arguments)))
+                    .await
+            }
             Command::Completions(arguments) => manual::completions(&arguments),
             Command::Man => manual::man(),
             Command::Stats(arguments) => {

@@ -8,5 +8,6 @@ pub mod init;
 pub mod learn;
 pub mod login;
 mod progress;
+pub mod listen;
 pub mod scan;
 pub mod stats;

@@ -4,3 +4,5 @@ pub mod gitlab;
 pub mod merge_request;
 pub mod project;
 pub mod sources;
+pub mod review_job;
+pub mod setup;

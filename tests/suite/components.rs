@@ -2,6 +2,9 @@
 //!
 //! `.ci/run` installs what the ignored tests need, and runs them.
 
+mod download;
+mod story;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -42,15 +45,25 @@ struct Pipeline<'w> {
 }
 
 impl<'w> Pipeline<'w> {
-    /// `job` supplies the predefined variables, and the checkout if it has one.
-    fn new(world: &'w World, job: &Job, component: &str, mut inputs: Value) -> Self {
+    /// The pipeline of the CI file in `job`'s checkout. `job` also supplies the predefined variables.
+    fn of_checkout(world: &'w World, job: &Job) -> Self {
         let mut variables = json!(job.variables());
         let folder = PathBuf::from(job.variables()["CI_PROJECT_DIR"].clone());
         variables.as_object_mut().unwrap().remove("CI_PROJECT_DIR");
         variables["GITLAB_TOKEN"] = TOKEN.into();
         variables["RIG_KEY"] = API_KEY.into();
+        Self { world, folder, variables }
+    }
 
+    /// With an image of the operator's, which has `tribunal` on its PATH.
+    fn new(world: &'w World, job: &Job, component: &str, mut inputs: Value) -> Self {
         inputs["image"] = "registry.example.com/tribunal:1".into();
+        Self::including(world, job, component, &inputs)
+    }
+
+    fn including(world: &'w World, job: &Job, component: &str, inputs: &Value) -> Self {
+        let pipeline = Self::of_checkout(world, job);
+        let folder = &pipeline.folder;
         let template = Path::new(ROOT).join(format!("templates/{component}.yml"));
         fs::copy(template, folder.join("component.yml")).unwrap();
         let including = json!({
@@ -60,13 +73,9 @@ impl<'w> Pipeline<'w> {
         fs::write(folder.join(".gitlab-ci.yml"), including.to_string()).unwrap();
         fs::write(folder.join("operator.toml"), world.config()).unwrap();
         // gitlab-ci-local sees only the files that git tracks.
-        git(&folder, &["init", "--quiet"]);
-        git(&folder, &["add", "."]);
-        Self {
-            world,
-            folder,
-            variables,
-        }
+        git(folder, &["init", "--quiet"]);
+        git(folder, &["add", "."]);
+        pipeline
     }
 
     fn review(world: &'w World, mr: &Mr, inputs: Value) -> Self {
@@ -87,31 +96,34 @@ impl<'w> Pipeline<'w> {
     }
 
     fn run(&self, tribunal: &Path) -> Run {
-        let variables = self
-            .world
-            .write("variables.yml", self.variables.to_string());
-        let path = format!(
-            "{}:{}",
-            tribunal.parent().unwrap().display(),
-            std::env::var("PATH").unwrap()
-        );
-        let variables = variables
-            .strip_prefix(self.folder.parent().unwrap())
-            .unwrap();
-        let run = self
-            .world
+        let path = std::env::var("PATH").unwrap();
+        let path = format!("{}:{path}", tribunal.parent().unwrap().display());
+        shown(self.runner().env("PATH", path))
+    }
+
+    /// gitlab-ci-local, on a machine that has no `tribunal`.
+    fn runner(&self) -> Job<'w> {
+        let variables = self.world.write("variables.yml", self.variables.to_string());
+        let variables = variables.strip_prefix(self.folder.parent().unwrap()).unwrap();
+        let path = std::env::var_os("PATH").unwrap();
+        let path = std::env::split_paths(&path).filter(|folder| !folder.join("tribunal").exists());
+        self.world
             .tribunal(&["--force-shell-executor", "--no-color", "--variables-file"])
             .arg(Path::new("..").join(variables))
             .program("gitlab-ci-local")
             .in_folder(&self.folder)
-            .env("PATH", path)
+            .env("PATH", std::env::join_paths(path).unwrap())
             .unset("TRIBUNAL_CONFIG")
             .unset("TRIBUNAL_OUT")
             .unset("GITLAB_HOST")
-            .run();
-        eprintln!("{}", run.stdout);
-        run
     }
+}
+
+/// The test harness shows the jobs' logs if the test fails.
+fn shown(runner: Job) -> Run {
+    let run = runner.run();
+    eprintln!("{}", run.stdout);
+    run
 }
 
 /// `PASS`, `WARN` or `FAIL`, from the closing report. The exit code of gitlab-ci-local is no guide:
@@ -139,7 +151,7 @@ fn artifact(run: &Run, job: &str, path: &str) -> String {
 }
 
 #[test]
-fn the_root_templates_are_copies_of_the_components() {
+fn the_components_and_their_copies_hold_the_script_of_this_version() {
     let read = |folder: &str| {
         let entries = fs::read_dir(Path::new(ROOT).join(folder))
             .unwrap()
@@ -150,8 +162,18 @@ fn the_root_templates_are_copies_of_the_components() {
     };
     assert!(
         read("templates") == read("ci-component/templates"),
-        "run `cp ci-component/templates/* templates/`"
+        "run ci-component/sync"
     );
+    let script = fs::read_to_string(Path::new(ROOT).join("ci-component/get-tribunal.sh")).unwrap();
+    let version = env!("CARGO_PKG_VERSION");
+    assert!(script.contains(&format!("version={version}\n")));
+    for (name, text) in read("templates") {
+        let (script, copy) = (script.lines().skip(1), text.lines());
+        let copy = copy.skip_while(|line| !line.contains("# Start of get-tribunal.sh")).skip(1);
+        let copy = copy.take_while(|line| !line.contains("# End of get-tribunal.sh"));
+        assert!(copy.map(str::trim).eq(script.map(str::trim)), "{name:?}: run ci-component/sync");
+        assert!(text.contains(&format!("key: tribunal-{version}")), "{name:?}");
+    }
 }
 
 #[test]
@@ -201,6 +223,35 @@ fn only_a_block_fails_the_pipeline_unless_errors_should() {
 
 #[test]
 #[ignore = "needs gitlab-ci-local and rsync"]
+fn advice_survives_any_failure_and_the_job_joins_only_its_kind_of_pipeline() {
+    let world = world();
+    let mr = sample::open(&world.project, Size::Trivial);
+    // A runner fails a job that it cannot start without one of our exit codes, for which 125 stands here.
+    let advice = Pipeline::review(&world, &mr, json!({"mode": "advisory"}));
+    let run = advice.with("STAND_IN_EXIT", "125").run(&stand_in(&world));
+    assert_eq!(outcome(&run, "tribunal"), "WARN");
+
+    for (pipeline, expected) in [("branch", "PASS"), ("merge-request", "not run")] {
+        let job = world.runner(&world.project, "push", &world.new_folder("project"));
+        let push = Pipeline::new(&world, &job, "review", json!({"pipeline": pipeline}));
+        let push = push.with("CI_COMMIT_BRANCH", "topic").with("CI_OPEN_MERGE_REQUESTS", "a/b!1");
+        assert_eq!(outcome(&push.run(&stand_in(&world)), "tribunal"), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs gitlab-ci-local and rsync"]
+fn the_default_branch_can_upload_a_report_for_the_widget_to_compare_with() {
+    let world = world();
+    let job = world.runner(&world.project, "push", &world.new_folder("project"));
+    let push = Pipeline::new(&world, &job, "review", json!({"code-quality-baseline": true}));
+    let run = push.with("CI_COMMIT_BRANCH", "main").run(&stand_in(&world));
+    assert_eq!(outcome(&run, "tribunal-baseline"), "PASS");
+    assert_eq!(fs::read_to_string(run.folder.join("gl-code-quality-report.json")).unwrap(), "[]\n");
+}
+
+#[test]
+#[ignore = "needs gitlab-ci-local and rsync"]
 fn central_hands_two_numbers_to_a_child_pipeline() {
     let world = world();
     let decision = "TRIBUNAL_PROJECT_ID=12\nTRIBUNAL_MERGE_REQUEST_IID=34\nother: text\n";
@@ -218,7 +269,7 @@ fn central_hands_two_numbers_to_a_child_pipeline() {
     assert!(
         child.contains("resource_group: tribunal-12-34\n") && child.contains("tags: ['large']\n")
     );
-    assert!(!child.contains("other"));
+    assert!(!child.contains("other: text") && child.contains("on_new_commit: none"));
     assert_eq!(outcome(&run, "review-12-34"), "PASS");
 }
 

@@ -6,6 +6,7 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::api::automation::Automation;
 use super::{Call, Draft, Fault, TOKEN, Thread};
 use crate::rig::repo::Repo;
 
@@ -154,6 +155,7 @@ impl State {
             merge_requests: Vec::new(),
             pipelines: Vec::new(),
             statuses: Vec::new(),
+            automation: Automation::default(),
         });
         id
     }
@@ -189,6 +191,7 @@ pub struct ProjectState {
     pub merge_requests: Vec<MrState>,
     pub pipelines: Vec<Pipeline>,
     pub statuses: Vec<Status>,
+    pub automation: Automation,
 }
 
 impl ProjectState {

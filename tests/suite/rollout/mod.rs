@@ -4,8 +4,10 @@ mod central;
 mod doctor;
 mod group;
 mod init;
+mod listener;
 mod manual;
 mod network;
+mod setup;
 
 use crate::rig::run::Run;
 

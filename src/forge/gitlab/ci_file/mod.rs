@@ -70,6 +70,11 @@ pub fn stage_instead_of_test(text: &str) -> Option<String> {
     (!stages.contains(&"test")).then(|| (*first).to_owned())
 }
 
+/// The keys at the top of the file, with those of a `spec` header.
+pub(super) fn parse(text: &str) -> Result<Map<String, Value>, String> {
+    PipelineFile::parse(text).map(|file| file.0)
+}
+
 impl PipelineFile {
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut options = serde_saphyr::Options::default();

@@ -1,5 +1,6 @@
 //! The REST API: authentication, routing and paging. Each module below serves one group of routes.
 
+pub mod automation;
 mod discussions;
 mod merge_requests;
 pub mod params;
@@ -174,6 +175,11 @@ fn authenticate(state: &State, request: &Request, call: &Call) -> Outcome<Token>
 }
 
 fn route(state: &mut State, request: &Request, call: &Call) -> Outcome {
+    let segments: Vec<_> = call.path.split('/').skip(1).map(decode).collect();
+    let segments: Vec<_> = segments.iter().map(String::as_str).collect();
+    if let Some(outcome) = automation::with_job_token(state, request, &segments) {
+        return outcome;
+    }
     let token = authenticate(state, request, call)?;
     let mut context = Context {
         method: if call.method == "HEAD" {
@@ -189,8 +195,6 @@ fn route(state: &mut State, request: &Request, call: &Call) -> Outcome {
         version: state.version,
         edition: state.edition,
     };
-    let segments: Vec<_> = call.path.split('/').skip(1).map(decode).collect();
-    let segments: Vec<_> = segments.iter().map(String::as_str).collect();
     match (context.method, &segments[..]) {
         ("GET", ["user"]) => ok(merged(
             user_json(token.user),

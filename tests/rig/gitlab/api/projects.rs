@@ -75,7 +75,7 @@ pub(super) fn route(context: &Context, project: &mut ProjectState, path: &[&str]
             )
         }
         ("POST", ["statuses", sha]) => post_status(context, project, sha),
-        _ => Err(Refusal::NoRoute),
+        _ => super::automation::route(context, project, path),
     }
 }
 
