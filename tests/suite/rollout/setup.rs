@@ -48,7 +48,7 @@ fn init_says_what_it_will_change_and_changes_it_once() {
     let (proposed, listener) = (ci_file(&world, "tribunal-setup"), ci_file(&world, "tribunal-listener"));
     let (component, inputs) = (&proposed["include"][0]["component"], &proposed["include"][0]["inputs"]);
     assert!(component.as_str().unwrap().starts_with("$CI_SERVER_FQDN/tools/tribunal/review@"));
-    assert!(inputs["project"] == publisher.to_string() && inputs["stage"] == "check");
+    assert!(inputs["project"] == publisher.to_string().as_str() && inputs["stage"] == "check");
     assert!(inputs["sha256"].as_str().unwrap().starts_with("e3b0c442"));
     assert!(proposed["workflow"].is_object() && proposed["unit"].is_object());
     assert!(listener["default"]["tags"][0] == "ours" && listener["unit"].is_null());
