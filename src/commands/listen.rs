@@ -3,13 +3,14 @@
 //! Whoever holds the trigger token can invent a payload, so the comment and its author are read from the forge.
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
 use crate::config::Environment;
 use crate::decide::marker;
 use crate::domain::{Events, Note, NoteKind, Role, Thread, User};
-use crate::forge::gitlab::{GitLab, Instance, WebhookEvent};
+use crate::forge::merge_request::{MergeRequestAddress, WebhookEvent};
 use crate::forge::review_job::{self, JobRestart};
-use crate::sanitize::{mentions, resembles_break_glass};
+use crate::sanitize::{break_glass_words, mention_of};
 
 pub async fn restart_review(
     env: &Environment,
@@ -21,14 +22,13 @@ pub async fn restart_review(
     let Some(id) = event.note else {
         return Ok(JobRestart::Needless("the event is not a comment"));
     };
-    let gitlab = GitLab::new(Instance::from_env(env)?, env, http.clone())?;
-    let api = gitlab.on(event.project, event.iid);
-    let (bot, threads) = tokio::try_join!(gitlab.me(), api.threads())?;
-    let note = match comment_for(&bot, &threads, id) {
+    let host = MergeRequestAddress::of_event(event).connect(env, http, &CancellationToken::new())?;
+    let (bot, threads) = tokio::try_join!(host.account(), host.threads())?;
+    let note = match comment_for(&bot.user, &threads, id) {
         Ok(note) => note,
         Err(reason) => return Ok(JobRestart::Needless(reason)),
     };
-    if gitlab.role(event.project, note.author.id).await? == Role::Outsider {
+    if host.role(note.author.id).await? == Role::Outsider {
         return Ok(JobRestart::Needless("the comment's author is not a member of the project"));
     }
     review_job::restart(env, http, (event.project, event.iid), job, events).await
@@ -45,7 +45,7 @@ fn comment_for<'t>(bot: &User, threads: &'t [Thread], id: u64) -> Result<&'t Not
     }
     let first = &thread.notes[0];
     let is_reply = first.kind == NoteKind::Comment && is_ours(first);
-    (is_reply || mentions(&note.body, &bot.username) || resembles_break_glass(&note.body))
+    (is_reply || mention_of(&bot.username, &note.body).is_some() || break_glass_words(&note.body).is_some())
         .then_some(note)
         .ok_or("the comment is not addressed to Tribunal")
 }

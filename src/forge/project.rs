@@ -7,7 +7,6 @@ use async_trait::async_trait;
 use secrecy::SecretString;
 
 /// Reads the text of a pipeline's file. It needs no connection.
-#[allow(unused_imports, reason = "`init` is about to use it")]
 pub use super::gitlab::ci_file as pipeline_file;
 pub use super::gitlab::project_host::{has_token, project_of_checkout, setup_scope};
 use super::gitlab::{GitLab, Instance};

@@ -1,7 +1,6 @@
 //! The one door for untrusted text: into comments, logs and prompts. Pure, and independent of the
 //! rest of the crate.
 
-mod addressing;
 mod blocks;
 mod break_glass;
 mod code;
@@ -18,7 +17,6 @@ mod spoken;
 #[cfg(test)]
 mod tests;
 
-pub use addressing::{mentions, resembles_break_glass};
 pub use break_glass::{BreakGlassWords, break_glass_words};
 pub use markdown::{Sanitizer, seal};
 pub use mention::{Mention, mention_of};

@@ -9,7 +9,7 @@ use std::path::Path;
 
 pub use self::project::carry_out;
 use crate::domain::{Events, SetupError, clean_text};
-use crate::forge::gitlab::ci_file;
+use crate::forge::project::pipeline_file;
 use crate::forge::setup::{self, JobSource};
 use crate::io::net;
 use crate::review::REPOSITORY_CONFIG;
@@ -86,7 +86,7 @@ fn write(path: &Path, text: &str) -> io::Result<()> {
 }
 
 fn pipeline_warning(pipeline: Result<String, String>) -> Option<String> {
-    match pipeline.and_then(|text| ci_file::warning(&text)) {
+    match pipeline.and_then(|text| pipeline_file::warning(&text)) {
         Ok(warning) => warning.map(|warning| format!(
             "{warning} Add the workflow rules below, and let any job with rules or `only` of its own run for merge requests."
         )),

@@ -419,7 +419,7 @@ impl GitLab {
         );
         match answer.call.starts_with("GET ") {
             true => SetupError(text + ".").into(),
-            false => WriteError::Refused(text).into(),
+            false => WriteError::Filtered(text).into(),
         }
     }
 

@@ -27,17 +27,6 @@ impl ApiError {
         matches!(self.error, WriteError::Unclear(_))
     }
 
-    /// For calls that carry people's or models' text. GitLab explains each 403, and a firewall in front of it does not.
-    pub fn about_text(self, action: &str) -> WriteError {
-        if self.is(StatusCode::FORBIDDEN) && self.said.is_empty() {
-            return WriteError::Filtered(
-                "A firewall or proxy in front of GitLab refused the text of a comment (403)"
-                    .to_owned(),
-            );
-        }
-        self.about(action)
-    }
-
     /// For calls whose 403 is about one object, such as another user's note, and not about the token.
     pub fn about(self, action: &str) -> WriteError {
         if self.is(StatusCode::FORBIDDEN) {

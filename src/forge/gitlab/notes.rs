@@ -183,14 +183,6 @@ impl WireDraft {
     }
 }
 
-/// GitLab's own 403 for a new note means that the token may write nothing at all.
-fn new_note_error(failure: ApiError) -> WriteError {
-    match failure.said.is_empty() {
-        true => failure.about_text("comment"),
-        false => failure.error,
-    }
-}
-
 impl MergeRequestApi {
     pub async fn threads(&self) -> Result<Vec<Thread>> {
         let endpoint = built(
@@ -268,7 +260,7 @@ impl MergeRequestApi {
         self.gitlab
             .fetch(&endpoint)
             .await
-            .map_err(|failure| failure.about_text("write this draft"))
+            .map_err(|failure| failure.about("write this draft"))
     }
 
     /// A draft that is already gone is fine.
@@ -303,7 +295,7 @@ impl MergeRequestApi {
             .send(&Custom::post(self.path("/discussions")).json(thread))
             .await
             .map(drop)
-            .map_err(new_note_error)
+            .map_err(WriteError::from)
     }
 
     /// Leaves a resolved thread resolved.
@@ -314,7 +306,7 @@ impl MergeRequestApi {
             .send(&Custom::post(path).json(json!({"body": body})))
             .await;
         sent.map(drop)
-            .map_err(|failure| failure.about_text("reply in this thread"))
+            .map_err(|failure| failure.about("reply in this thread"))
     }
 
     pub async fn set_resolved(&self, thread: &str, resolved: bool) -> Result<(), WriteError> {
@@ -332,7 +324,7 @@ impl MergeRequestApi {
         Ok(self
             .send_note(body)
             .await
-            .map_err(new_note_error)?
+            ?
             .json::<Created>()?
             .id)
     }
@@ -360,6 +352,6 @@ impl MergeRequestApi {
         );
         let sent = self.gitlab.send(&endpoint).await;
         sent.map(drop)
-            .map_err(|failure| failure.about_text("edit this note"))
+            .map_err(|failure| failure.about("edit this note"))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::super::endpoint::Custom;
 use super::*;
+use crate::forge::merge_request::WebhookEvent;
 
 const PAGE: &str = "<html>No</html>";
 
@@ -30,7 +31,7 @@ async fn a_firewall_refuses_one_write_and_an_empty_write_states_its_length() {
     let server = Server::playing([reply(403, PAGE)]).await;
     let gitlab = server.gitlab();
     let refused = gitlab.send(&Custom::post("a".into())).await.err().unwrap();
-    assert!(matches!(refused.error, WriteError::Refused(text) if text.contains("firewall")));
+    assert!(matches!(refused.error, WriteError::Filtered(text) if text.contains("firewall")));
     assert!(server.request(0).head.contains("content-length: 0\r\n"));
     assert!(setup_message(gitlab.me().await.unwrap_err()).contains("firewall"));
 }
