@@ -86,6 +86,18 @@ impl ApiResponse {
         serde_json::from_slice::<Value>(&self.body).is_ok_and(|body| body.is_object())
     }
 
+    /// GitLab's API refuses in JSON. A firewall refuses one request for what it holds, so the next may pass.
+    fn stopped_by_firewall(&self) -> WriteError {
+        let text = format!(
+            "A firewall or proxy in front of GitLab refused {} (403). Ask its operator to let this job's calls to /api/ through",
+            self.call
+        );
+        match self.call.starts_with("GET ") {
+            true => WriteError::Unauthorized(SetupError(text + ".")),
+            false => WriteError::Filtered(text),
+        }
+    }
+
     /// For a missing file, branch or project GitLab sends a `message`, and for an unknown route an `error`.
     fn names_what_is_missing(&self) -> bool {
         serde_json::from_slice::<Value>(&self.body).is_ok_and(|body| body["message"].is_string())
@@ -391,7 +403,7 @@ impl GitLab {
                 ))
                 .into());
             }
-            StatusCode::FORBIDDEN if !answer.is_json() => return Err(self.stopped_by_firewall(&answer)),
+            StatusCode::FORBIDDEN if !answer.is_json() => answer.stopped_by_firewall(),
             StatusCode::NOT_FOUND if answer.call.contains("%2F") && !answer.names_what_is_missing() => {
                 return Err(ApiError::slash_lost(&self.describe(&answer)));
             }
@@ -409,18 +421,6 @@ impl GitLab {
             said,
             error,
         })
-    }
-
-    /// GitLab's API refuses in JSON. A firewall refuses one request for what it holds, so the next may pass.
-    fn stopped_by_firewall(&self, answer: &ApiResponse) -> ApiError {
-        let text = format!(
-            "A firewall or proxy in front of GitLab refused {} (403). Ask its operator to let this job's calls to /api/ through",
-            answer.call
-        );
-        match answer.call.starts_with("GET ") {
-            true => SetupError(text + ".").into(),
-            false => WriteError::Filtered(text).into(),
-        }
     }
 
     /// A proxy's error page may repeat the request's headers.

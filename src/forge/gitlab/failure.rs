@@ -29,7 +29,7 @@ impl ApiError {
 
     /// For calls whose 403 is about one object, such as another user's note, and not about the token.
     pub fn about(self, action: &str) -> WriteError {
-        if self.is(StatusCode::FORBIDDEN) {
+        if self.is(StatusCode::FORBIDDEN) && !matches!(self.error, WriteError::Filtered(_)) {
             WriteError::Refused(format!(
                 "GitLab does not let the token's user {action} (403)"
             ))
