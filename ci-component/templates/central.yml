@@ -75,8 +75,8 @@ tribunal-dispatch:
         if command -v tribunal >/dev/null; then tribunal=tribunal; return; fi
         version=0.1.0
         case "$(uname -sm)" in
-          "Linux x86_64") asset=tribunal-linux-x64 ;;
-          "Linux aarch64") asset=tribunal-linux-arm64 ;;
+          "Linux x86_64") asset="tribunal-linux-x64" ;;
+          "Linux aarch64") asset="tribunal-linux-arm64" ;;
           *) cannot_start "There is no download for $(uname -sm). Use a Linux runner, or put tribunal on PATH."; return ;;
         esac
         for tool in curl git sha256sum; do

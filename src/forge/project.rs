@@ -108,6 +108,8 @@ pub trait ProjectHost: Send + Sync {
         commit: &Sha,
         checks: &mut Checks,
     ) -> JobSearch;
+    /// Whether a comment starts the review job, and no other.
+    async fn check_listener(&self, project: &Project, checks: &mut Checks);
     /// What a verdict would do to a merge.
     async fn check_merging(
         &self,

@@ -11,6 +11,7 @@ use backon::Retryable;
 use super::checkout::Checkout;
 use super::process::{Git, GitError};
 use super::store::ObjectStore;
+use super::transport::{ACCESS_TOKEN_USER, JOB_TOKEN_USER};
 use super::{Remote, Repository};
 use crate::config::Environment;
 use crate::domain::{SetupError, Sha, digest};
@@ -42,9 +43,16 @@ struct UnexplainedFailure {
     said: String,
 }
 
-pub(super) struct FetchSource {
+/// A remote, and a git that sends its token.
+struct Connection {
     remote: Remote,
     git: Git,
+}
+
+pub(super) struct FetchSource {
+    usual: Connection,
+    /// Where git is allowed only over SSH, HTTP still works for a job token, and answers 403 to any other.
+    as_job: Option<Connection>,
     borrows_from_partial_clone: bool,
     cache: Option<PathBuf>,
     /// Commits that are probably here. Naming them makes the server send only what differs.
@@ -79,15 +87,19 @@ impl Repository {
             let last = fs::read_to_string(cache.join("last-fetched")).unwrap_or_default();
             known.extend(last.lines().filter_map(Sha::parse));
         }
-        let git = remote
-            .connect(&store, env)?
-            // A pack appears whole or not at all, so a commit is never here without its files.
-            .setting("fetch.unpackLimit", "1")
-            // The checkout's references would promise the server a history that may not be there.
-            .setting("core.alternateRefsCommand", "true");
+        let connect = |remote: Remote, user| {
+            let git = remote
+                .connect(user, &store, env)?
+                // A pack appears whole or not at all, so a commit is never here without its files.
+                .setting("fetch.unpackLimit", "1")
+                // The checkout's references would promise the server a history that may not be there.
+                .setting("core.alternateRefsCommand", "true");
+            anyhow::Ok(Connection { remote, git })
+        };
+        let as_job = remote.with_job_token(env);
         let origin = FetchSource {
-            remote,
-            git,
+            usual: connect(remote, ACCESS_TOKEN_USER)?,
+            as_job: as_job.map(|remote| connect(remote, JOB_TOKEN_USER)).transpose()?,
             borrows_from_partial_clone: checkout.is_some_and(|checkout| checkout.is_partial()),
             cache,
             known: known.into(),
@@ -116,7 +128,7 @@ impl Repository {
             if let Some(commit) = absent.first() {
                 bail!(MissingCommit(format!(
                     "{} does not have commit {commit}, or will not send it: {refusal}",
-                    origin.remote.public_url()
+                    origin.usual.remote.public_url()
                 )));
             }
         }
@@ -215,6 +227,17 @@ impl Repository {
     }
 }
 
+impl Connection {
+    /// The inner error is what git said, on one line and without secrets.
+    async fn run(&self, arguments: &[&str]) -> Result<Result<(), String>> {
+        let Err(error) = self.git.run(arguments, b"").await else {
+            return Ok(Ok(()));
+        };
+        let said = self.remote.redact(&error.downcast::<GitError>()?.stderr);
+        Ok(Err(said.split_whitespace().collect::<Vec<_>>().join(" ")))
+    }
+}
+
 impl FetchSource {
     /// The inner error is the server's refusal of what was asked, after which asking otherwise may work.
     async fn fetch(&self, depth: &str, wanted: &[&str]) -> Result<Result<(), String>> {
@@ -225,7 +248,7 @@ impl FetchSource {
     }
 
     async fn fetch_once(&self, depth: &str, wanted: &[&str]) -> Result<Result<(), String>> {
-        let url = self.remote.public_url();
+        let url = self.usual.remote.public_url();
         let options = [
             "fetch",
             "--quiet",
@@ -234,11 +257,16 @@ impl FetchSource {
             "--no-write-fetch-head",
         ];
         let arguments = [&options[..], &[depth, "--", &url], wanted].concat();
-        let Err(error) = self.git.run(&arguments, b"").await else {
+        let Err(mut said) = self.usual.run(&arguments).await? else {
             return Ok(Ok(()));
         };
-        let said = self.remote.redact(&error.downcast::<GitError>()?.stderr);
-        let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
+        let forbidden = said.contains("error: 403");
+        if let Some(as_job) = self.as_job.as_ref().filter(|_| forbidden) {
+            match as_job.run(&arguments).await? {
+                Ok(()) => return Ok(Ok(())),
+                Err(again) => said = again,
+            }
+        }
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
         if says(&[
             "not our ref",
@@ -255,7 +283,9 @@ impl FetchSource {
             "error: 403",
         ]);
         let unknown = says(&["' not found", "does not appear to be a git repository"]);
-        let cure = if refused {
+        let cure = if forbidden && (refused || unknown) {
+            "Either GITLAB_TOKEN lacks a role that may read the code, or git is allowed only over SSH. In that case only a CI job can fetch, and a job of another project must be on this project's job token allowlist."
+        } else if refused {
             "The token was refused: GITLAB_TOKEN needs the scope api, and a role that may read the code."
         } else if says(&["certificate"]) {
             "For a private certificate authority, set CI_SERVER_TLS_CA_FILE or SSL_CERT_FILE to its PEM file."

@@ -21,6 +21,8 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 ];
+pub(super) const ACCESS_TOKEN_USER: &str = "oauth2";
+pub(super) const JOB_TOKEN_USER: &str = "gitlab-ci-token";
 const STALL_SECONDS: &str = "120";
 
 pub struct Remote {
@@ -39,9 +41,15 @@ impl Remote {
         url.into()
     }
 
-    fn basic_credential(&self) -> Option<String> {
+    /// The same remote with the CI job's own token. Only a remote that has a token is known to be on the job's instance.
+    pub(super) fn with_job_token(&self, env: &Environment) -> Option<Self> {
+        let token = self.token.as_ref().and(env.get("CI_JOB_TOKEN"))?;
+        Some(Self { url: self.url.clone(), token: Some(token.into()) })
+    }
+
+    fn basic_credential(&self, user: &str) -> Option<String> {
         let token = self.token.as_ref()?.expose_secret();
-        Some(STANDARD.encode(format!("oauth2:{token}")))
+        Some(STANDARD.encode(format!("{user}:{token}")))
     }
 
     /// Git repeats what a server says, and a server may repeat what it was sent.
@@ -53,14 +61,15 @@ impl Remote {
             .token
             .as_ref()
             .map(|token| token.expose_secret().to_owned());
-        let secrets = self.basic_credential().into_iter().chain(token);
+        let credentials = [ACCESS_TOKEN_USER, JOB_TOKEN_USER].map(|user| self.basic_credential(user));
+        let secrets = credentials.into_iter().flatten().chain(token);
         secrets
             .filter(|secret| !secret.is_empty())
             .fold(text, |text, secret| text.replace(&secret, "[redacted]"))
     }
 
     /// The store's git, able to reach this remote.
-    pub(super) fn connect(&self, store: &ObjectStore, env: &Environment) -> Result<Git> {
+    pub(super) fn connect(&self, user: &str, store: &ObjectStore, env: &Environment) -> Result<Git> {
         let mut git = store
             .git()
             .clone()
@@ -78,7 +87,7 @@ impl Remote {
                 git = git.variable(name, proxy);
             }
         }
-        if let Some(credential) = self.basic_credential() {
+        if let Some(credential) = self.basic_credential(user) {
             let key = format!("http.{}.extraHeader", self.public_url());
             git = git.setting(&key, format!("Authorization: Basic {credential}"));
         }

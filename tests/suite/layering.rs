@@ -40,7 +40,6 @@ const IMPURE_PATHS: [&str; 6] = [
 /// This list may only shrink.
 const EXCEPTIONS: &[(&str, &str)] = &[
     ("cli/context.rs", "crate::forge::gitlab"),
-    ("commands/init/", "crate::forge::gitlab"),
     ("review/plugins/standards/", "crate::forge::gitlab"),
 ];
 

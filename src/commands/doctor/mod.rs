@@ -186,6 +186,9 @@ impl ForgeCheck<'_> {
             JobSearch::Found(job) => Some(job),
             _ => None,
         };
+        if !scope.central {
+            host.check_listener(project, checks).await;
+        }
         host.check_merging(project, access, &settings.review, job, checks)
             .await;
         config

@@ -20,6 +20,9 @@ pub(super) fn answer(state: &Mutex<State>, request: &Request) -> Reply {
             let refusal = Reply::bytes(401, "HTTP Basic: Access denied\n");
             return refusal.with_header("www-authenticate", "Basic realm=\"GitLab\"");
         }
+        if state.ssh_only && user.is_some() {
+            return Reply::bytes(403, "Git access over HTTP is not allowed\n");
+        }
         match state.find_project(path) {
             Some(project) if user.is_none_or(|user| project.allows(user, Role::Reporter)) => {
                 project.repo.path.clone()
@@ -54,12 +57,13 @@ pub(super) fn answer(state: &Mutex<State>, request: &Request) -> Reply {
     }
 }
 
-/// Git accepts basic authentication alone, with any user name but an empty one.
+/// Git accepts basic authentication alone, with any user name but an empty one. A job token has a fixed name.
 fn password(request: &Request) -> Option<String> {
     let (scheme, encoded) = request.header("authorization").split_once(' ')?;
     let decoded = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
     let (user, password) = decoded.split_once(':')?;
-    (scheme.eq_ignore_ascii_case("basic") && !user.is_empty()).then(|| password.to_owned())
+    let fits = !user.is_empty() && (password != JOB_TOKEN || user == "gitlab-ci-token");
+    (scheme.eq_ignore_ascii_case("basic") && fits).then(|| password.to_owned())
 }
 
 fn from_cgi(output: &[u8]) -> Reply {

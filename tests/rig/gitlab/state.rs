@@ -102,6 +102,8 @@ pub struct State {
     /// Decides which ways to request changes exist.
     pub version: (u32, u32),
     pub edition: Edition,
+    /// Over HTTP, git then takes only a job token.
+    pub ssh_only: bool,
     pub tokens: BTreeMap<String, Token>,
     /// Calls that no route matched: the product is wrong, or the simulator needs the route.
     pub unknown_calls: Vec<String>,
@@ -116,6 +118,7 @@ impl Default for State {
         Self {
             version: (18, 6),
             edition: Edition::Premium,
+            ssh_only: false,
             tokens: [(TOKEN.to_owned(), Token::new(BOT))].into(),
             unknown_calls: Vec::new(),
             projects: Vec::new(),

@@ -79,3 +79,25 @@ fn a_private_publisher_and_branch_pipelines_get_a_copy_of_the_job_that_fits() {
     let writes: Vec<&str> = writes.iter().filter_map(|write| write.rsplit('/').next()).collect();
     assert_eq!(writes, ["commits", "merge_requests", "pipeline"]);
 }
+
+#[test]
+fn doctor_finds_what_is_wrong_with_the_listener_and_init_mends_it() {
+    let world = crate::world();
+    let main = world.project.commit(sample::base().write(".gitlab-ci.yml", "deploy: {script: make}\n"));
+    publish(&world, "public");
+    // Without OpenCode it reports one more problem, and is much quicker.
+    let doctor = world.tribunal(&["doctor", &world.project.url]).env("TRIBUNAL_OPENCODE", "missing/opencode");
+    let as_maintainer = doctor.clone().env("GITLAB_TOKEN", world.gitlab.token_for(MAINTAINER));
+    says(&doctor.clone().run(), &["There is no listener"]);
+
+    world.project.repo.git(&["branch", "tribunal-listener", &main]);
+    says(&as_maintainer.clone().run(), &["is not protected", "hold no other job", "No webhook"]);
+    init(&world).arg("--yes").run().exits(0);
+    let run = as_maintainer.clone().run();
+    says(&run, &["A comment starts the listener"]);
+    assert!(!run.stdout.contains("branch tribunal-listener"));
+    says(&doctor.run(), &["only to a Maintainer"]);
+
+    world.project.edit(|project| project.automation.hooks[0]["alert_status"] = "disabled".into());
+    says(&as_maintainer.run(), &["has disabled the listener's webhook"]);
+}

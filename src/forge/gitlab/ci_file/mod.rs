@@ -46,8 +46,7 @@ pub fn warning(text: &str) -> Result<Option<String>, String> {
 pub fn gating_warning(file: &PipelineFile) -> Option<String> {
     let left_out = file.0.iter().filter(|(name, job)| {
         job.is_object()
-            && !name.starts_with('.')
-            && !KEYWORDS.contains(&name.as_str())
+            && is_job(name)
             && file.runs(job, Pipeline::Branch) == Some(true)
             && file.runs(job, Pipeline::MergeRequest) == Some(false)
     });
@@ -68,6 +67,11 @@ pub fn stage_instead_of_test(text: &str) -> Option<String> {
     let stages = names(file.0.get("stages")?);
     let first = stages.iter().find(|stage| !stage.starts_with('.'))?;
     (!stages.contains(&"test")).then(|| (*first).to_owned())
+}
+
+/// Whether a key at the top of a file names a job that can run.
+pub(super) fn is_job(key: &str) -> bool {
+    !key.starts_with('.') && !KEYWORDS.contains(&key)
 }
 
 /// The keys at the top of the file, with those of a `spec` header.

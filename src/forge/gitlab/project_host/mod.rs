@@ -218,6 +218,10 @@ impl ProjectHost for GitLab {
         pipeline::check(self, project, commit, checks).await
     }
 
+    async fn check_listener(&self, project: &Project, checks: &mut Checks) {
+        super::setup::listener_check::check(self, project, checks).await;
+    }
+
     async fn check_merging(
         &self,
         project: &Project,

@@ -12,7 +12,7 @@ use crate::forge::gitlab::ci_file;
 use crate::forge::gitlab::endpoint::Custom;
 use crate::forge::setup::SetupPlan;
 
-const BRANCH: &str = "tribunal-listener";
+pub(super) const BRANCH: &str = "tribunal-listener";
 const NAME: &str = "Tribunal listener";
 const MAINTAINER: u32 = 40;
 /// No one's words, which a runner would damage by expanding variables in them. A missing field is
@@ -20,11 +20,13 @@ const MAINTAINER: u32 = 40;
 const PAYLOAD: &str = r#"{"object_kind":"note","project":{"id":"{{project.id}}"},"merge_request":{"iid":"{{merge_request.iid}}"},"object_attributes":{"id":"{{object_attributes.id}}","noteable_type":"{{object_attributes.noteable_type}}"}}"#;
 
 #[derive(Deserialize)]
-struct Hook {
-    url: String,
+pub(super) struct Hook {
+    pub url: String,
+    pub note_events: Option<bool>,
+    pub alert_status: Option<String>,
 }
 
-fn trigger_path(project: u64) -> String {
+pub(super) fn trigger_path(project: u64) -> String {
     format!("/api/v4/projects/{project}/ref/{BRANCH}/trigger/pipeline")
 }
 

@@ -3,6 +3,7 @@
 mod binaries;
 mod include;
 mod listener;
+pub(super) mod listener_check;
 mod proposal;
 mod variables;
 

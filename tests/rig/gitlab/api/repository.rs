@@ -21,7 +21,13 @@ pub(super) fn route(context: &Context, project: &mut ProjectState, path: &[&str]
     };
     let at = context.text("ref").unwrap_or("HEAD");
     match (context.method, path) {
-        ("GET", ["branches", name]) => ok(branch_json(repo, name)?),
+        ("GET", ["branches", name]) => {
+            let mut branch = branch_json(repo, name)?;
+            if project.automation.protected_branches.iter().any(|rule| rule["name"] == *name) {
+                branch["protected"] = true.into();
+            }
+            ok(branch)
+        }
         ("POST", ["branches"]) => {
             context.needs(Role::Developer)?;
             let name = context.required("branch")?;
