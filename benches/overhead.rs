@@ -105,6 +105,69 @@ fn large_change(files: usize) -> String {
     )
 }
 
+/// `tribunal plan` with this many rules and as many new files. Every rule has its own patterns.
+fn rules_by_files(count: usize) -> String {
+    let world = world();
+    let statement = |n: usize| {
+        let paths = [format!("services/s{n}/**/*.js"), format!("**/team{n}/**")];
+        json!({"slug": format!("s{n}"), "level": "MUST", "text": "Sum money in cents.", "paths": paths})
+    };
+    let standard = |all: Files, first: usize| {
+        let statements = Vec::from_iter((first..first + 100).map(statement));
+        let rfc =
+            json!({"rfc": format!("r{first}"), "stage": "enforced", "statements": statements});
+        all.write(
+            format!(".tribunal/standards/r{first}.json"),
+            rfc.to_string(),
+        )
+    };
+    world
+        .project
+        .commit((0..count).step_by(100).fold(sample::base(), standard));
+    let module = |all: Files, n: usize| {
+        let text = sample::filler(&format!("m{n}x"), 25);
+        all.write(format!("team{}/m{n}.js", n / 50), text)
+    };
+    let mr = world
+        .project
+        .open((0..count).fold(Files::default(), module));
+    let run = world
+        .pipeline(&mr, &mr.head(), 20)
+        .arg("plan")
+        .run()
+        .exits(0);
+    format!(
+        "{:.2} s, {:.0} MB",
+        run.elapsed.as_secs_f64(),
+        run.own_peak_mb
+    )
+}
+
+/// A small review beside a SARIF report of this many results, all but one of them on unchanged lines.
+fn large_report(results: usize) -> String {
+    let world = world();
+    let mr = sample::open(&world.project, Size::Trivial);
+    mr.push([("src/new.js", "run();\n")]);
+    let result = |n: usize| {
+        let path = if n == 0 { "src/new.js" } else { "AGENTS.md" };
+        let place = json!({"artifactLocation": {"uri": path}, "region": {"startLine": n % 50 + 1}});
+        let message = json!({"text": format!("Problem {n}")});
+        json!({"ruleId": format!("r{}", n % 40), "level": "warning", "message": message, "locations": [{"physicalLocation": place}]})
+    };
+    let results = Vec::from_iter((0..results).map(result));
+    let run = json!({"tool": {"driver": {"name": "lint"}}, "results": results});
+    let report = json!({"version": "2.1.0", "runs": [run]}).to_string();
+    let file = world.write("lint.sarif", &report);
+    let run = world.ci(&mr).arg("--ingest").arg(file).run().exits(0);
+    assert!(run.seen_by("coordinator").contains("Problem 0"));
+    format!(
+        "{:.1} s, {:.0} MB for a report of {:.1} MB",
+        run.elapsed.as_secs_f64(),
+        run.own_peak_mb,
+        report.len() as f64 / 1e6
+    )
+}
+
 fn main() {
     // Installs OpenCode if need be, so that no round pays for that.
     rig::opencode::binary();
@@ -144,6 +207,13 @@ fn main() {
         ("Memory: ours, and with OpenCode", memory),
         ("300 files of 25 lines", large_change(300)),
         ("3,000 files of 25 lines", large_change(3000)),
+        ("Planning 300 files under 300 rules", rules_by_files(300)),
+        (
+            "Planning 3,000 files under 3,000 rules",
+            rules_by_files(3000),
+        ),
+        ("A SARIF report of 16,000 results", large_report(16_000)),
+        ("A SARIF report of 160,000 results", large_report(160_000)),
     ];
     println!("| Figure | Measured |\n|---|---|");
     for (figure, value) in rows {

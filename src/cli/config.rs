@@ -6,11 +6,11 @@ use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use serde_json::{Value, json};
 
-use super::context::{Context, checkout_root, print};
+use super::context::{Context, checkout_root, print, warn_of_misplaced_files};
 use crate::config::{
     self, Layers, SettingSource, SettingsFile, builtin_reviewers, is_settings_file,
 };
-use crate::domain::{SetupError, clean_text};
+use crate::domain::SetupError;
 use crate::forge::sources::SourceReader;
 use crate::git::Repository;
 use crate::report;
@@ -61,10 +61,7 @@ fn project_path(text: &str) -> Result<String, &'static str> {
 fn repository_file(root: &Path) -> Result<Option<SettingsFile>, SetupError> {
     let path = root.join(REPOSITORY_CONFIG);
     match std::fs::read(&path) {
-        Ok(bytes) => Ok(Some(SettingsFile::new(
-            REPOSITORY_CONFIG,
-            clean_text(&bytes),
-        ))),
+        Ok(bytes) => Ok(Some(SettingsFile::decode(REPOSITORY_CONFIG, &bytes))),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(SetupError(format!(
             "{} cannot be read: {error}.",
@@ -125,8 +122,10 @@ async fn show(context: &Context, project: Option<String>, format: Format) -> Res
     };
     let (mut layers, mut warnings) = (run.operator.clone()?, Vec::new());
     if is_here {
+        warn_of_misplaced_files(&run);
         if let Some(file) = repository_file(&root)? {
             layers = layers.with_repository(&file)?;
+            warnings.extend(file.encoding_problem);
         }
         warnings.extend(unmerged_settings(&run, &root).await);
         warnings.extend(layers.warnings());

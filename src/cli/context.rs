@@ -1,8 +1,8 @@
 //! What every command starts from: the environment, the log, signals, and the operator's configuration.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -17,7 +17,7 @@ use crate::config::{self, Config, Environment, Layers, Overrides};
 use crate::domain::SetupError;
 use crate::forge::gitlab::{GitLab, Instance};
 use crate::forge::sources::SourceReader;
-use crate::io::net;
+use crate::io::{lock, net};
 use crate::report::Log;
 use crate::review::{Run, RunLog};
 use crate::sanitize::Redactor;
@@ -35,9 +35,58 @@ pub struct Context {
     scratch: OnceLock<TempDir>,
 }
 
-/// Writes a result to stdout. A reader that has gone away is no error.
+/// The first failure to write to stdout.
+static OUTPUT_ERROR: Mutex<Option<std::io::Error>> = Mutex::new(None);
+
+/// Writes a result to stdout. A failure waits for [`check_output`], which `main` calls for every command.
 pub fn print(text: &str) {
-    std::io::stdout().write_all(text.as_bytes()).ok();
+    let mut stdout = std::io::stdout();
+    note_output(
+        stdout
+            .write_all(text.as_bytes())
+            .and_then(|()| stdout.flush()),
+    );
+}
+
+/// A reader that has gone away, such as `head`, is no error.
+pub fn note_output(written: std::io::Result<()>) {
+    if let Some(error) = written
+        .err()
+        .filter(|error| error.kind() != ErrorKind::BrokenPipe)
+    {
+        lock(&OUTPUT_ERROR).get_or_insert(error);
+    }
+}
+
+/// Fails if any output was lost since the last call.
+pub fn check_output() -> Result<()> {
+    lock(&OUTPUT_ERROR).take().map_or(Ok(()), |error| {
+        Err(anyhow!(
+            "The output cannot be written to stdout: {error}. Make room for it, or send it elsewhere."
+        ))
+    })
+}
+
+/// For commands that read the checkout's files, and not a commit's.
+pub fn warn_of_misplaced_files(run: &Run) {
+    let Some(root) = checkout_root() else {
+        return;
+    };
+    let mut walk = ignore::WalkBuilder::new(&root);
+    walk.standard_filters(false)
+        .sort_by_file_path(Path::cmp)
+        .filter_entry(|entry| {
+            entry.depth() != 1 || config::is_tribunal_name(&entry.file_name().to_string_lossy())
+        });
+    let files = walk
+        .build()
+        .flatten()
+        .filter(|entry| !entry.path().is_dir());
+    let paths =
+        files.filter_map(|file| Some(file.path().strip_prefix(&root).ok()?.to_str()?.to_owned()));
+    for file in config::misplaced_files(&Vec::from_iter(paths)) {
+        run.events.warn(file.to_string());
+    }
 }
 
 /// The top of the checkout that the command runs in.

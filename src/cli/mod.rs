@@ -142,7 +142,15 @@ fn path_from(given: Option<PathBuf>, context: &Context, variable: &str) -> Optio
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => {
+            context::note_output(help.print());
+            let written = context::check_output().inspect_err(|error| eprintln!("error: {error}"));
+            return ExitCode::from(written.map_or(3, |()| 0));
+        }
+    };
     // Two threads suffice for work that is nearly all waiting, and each one costs memory.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
@@ -224,6 +232,7 @@ pub fn main() -> ExitCode {
             }
         }
     });
+    let result = result.and_then(|code| context::check_output().map(|()| code));
     context.log.finish();
     // Tasks own the children, and the children must be gone before their directory is.
     runtime.shutdown_timeout(std::time::Duration::from_millis(500));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use clap::{Args, ValueEnum};
 
-use super::context::{Context, print};
+use super::context::{Context, check_output, print};
 use super::path_from;
 use super::target::{TargetArguments, Writing};
 use crate::domain::{Report, SetupError, Verdict};
@@ -93,9 +93,8 @@ pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
         let save = |out: &Path| report::save(out, report, &events, &redactor);
         arguments.out.as_deref().map_or(Ok(()), save)
     };
-    let mut report = final_report();
-    if let Err(error) = save(&report) {
-        if report.verdict() == Some(Verdict::BreakGlass) {
+    let mark_unwritten = async |error: anyhow::Error| {
+        if final_report().verdict() == Some(Verdict::BreakGlass) {
             log.record(StageResult::Warning(format!("{error:#}")));
             context.log.events().warn(format!("{error:#}"));
         } else {
@@ -104,15 +103,23 @@ pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
                 review::withdraw_own_approval(run, target).await;
             }
         }
-        report = final_report();
-        // Whatever part of them can be written must tell the same story as the exit code.
+        let report = final_report();
+        // Whatever part of the artifacts can be written must tell the same story as the exit code.
         save(&report).ok();
+        report
+    };
+    let mut report = final_report();
+    if let Err(error) = save(&report) {
+        report = mark_unwritten(error).await;
+    }
+    print(&output(context, arguments.format, &report, &redactor));
+    if let Err(error) = check_output() {
+        report = mark_unwritten(error).await;
     }
 
     if let Some(error) = &report.error {
         context.log.error(&error.message);
     }
-    print(&output(context, arguments.format, &report, &redactor));
     if let Some(telemetry) = telemetry {
         telemetry.finish(&report, &events, &context.cancel).await;
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Subcommand;
 
-use super::context::{Context, checkout_root, print};
+use super::context::{Context, checkout_root, print, warn_of_misplaced_files};
 use crate::config::SettingsFile;
 use crate::domain::{Rule, SetupError, counted};
 use crate::review::Run;
@@ -44,6 +44,7 @@ fn usual_layers(run: &Run) -> Result<Vec<Vec<String>>, SetupError> {
 pub async fn run(context: &Context, Command::Check { places }: Command) -> Result<u8> {
     let run = context.run().await?;
     let layers = if places.is_empty() {
+        warn_of_misplaced_files(&run);
         usual_layers(&run)?
     } else {
         vec![places]
@@ -62,6 +63,11 @@ pub async fn run(context: &Context, Command::Check { places }: Command) -> Resul
     }
     problems.extend(library.broken.iter().map(ToString::to_string));
     problems.extend(library.clashes.iter().map(ToString::to_string));
+
+    problems.extend(library.past_limit.clone());
+    for warning in &library.warnings {
+        run.events.warn(warning);
+    }
 
     let blocking = library.rules.iter().filter(|rule| rule.blocks()).count();
     let mut text: String = library.rules.iter().map(line).collect();

@@ -10,13 +10,15 @@ enum Kind {
 }
 
 fn kind(path: &str) -> Option<Kind> {
-    let inner = path.strip_prefix(".tribunal/")?.to_lowercase();
+    let inner = path.strip_prefix(".tribunal/")?;
     match inner.split_once('/') {
         None if inner == "config.toml" => Some(Kind::Config),
         None if inner == "memory.toml" => Some(Kind::Memory),
         Some(("standards", name)) if is_standard_name(name) => Some(Kind::Standard),
-        Some(("reviewers", name)) if !name.contains('/') && name != "readme.md" => {
-            Some(Kind::Reviewer(name.strip_suffix(".md")?.to_owned()))
+        Some(("reviewers", name)) if !name.contains('/') && !name.starts_with('.') => {
+            let name = name.to_lowercase();
+            let name = name.strip_suffix(".md").filter(|name| *name != "readme")?;
+            Some(Kind::Reviewer(name.to_owned()))
         }
         _ => None,
     }

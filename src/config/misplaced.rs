@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{MEMORY_FILE, is_standard_name};
+use super::is_settings_file;
 
 const MOST_NAMED: usize = 20;
 const CONFIG: &str = "Tribunal reads a repository's settings only from .tribunal/config.toml. Move them there, as TOML.";
@@ -57,17 +57,6 @@ pub fn misplaced_files(paths: &[String]) -> Vec<MisplacedFile> {
     found
 }
 
-fn is_read(path: &str) -> bool {
-    let is_reviewer = |name: &str| !name.contains('/') && name.to_lowercase().ends_with(".md");
-    [".tribunal/config.toml", MEMORY_FILE].contains(&path)
-        || path
-            .strip_prefix(".tribunal/standards/")
-            .is_some_and(is_standard_name)
-        || path
-            .strip_prefix(".tribunal/reviewers/")
-            .is_some_and(is_reviewer)
-}
-
 /// `None` for a file that is read, or that is none of our business.
 fn cure(path: &str) -> Option<&'static str> {
     let lower = path.to_lowercase();
@@ -75,14 +64,14 @@ fn cure(path: &str) -> Option<&'static str> {
     let is_hidden = inner.split('/').any(|name| name.starts_with('.'));
     let name = inner.rsplit('/').next().unwrap_or_default();
     let is_about_the_folder = name.starts_with("readme") || name.starts_with("licen");
-    if !is_tribunal_name(top) || is_hidden || is_about_the_folder || is_read(path) {
+    if !is_tribunal_name(top) || is_hidden || is_about_the_folder || is_settings_file(path) {
         return None;
     }
     let has_extension = |extensions: &[&str]| {
         let extension = lower.rsplit('.').next().unwrap_or_default();
         extensions.contains(&extension)
     };
-    let is_data = has_extension(&["toml", "yml", "yaml", "json"]);
+    let is_data = has_extension(&["toml", "yml", "yaml", "json", "jsonc", "json5", "txt"]);
     let stem = inner.split(['/', '.']).next().unwrap_or_default();
     let resembles = |name: &str| strsim::damerau_levenshtein(stem, name) <= 2;
     Some(match stem {

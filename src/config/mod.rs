@@ -40,11 +40,11 @@ pub use misplaced::{is_tribunal_name, misplaced_files};
 pub use models::*;
 pub use origins::SettingSource;
 pub use projects::matches_project;
-pub use reviewers::{builtin_reviewers, parse_reviewer};
+pub use reviewers::{builtin_reviewers, parse_reviewer, unread_front_matter};
 pub use secrets::secrets;
 pub use settings::*;
 pub use sign_in::{
     AwsKeys, GOOGLE_SCOPE, JWT_BEARER_GRANT, Proof, SignIn, TokenCommand, TokenRequest, TokenSource,
 };
 pub use source::{FileError, SettingsFile};
-pub use standards::parse_standard;
+pub use standards::{MAX_RULES, parse_standard};

@@ -7,13 +7,15 @@ use std::sync::LazyLock;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use regex::Regex;
 
-use crate::domain::{SetupError, clean_text};
+use crate::domain::{DecodedText, SAVE_AS_UTF_8, SetupError, clean_text};
 
 #[derive(Clone)]
 pub struct SettingsFile {
     /// Shown in errors and origins.
     pub name: String,
     pub text: String,
+    /// A warning that some of its bytes are not text in an encoding that we read.
+    pub encoding_problem: Option<String>,
 }
 
 impl SettingsFile {
@@ -21,6 +23,15 @@ impl SettingsFile {
         Self {
             name: name.into(),
             text: text.into(),
+            encoding_problem: None,
+        }
+    }
+
+    pub fn decode(name: &str, bytes: &[u8]) -> Self {
+        let decoded = DecodedText::new(bytes);
+        Self {
+            encoding_problem: decoded.problem(name),
+            ..Self::new(name, decoded.clean())
         }
     }
 
@@ -30,12 +41,23 @@ impl SettingsFile {
     }
 
     /// Only the faulty line is shown: its neighbours could hold secrets.
-    pub(super) fn error(&self, fault: ConfigError) -> FileError {
+    pub(super) fn error(&self, mut fault: ConfigError) -> FileError {
         let at = fault.span.start.min(self.text.trim_end().len());
         let at = self.text.floor_char_boundary(at);
         let start = self.text[..at].rfind('\n').map_or(0, |end| end + 1);
         let number = self.text[..start].matches('\n').count() + 1;
         let line = without_secrets(self.text[start..].lines().next().unwrap_or_default());
+        if self.text.contains('\0') {
+            // Its NUL bytes would also keep the secrets in the line from being recognised.
+            let cause = "It holds NUL bytes, as UTF-16 without a byte order mark does.";
+            return FileError {
+                line: u32::try_from(number).ok(),
+                ..FileError::of_whole(self, format!("{cause} {SAVE_AS_UTF_8}"))
+            };
+        }
+        if line.contains(char::REPLACEMENT_CHARACTER) {
+            fault.message += &format!(" Some bytes of this line are not UTF-8. {SAVE_AS_UTF_8}");
+        }
         let from = line.floor_char_boundary(at - start);
         let to = line.floor_char_boundary(fault.span.end.saturating_sub(start));
         let snippet = Snippet::source(&line)

@@ -11,6 +11,9 @@ use super::source::{ConfigError, FileError, SettingsFile};
 use super::validate;
 use crate::domain::{Globs, Rule, RuleLevel};
 
+/// Over all sources.
+pub const MAX_RULES: usize = 10_000;
+
 /// Other tools may keep their own keys in an RFC and in its statements.
 #[derive(Deserialize, JsonSchema)]
 struct Rfc {
@@ -64,6 +67,15 @@ fn rules(text: &str) -> Result<Vec<Rule>, ConfigError> {
         NodeContent::List(rfcs) => rfcs,
         _ => vec![root],
     };
+    if let Some(one_more) = rfcs
+        .iter()
+        .flat_map(|rfc| rfc.items("statements"))
+        .nth(MAX_RULES)
+    {
+        return Err(one_more.fault(format!(
+            "The file has more than {MAX_RULES} rules, which is the limit. Remove some."
+        )));
+    }
     let (mut rules, mut seen) = (Vec::new(), BTreeSet::new());
     for mut root in rfcs {
         let rfc: Rfc = validate::read(&mut root, "An RFC")?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::allowance::{Allowance, MAX_FILES_WITH_LEFT_OUT};
 use super::compare::Comparison;
 use super::content::{MAX_FILE_BYTES, SNIFF_BYTES, decode, reads_as_text};
 use super::process::Output;
@@ -13,16 +14,6 @@ use crate::domain::diff::HunkParser;
 use crate::domain::names::is_noise_by_name;
 use crate::domain::{Blob, BlobKind, Change, ChangedFile, DiffContent, Sha};
 
-/// Files a change, not counting lock files, vendored trees and the like.
-const MAX_FILES: usize = 20_000;
-/// Files a change, of any kind.
-const MAX_FILES_WITH_NOISE: usize = 200_000;
-/// What the diff of a change may take in memory, not counting noise.
-const MAX_DIFF_BYTES: usize = 128 * 1024 * 1024;
-/// Past this much, the diffs of noise are not kept: nobody is asked to read them.
-const MAX_NOISE_BYTES: usize = 4 * 1024 * 1024;
-/// What a line takes in memory beside its text.
-const LINE_OVERHEAD: usize = 64;
 /// A whole file on one line, each byte replaced by three, and its sign.
 pub(super) const MAX_LINE_BYTES: usize = 3 * MAX_FILE_BYTES as usize + 1;
 
@@ -50,7 +41,8 @@ impl Repository {
             .git()
             .spawn(&[&LISTING[..], &DIFF_OPTIONS, &commits].concat())?;
         let mut files = read_listing(&mut process.stdout).await?;
-        let mut allowance = Allowance::for_files(&files)?;
+        self.measure(&mut files).await?;
+        let mut allowance = self.allowance(&files).await?;
         let patches = read_patches(&mut process.stdout, &mut files, &mut allowance).await?;
         process.finish().await?;
         let expected: usize = files.iter().map(patch_count).sum();
@@ -58,7 +50,6 @@ impl Repository {
             patches == expected,
             "git printed {patches} patches where {expected} were due"
         );
-        self.measure(&mut files).await?;
         self.recover_text(&mut files, &mut allowance).await?;
         files.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Change {
@@ -113,12 +104,17 @@ impl Repository {
                 file.content = DiffContent::TooLarge;
                 continue;
             }
-            lock(&self.0.shown_as_text).extend(blobs().map(|blob| blob.id.clone()));
             let old = self.blob_text(file.old.as_ref()).await?;
             let new = self.blob_text(file.new.as_ref()).await?;
+            let (is_left_out, mut fits) = (allowance.leaves_out(file), true);
             for line in old.lines().chain(new.lines()) {
-                allowance.admit(line.len(), false)?;
+                fits &= allowance.admit(line.len(), is_left_out)?;
             }
+            if !fits {
+                file.content = DiffContent::TooLarge;
+                continue;
+            }
+            lock(&self.0.shown_as_text).extend(blobs().map(|blob| blob.id.clone()));
             comparison.add(&old, &new)?;
             recovered.push(file);
         }
@@ -186,8 +182,8 @@ async fn read_listing(output: &mut Output) -> Result<Vec<ChangedFile>> {
             since_review: false,
         });
         ensure!(
-            files.len() <= MAX_FILES_WITH_NOISE,
-            too_many_files(MAX_FILES_WITH_NOISE)
+            files.len() <= MAX_FILES_WITH_LEFT_OUT,
+            "the change has more than {MAX_FILES_WITH_LEFT_OUT} files, which is the limit even for files that need no review. Split it."
         );
     }
     Ok(files)
@@ -211,7 +207,7 @@ async fn read_patches(
     let (mut patches, mut line) = (0, Vec::new());
     let mut at_header = output.field(b'\n', MAX_LINE_BYTES, &mut line).await?;
     for file in files {
-        let noise = is_noise_by_name(file);
+        let is_left_out = allowance.leaves_out(file);
         for _ in 0..patch_count(file) {
             patches += usize::from(at_header);
             at_header = false;
@@ -222,7 +218,7 @@ async fn read_patches(
                     break;
                 } else if line.starts_with(b"Binary files ") {
                     file.content = DiffContent::Binary;
-                } else if allowance.admit(line.len(), noise)? {
+                } else if allowance.admit(line.len(), is_left_out)? {
                     parser.feed(&line);
                 } else {
                     file.content = DiffContent::TooLarge;
@@ -234,41 +230,4 @@ async fn read_patches(
         }
     }
     Ok(patches + usize::from(at_header))
-}
-
-/// The memory that the diff has taken so far.
-#[derive(Default)]
-struct Allowance {
-    code: usize,
-    noise: usize,
-}
-
-impl Allowance {
-    fn for_files(files: &[ChangedFile]) -> Result<Self> {
-        let counted = || files.iter().filter(|file| !is_noise_by_name(file)).count();
-        ensure!(
-            files.len() <= MAX_FILES || counted() <= MAX_FILES,
-            too_many_files(MAX_FILES)
-        );
-        Ok(Self::default())
-    }
-
-    /// Whether a line is to be kept.
-    fn admit(&mut self, bytes: usize, noise: bool) -> Result<bool> {
-        if noise {
-            self.noise += bytes + LINE_OVERHEAD;
-            return Ok(self.noise <= MAX_NOISE_BYTES);
-        }
-        self.code += bytes + LINE_OVERHEAD;
-        ensure!(
-            self.code <= MAX_DIFF_BYTES,
-            "the diff is larger than the limit of {} MiB. Split the change.",
-            MAX_DIFF_BYTES / 1024 / 1024
-        );
-        Ok(true)
-    }
-}
-
-fn too_many_files(limit: usize) -> String {
-    format!("the change has more files than the limit of {limit}. Split it.")
 }

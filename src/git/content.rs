@@ -5,7 +5,8 @@ use anyhow::{Context, Result, bail};
 use super::objects::missing;
 use super::tree::components;
 use super::{Repository, lock};
-use crate::domain::{Blob, BlobKind, SetupError, Sha, clean_text};
+use crate::config::SettingsFile;
+use crate::domain::{Blob, BlobKind, DecodedText, SetupError, Sha, size_text};
 
 /// A larger file is not read: it holds more than a model's context.
 pub const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;
@@ -14,6 +15,8 @@ const MAX_SYMLINKS: usize = 16;
 /// Git takes a file for binary if it has a NUL byte this early.
 pub(super) const SNIFF_BYTES: usize = 8000;
 const BYTES_PER_STRAY_CONTROL: usize = 16;
+/// So many ASCII bytes in a row all but never occur in UTF-16, even in Chinese.
+const ASCII_RUN_BYTES: usize = 20;
 
 /// Extensions, and whole names, of files that are text whatever bytes they hold.
 pub(super) const TEXT_ENDINGS: &str = "adoc asm astro bash bat bazel bzl c cc cfg cjs clj cljs cmake cmd conf \
@@ -68,18 +71,27 @@ impl Repository {
         })
     }
 
-    /// A file of settings or instructions, cleaned. Symlinks are followed while they stay in the tree.
+    /// A file of settings or instructions, cleaned.
     pub async fn settings_file(&self, commit: &Sha, path: &str) -> Result<Option<String>> {
+        Ok(self.decoded_file(commit, path).await?.map(|file| file.text))
+    }
+
+    /// The same, for a caller that reports a wrong encoding. Symlinks are followed while they stay in the tree.
+    pub async fn decoded_file(&self, commit: &Sha, path: &str) -> Result<Option<SettingsFile>> {
         let Some(blob) = self.follow(commit, path).await? else {
             return Ok(None);
         };
         if blob.bytes > MAX_SETTINGS_BYTES {
             bail!(SetupError(format!(
-                "{path} has {} bytes, and the limit is {MAX_SETTINGS_BYTES}. Shorten it.",
-                blob.bytes
+                "{path} has {}, and the limit is {}. Shorten it.",
+                size_text(blob.bytes),
+                size_text(MAX_SETTINGS_BYTES)
             )));
         }
-        Ok(Some(clean_text(&self.content(&blob.id).await?)))
+        Ok(Some(SettingsFile::decode(
+            path,
+            &self.content(&blob.id).await?,
+        )))
     }
 
     async fn follow(&self, commit: &Sha, path: &str) -> Result<Option<Blob>> {
@@ -139,6 +151,8 @@ pub(super) fn reads_as_text(path: &str, bytes: &[u8]) -> bool {
     !bytes.contains(&0)
         || is_text_with_stray_nuls(bytes)
         || bytes.starts_with(b"#!")
+        || (matches!(bytes, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
+            && DecodedText::new(bytes).damaged_line().is_none())
         || TEXT_ENDINGS
             .split(' ')
             .any(|known| known.eq_ignore_ascii_case(ending))
@@ -155,17 +169,26 @@ fn is_text_with_stray_nuls(bytes: &[u8]) -> bool {
     utf8 && bytes.contains(&b'\n') && controls.count() * BYTES_PER_STRAY_CONTROL <= bytes.len()
 }
 
-/// A file's text, with its lines where git counts them.
-///
-/// UTF-16 only loses its NUL bytes. That keeps its ASCII readable, whereas decoding it would let a
-/// false byte order mark turn a script into gibberish.
+/// A source file's text, as a diff shows it. Like git's own diffs, it keeps the byte order mark of UTF-8.
 pub fn decode(bytes: &[u8]) -> String {
+    let is_binary_to_git = bytes[..bytes.len().min(SNIFF_BYTES)].contains(&0);
     match bytes {
-        [0xFF, 0xFE, rest @ ..] | [0xFE, 0xFF, rest @ ..]
-            if rest.iter().take(SNIFF_BYTES - 2).any(|&byte| byte == 0) =>
-        {
-            String::from_utf8_lossy(rest).replace('\0', "")
+        [0xFF, 0xFE, rest @ ..] | [0xFE, 0xFF, rest @ ..] if is_binary_to_git => {
+            if has_run_of_ascii(rest) {
+                // A false mark would turn a script into Chinese for the reviewers, and it would still run.
+                String::from_utf8_lossy(rest).replace('\0', "")
+            } else {
+                DecodedText::new(bytes).text.into_owned()
+            }
         }
         _ => String::from_utf8_lossy(bytes).into_owned(),
     }
+}
+
+/// A `0` ends a run, because it is one of the two bytes of every Japanese kana.
+fn has_run_of_ascii(bytes: &[u8]) -> bool {
+    let ends_run = |byte: &u8| !matches!(byte, b' '..=b'~' | b'\t' | b'\n') || *byte == b'0';
+    bytes
+        .split(ends_run)
+        .any(|run| run.len() >= ASCII_RUN_BYTES)
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Repository;
 use super::content::MAX_FILE_BYTES;
-use crate::domain::{Blob, BlobKind, Change, Generated, Sha, clean_text};
+use crate::domain::{Blob, BlobKind, Change, ChangedFile, Generated, Sha, clean_text};
 
 const ATTRIBUTES: [&str; 3] = [
     "linguist-generated",
@@ -26,11 +26,20 @@ impl Repository {
         target: &Sha,
         change: &Change,
     ) -> Result<HashMap<String, Generated>> {
-        let paths: Vec<&str> = change.files.iter().flat_map(|file| file.paths()).collect();
+        let files = Vec::from_iter(change.files.iter().map(|file| &**file));
+        self.generated_files(target, &files).await
+    }
+
+    pub(super) async fn generated_files(
+        &self,
+        target: &Sha,
+        files: &[&ChangedFile],
+    ) -> Result<HashMap<String, Generated>> {
+        let paths: Vec<&str> = files.iter().flat_map(|file| file.paths()).collect();
         let declared = self.attributes(target, &paths).await?;
         let mut found = HashMap::new();
         let mut copies = Vec::new();
-        for file in &change.files {
+        for file in files {
             match (declared.get(&file.path), declared.get(&file.old_path)) {
                 (Some(Some(kind)), Some(Some(_))) => {
                     found.insert(file.path.clone(), *kind);

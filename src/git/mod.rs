@@ -3,6 +3,7 @@
 //! The store has no work tree, hooks or attributes, and git reads no configuration but ours there, so
 //! neither the change nor the user's settings can alter a diff. The user's repository is only read.
 
+mod allowance;
 mod change;
 mod checkout;
 mod compare;
@@ -39,7 +40,7 @@ use crate::io::lock;
 
 /// Cheap to clone. Its processes end, and its scratch files go, with the last clone.
 #[derive(Clone)]
-pub struct Repository(Arc<Inner>);
+pub struct Repository(Arc<Inner>, Option<Arc<allowance::LeftOutFiles>>);
 
 struct Inner {
     objects: objects::Objects,
@@ -52,13 +53,16 @@ struct Inner {
 
 impl Repository {
     fn new(store: store::ObjectStore, origin: Option<fetch::FetchSource>) -> Self {
-        Self(Arc::new(Inner {
-            objects: objects::Objects::default(),
-            trees: tree::Cache::default(),
-            shown_as_text: Mutex::default(),
-            origin,
-            store,
-        }))
+        Self(
+            Arc::new(Inner {
+                objects: objects::Objects::default(),
+                trees: tree::Cache::default(),
+                shown_as_text: Mutex::default(),
+                origin,
+                store,
+            }),
+            None,
+        )
     }
 
     fn git(&self) -> &process::Git {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::plugins::{Contributions, ForgeContext, PluginContext, Plugins};
-use super::{EffectiveConfig, ReviewInput, Run};
+use super::{EffectiveConfig, ReviewInput, Run, file_checks};
 use crate::config::is_settings_file;
 use crate::view::prompt::SharedContext;
 
@@ -53,6 +53,7 @@ pub async fn load_plugins(
         .warnings
         .drain(..)
         .for_each(|warning| run.warn(warning));
+    file_checks::warn_of_settings(run, config, input).await?;
     Ok((given, plugins))
 }
 

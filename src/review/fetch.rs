@@ -15,9 +15,13 @@ use crate::view::prompt::ChangeDescription;
 pub async fn fetch(run: &Run, opened: &OpenedTarget) -> Result<ReviewInput> {
     let input = match &opened.source {
         ChangeSource::Local { input, .. } => (**input).clone(),
-        ChangeSource::MergeRequest(opened) => {
+        ChangeSource::MergeRequest(source) => {
             run.events.emit(RunEvent::Step("Fetching the change"));
-            git::or_too_old(&run.env, merge_request(run, opened)).await?
+            git::or_too_old(
+                &run.env,
+                merge_request(run, source, &opened.settings.ignore),
+            )
+            .await?
         }
     };
     run.events.emit(RunEvent::Step("Sorting the change"));
@@ -36,7 +40,11 @@ pub async fn repository(run: &Run, opened: &OpenedMergeRequest) -> Result<Reposi
     Repository::for_remote(remote, checkout, cache.as_deref(), &run.scratch, &run.env).await
 }
 
-pub async fn merge_request(run: &Run, opened: &OpenedMergeRequest) -> Result<ReviewInput> {
+pub async fn merge_request(
+    run: &Run,
+    opened: &OpenedMergeRequest,
+    ignore: &[String],
+) -> Result<ReviewInput> {
     let MergeRequestSnapshot {
         merge_request,
         refs,
@@ -44,7 +52,7 @@ pub async fn merge_request(run: &Run, opened: &OpenedMergeRequest) -> Result<Rev
         fetch_hints,
         ..
     } = &opened.snapshot;
-    let repository = repository(run, opened).await?;
+    let repository = repository(run, opened).await?.leaving_out(target, ignore)?;
     repository
         .fetch(&[&refs.base, &refs.head, target], fetch_hints)
         .await?;
@@ -72,6 +80,8 @@ pub async fn work_tree(run: &Run, directory: &Path, base: Option<&str>) -> Resul
     let read = async {
         let (repository, tree) =
             Repository::for_work_tree(directory, base, &run.scratch, &run.env).await?;
+        let config = run.policy_at(&repository, &tree.target).await?.config;
+        let repository = repository.leaving_out(&tree.target, &config.review.ignore)?;
         Ok(ReviewInput {
             change: Arc::new(repository.change(&tree.base, &tree.head).await?),
             repository,

@@ -9,7 +9,9 @@ use super::{EffectiveConfig, ReviewInput, Run, StageResult, file_checks};
 use crate::decide::triage::{self, ChangesSinceReview, Exclusion, earlier_revisions};
 use crate::domain::{
     ChangedFile, Coverage, FileOutcome, Globs, LineKind, Revision, SetupError, diff, names,
+    size_text,
 };
+use crate::git::MAX_FILE_BYTES;
 
 type Files = Vec<Arc<ChangedFile>>;
 
@@ -62,6 +64,7 @@ pub async fn filter(
         .record(StageResult::Filtered(filtered.outcomes.clone()));
     run.log
         .record(StageResult::Missing(filtered.missing.clone()));
+    file_checks::warn_of_encodings(run, input, &filtered.reviewable).await;
     let broken = file_checks::broken_settings(config, input).await;
     run.log.record(StageResult::BrokenSettings(broken));
     Ok(filtered)
@@ -81,8 +84,12 @@ impl FilteredChange {
                 true => "it cannot be ignored, so split it",
                 false => "if it needs no review, add it to review.ignore",
             };
-            self.missing
-                .push(format!("{} is too large to read; {cure}", file.path));
+            let sizes = file.old.iter().chain(&file.new).map(|blob| blob.bytes);
+            let [size, limit] = [sizes.max().unwrap_or(0), MAX_FILE_BYTES].map(size_text);
+            self.missing.push(format!(
+                "{} is too large to read; {cure}. It has {size}, and the limit is {limit}",
+                file.path
+            ));
         }
         self.outcomes.push(FileOutcome {
             path: file.path.clone(),

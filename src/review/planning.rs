@@ -9,7 +9,7 @@ use super::plugins::Contributions;
 use super::{EffectiveConfig, ReviewInput, Run, StageResult};
 use crate::decide::triage::{Assignment, ReviewPlan, TriageInput};
 use crate::domain::{
-    BASELINE, ChangedFile, Coverage, Depth, ModelClass, ReviewEstimate, Reviewer, Tier,
+    BASELINE, ChangedFile, Coverage, Depth, ModelClass, ReviewEstimate, Reviewer, RuleIndex, Tier,
 };
 use crate::sanitize::{Redactor, secrets_in};
 use crate::view::prompt;
@@ -146,7 +146,7 @@ impl PlannedReview {
             change: self.input.change.clone(),
             shared_context: self.context.shared_context.clone(),
             files: self.files.outcomes.clone(),
-            rules: self.context.rules.clone().into(),
+            rules: RuleIndex::new(self.context.rules.clone()),
             routes: self.context.routes.borrow().clone(),
             sensitive: self.files.sensitive.clone(),
             limits: self.config.config.limits.clone(),

@@ -30,7 +30,7 @@ fn saved_on_windows(text: &str) -> String {
     format!("\u{feff}{}", text.replace('\n', "\r\n"))
 }
 
-fn plan(world: &World, mr: &Mr) -> String {
+pub fn plan(world: &World, mr: &Mr) -> String {
     let run = world
         .pipeline(mr, &mr.head(), 20)
         .arg("plan")

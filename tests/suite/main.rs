@@ -15,6 +15,7 @@ mod eval;
 mod handoff;
 mod knowledge;
 mod knowledge_commands;
+mod knowledge_files;
 mod knowledge_learn;
 mod knowledge_rules;
 mod layering;

@@ -8,11 +8,14 @@ use serde::Deserialize;
 use url::Url;
 
 use super::case::{Case, Code, Label, Suite};
-use crate::domain::{SetupError, Sha, Side, clean_text};
+use crate::config::SettingsFile;
+use crate::domain::{SetupError, Sha, Side};
 use crate::git::{Remote, Repository};
+use crate::io::net;
 use crate::review::Run;
 use crate::view::prompt::ChangeDescription;
 
+const MAX_FILE_BYTES: usize = 64 << 20;
 const CREDIT: &str = "The labels are from AACR-Bench (github.com/alibaba/aacr-bench, Apache-2.0). Its authors and \
                       annotators wrote some, and checked the rest, which models wrote.";
 const CAVEAT: &str = "Many of its labels are about readability, on which Tribunal is silent by design. It has no clean \
@@ -55,8 +58,14 @@ pub async fn aacr_bench(file: &Path, run: &Run) -> Result<Suite> {
             "holds the comments that were judged wrong".to_owned()
         ));
     }
-    let bytes = std::fs::read(file).map_err(|error| refuse(format!("cannot be read ({error})")))?;
-    let records: Vec<AacrRecord> = serde_json::from_str(&clean_text(&bytes))
+    let bytes = net::read_file(file, MAX_FILE_BYTES);
+    let bytes = bytes.map_err(|error| refuse(format!("cannot be read ({error})")))?;
+    let decoded = SettingsFile::decode(&file.to_string_lossy(), &bytes);
+    decoded
+        .encoding_problem
+        .into_iter()
+        .for_each(|problem| run.events.warn(problem));
+    let records: Vec<AacrRecord> = serde_json::from_str(&decoded.text)
         .map_err(|error| refuse(format!("is in another format ({error})")))?;
     if records.is_empty() {
         bail!(refuse("is empty".to_owned()));

@@ -7,8 +7,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::case::{Case, Code, Label, Suite};
-use crate::domain::{SetupError, Side, clean_text};
+use crate::config::SettingsFile;
+use crate::domain::{SetupError, Side};
 use crate::git::Snapshot;
+use crate::io::net;
 use crate::view::prompt::ChangeDescription;
 
 macro_rules! embedded {
@@ -104,6 +106,9 @@ pub fn built_in() -> Suite {
     }
 }
 
+const MAX_FILES: usize = 10_000;
+const MAX_FILE_BYTES: usize = 16 << 20;
+
 pub fn in_directory(directory: &Path) -> Result<Suite, SetupError> {
     let name = directory.display().to_string();
     let entries = fs::read_dir(directory).and_then(Iterator::collect::<Result<Vec<_>, _>>);
@@ -123,18 +128,28 @@ pub fn in_directory(directory: &Path) -> Result<Suite, SetupError> {
             "{name} holds no .toml file. Give --cases a directory of cases."
         )));
     }
-    let mut cases = Vec::new();
+    if paths.len() > MAX_FILES {
+        return Err(SetupError(format!(
+            "{name} holds {} .toml files, and the limit is {MAX_FILES}. Evaluate a part at a time.",
+            paths.len()
+        )));
+    }
+    let (mut cases, mut notes) = (Vec::new(), Vec::new());
     for path in paths {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let bytes = fs::read(&path).map_err(|error| error.to_string());
-        let read = bytes.and_then(|bytes| parse(&stem, &clean_text(&bytes)));
+        let bytes = net::read_file(&path, MAX_FILE_BYTES).map_err(|error| error.to_string());
+        let read = bytes.and_then(|bytes| {
+            let file = SettingsFile::decode(&path.to_string_lossy(), &bytes);
+            notes.extend(file.encoding_problem.clone());
+            parse(&stem, &file.text).map_err(|error| file.encoding_problem.unwrap_or(error))
+        });
         cases.extend(read.map_err(|problem| {
             SetupError(format!("{} is not a case: {problem}", path.display()))
         })?);
     }
     Ok(Suite {
         name,
-        notes: Vec::new(),
+        notes,
         cases,
         traffic: None,
     })

@@ -6,7 +6,7 @@ use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, RawString, Table, value
 
 use super::Lesson;
 use crate::config::{MEMORY_FILE, MEMORY_VERSION, SettingsFile, parse_memory};
-use crate::domain::{Globs, MemoryEntry, MemoryOutcome, SetupError, clean_text};
+use crate::domain::{DecodedText, Globs, MemoryEntry, MemoryOutcome, SetupError};
 
 const NO_REASON: &str = "No reason was given.";
 const HEADING: &str = "# Findings that did not stand. `tribunal learn` adds to this file; edit or delete any entry.\n";
@@ -36,7 +36,12 @@ pub struct Revised {
 
 impl MemoryFile {
     pub fn open(bytes: &[u8]) -> Result<Self, SetupError> {
-        let text = clean_text(bytes);
+        let decoded = DecodedText::new(bytes);
+        // Writing the file again would lose those characters for good.
+        if let Some(problem) = decoded.problem(MEMORY_FILE) {
+            return Err(SetupError(problem));
+        }
+        let text = decoded.clean();
         let entries = parse_memory(&SettingsFile::new(MEMORY_FILE, &text))?;
         let mut document: DocumentMut = text
             .parse()
@@ -183,7 +188,7 @@ fn exactly(path: &str) -> String {
         pattern.push('/');
     }
     for letter in path.chars() {
-        pattern.extend(r"\*?[]{}".contains(letter).then_some('\\'));
+        pattern.extend(r"\*?[]{},".contains(letter).then_some('\\'));
         pattern.push(letter);
     }
     pattern

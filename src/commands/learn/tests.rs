@@ -166,3 +166,13 @@ fn a_file_is_edited_however_it_was_saved() {
     let error = MemoryFile::open(b"version = 1\n[[entry]\n").err().unwrap();
     assert!(error.0.contains("memory.toml:2"), "{error}");
 }
+
+#[test]
+fn a_memory_that_is_not_utf_8_is_never_rewritten() {
+    let bytes = b"[[entry]]\ntitle = \"Gr\xf6\xdfe\"\nreason = \"\"\n";
+    let error = MemoryFile::open(bytes).err().unwrap().to_string();
+    assert!(
+        error.contains("memory.toml:2: ") && error.contains("UTF-8"),
+        "{error}"
+    );
+}

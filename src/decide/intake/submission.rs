@@ -1,5 +1,6 @@
 //! Adds up a specialist's calls of `submit_findings`. A later call adds or mends, and never takes away.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
@@ -12,8 +13,12 @@ use super::proposal::ProposedFinding;
 use super::{REPAIRS, SubmissionAnswer, bullets};
 use crate::decide::evidence::{pattern, same_words};
 use crate::decide::reconcile::FileTexts;
-use crate::domain::{Candidate, Change, Finding, counted};
+use crate::domain::{Candidate, Change, Finding, Severity, counted};
 
+/// Of one call. A reviewer that lists more has lost its way, and each finding costs the coordinator time.
+const MAX_FINDINGS: usize = 200;
+const TOO_MANY: &str =
+    "it submitted more findings than the limit of 200, and only the most severe were kept";
 const LIST: &str = "findings issues results comments";
 const NOT_A_LIST: &str = "`findings` must be a list of objects with `path`, `line`, `quote`, `severity`, `title` and `body`, or an empty list if you found nothing";
 
@@ -30,6 +35,7 @@ pub struct SubmittedList {
     unreadable: usize,
     /// It is a list, and every part is a finding.
     well_formed: bool,
+    past_limit: bool,
 }
 
 impl SubmittedList {
@@ -43,6 +49,7 @@ impl SubmittedList {
             proposals: Vec::new(),
             unreadable: 0,
             well_formed: list.is_some(),
+            past_limit: false,
         };
         let Some(mut parts) = list else {
             read.unreadable = usize::from(says_something(arguments));
@@ -58,6 +65,12 @@ impl SubmittedList {
                 read.unreadable += usize::from(says_something(&part));
                 read.well_formed = false;
             }
+        }
+        read.past_limit = read.proposals.len() > MAX_FINDINGS;
+        if read.past_limit {
+            let severity = |each: &ProposedFinding| each.severity.unwrap_or(Severity::Warning);
+            read.proposals.sort_by_key(|each| Reverse(severity(each)));
+            read.proposals.truncate(MAX_FINDINGS);
         }
         read
     }
@@ -91,6 +104,7 @@ pub struct Submission {
     /// One call was a review: an empty list, or a real finding.
     reviewed: bool,
     calls: usize,
+    past_limit: bool,
 }
 
 /// What a specialist leaves behind.
@@ -130,6 +144,7 @@ impl Submission {
         texts: &FileTexts,
     ) -> SubmissionAnswer {
         self.calls += 1;
+        self.past_limit |= list.past_limit;
         self.reviewed |= list.well_formed && list.proposals.is_empty();
         let mut problems = Vec::from_iter((!list.well_formed).then(|| NOT_A_LIST.to_owned()));
         let mut checked = Vec::new();
@@ -165,7 +180,7 @@ impl Submission {
             .map(|each| format!("{}:{} {}", each.path, each.line, each.title))
             .collect();
         let count = counted(kept.len(), "finding");
-        if problems.is_empty() || self.calls > REPAIRS {
+        if problems.is_empty() || self.calls > REPAIRS || self.past_limit {
             return SubmissionAnswer::Accepted(format!("Received. Kept {count}."));
         }
         SubmissionAnswer::Repair(format!(
@@ -239,6 +254,7 @@ impl Submission {
                 .map(Candidate::standing)
                 .collect(),
             failure: match (self.unreadable, self.reviewed) {
+                _ if self.past_limit => Some(TOO_MANY),
                 (1.., _) => Some("part of its submission could not be read"),
                 (0, false) => Some("it never submitted a list of findings"),
                 (0, true) => None,

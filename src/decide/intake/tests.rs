@@ -276,3 +276,17 @@ fn every_scanner_result_has_a_fate_and_no_critical_is_past_the_limit() {
     let second = take(&first.candidates.iter().map(scanner_key).collect());
     assert_eq!((second.candidates.len(), second.settled.len()), (0, 65));
 }
+
+#[test]
+fn past_the_limit_the_most_severe_findings_are_kept_and_the_review_is_incomplete() {
+    let with = |count: usize| {
+        let severity = |at| if at == count { "critical" } else { "warning" };
+        let nth = |at| proposed(&format!("Fault {at}"), json!({"severity": severity(at)}));
+        submit(&[(1..=count).map(nth).collect()]).1
+    };
+    assert_eq!(with(200).failure, None);
+    let flooded = with(201);
+    assert!(flooded.failure.unwrap().contains("limit of 200"));
+    assert_eq!(flooded.candidates.len(), 200);
+    assert_eq!(flooded.candidates[0].title, "Fault 201");
+}

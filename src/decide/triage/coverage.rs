@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::decide::triage;
 use crate::domain::{
-    ChangedFile, Coverage, Covered, Depth, GENERAL, Globs, Reviewer, Revision, Rule, STANDARDS,
+    ChangedFile, Coverage, Covered, Depth, GENERAL, Globs, Reviewer, Revision, Rule, RuleIndex, STANDARDS,
     Tier, digest,
 };
 
@@ -127,8 +127,9 @@ impl TriageInput<'_> {
     }
 
     pub(super) fn applicable_rules(&self, files: &[Arc<ChangedFile>]) -> Vec<&Rule> {
-        let applies = |rule: &&Rule| files.iter().any(|file| rule.covers(&file.path));
-        self.rules.iter().filter(applies).collect()
+        let index = RuleIndex::new(self.rules);
+        let paths = files.iter().map(|file| file.path.as_str());
+        index.covering(paths).into_iter().copied().collect()
     }
 
     /// The one reviewer of a quick review. Where `general` is switched off, the usual panel reads instead.
@@ -199,11 +200,15 @@ impl TriageInput<'_> {
         });
         let mut new_rules = self.applicable_rules(self.reviewable);
         new_rules.retain(|rule| !earlier.rules.contains(&rule.digest()));
-        let under_new_rule = |path: &str| new_rules.iter().any(|rule| rule.covers(path));
+        let new_rules = RuleIndex::new(new_rules);
+        let under_new_rule = |path: &str| new_rules.covers(path);
         let mut ruled = (self.reviewable.iter()).filter(|file| under_new_rule(&file.path));
         // Code that has been reviewed meets a new rule at the whole change's tier, however small the push.
         let fresh = self.unread(earlier.latest.as_ref(), None, |_| false);
-        let is_fresh = |file: &Arc<ChangedFile>| fresh.contains(file);
+        let is_fresh = |file: &Arc<ChangedFile>| {
+            let place = fresh.binary_search_by(|each| each.path.cmp(&file.path));
+            place.is_ok_and(|place| fresh[place] == *file)
+        };
         let holder_at = |tier| match tier {
             _ if self.only_reviewer().is_some() => GENERAL,
             Tier::Trivial => GENERAL,

@@ -183,6 +183,9 @@ impl WireDraft {
     }
 }
 
+/// GitLab stops people's comments at 5,000, but it goes on adding its own notes about pushes.
+const MAX_NOTES: usize = 20_000;
+
 impl MergeRequestApi {
     pub async fn threads(&self) -> Result<Vec<Thread>> {
         let endpoint = built(
@@ -191,11 +194,18 @@ impl MergeRequestApi {
                 .merge_request(self.iid)
                 .build(),
         );
-        let found: Vec<WireThread> = self.gitlab.list(&endpoint, None).await?;
+        let found: Vec<WireThread> = self.gitlab.list(&endpoint, Some(MAX_NOTES + 1)).await?;
+        let listed = found.len();
         let mut threads: Vec<Thread> = found
             .into_iter()
             .filter_map(WireThread::into_thread)
             .collect();
+        let notes: usize = threads.iter().map(|thread| thread.notes.len()).sum();
+        anyhow::ensure!(
+            notes.max(listed) <= MAX_NOTES,
+            "Merge request !{} has more than {MAX_NOTES} notes, which is the limit. Open a new merge request from its branch.",
+            self.iid
+        );
         // Pages shift when someone comments between two of them.
         let mut seen = std::collections::HashSet::new();
         threads.retain(|thread| seen.insert(thread.id.clone()));

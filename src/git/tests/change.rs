@@ -74,9 +74,10 @@ async fn a_nul_byte_does_not_hide_source() {
         put("tool", "#!/bin/sh\n#\0\n"),
         put("was-text", "safe\n\0evil\n"),
         put("wide.cs", b"\xff\xfea\0\n\0b\0"),
+        put("wide.resx", b"\xfe\xff\0a\0\n\0b"),
     ];
     let (repository, change) = project.change(&[put("was-text", "safe\n")], &after).await;
-    assert_eq!(change.files.len(), 5);
+    assert_eq!(change.files.len(), 6);
     for file in &change.files {
         let in_diff: Vec<_> = file.lines().map(|line| line.text.as_str()).collect();
         let text = repository
@@ -227,4 +228,18 @@ async fn only_the_target_can_declare_a_file_generated() {
         found,
         expected.map(|(path, kind)| (path.to_owned(), kind)).into()
     );
+}
+
+#[test]
+fn utf_16_keeps_its_letters_and_a_false_mark_hides_no_script() {
+    let text = "SELECT N'Größe Привет 上海 ひらがなだけのながいぶんしょうです';\r\n";
+    let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_eq!(
+            crate::git::decode(&Vec::from_iter(units().flat_map(bytes))),
+            text
+        );
+    }
+    let script = crate::git::decode(b"\xff\xfe#\0\n\0<?php system($_GET['run']);\n");
+    assert_eq!(script, "#\n<?php system($_GET['run']);\n");
 }

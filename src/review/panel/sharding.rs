@@ -11,7 +11,7 @@ use crate::decide::triage::Assignment;
 use crate::domain::diff;
 use crate::domain::{
     AgentEstimate, COORDINATOR, Change, ChangedFile, FileOutcome, Globs, ModelClass,
-    ReviewEstimate, Reviewer, Rule, Usage,
+    ReviewEstimate, Reviewer, Rule, RuleIndex, Usage,
 };
 use crate::git::Repository;
 use crate::view::prompt::{self, ShardScope, SharedContext};
@@ -36,6 +36,9 @@ const WIDENING_BYTES: usize = 24_000;
 const MAX_WIDENED_FILES: usize = 60;
 /// For the callers of what changed, in one block. They get no more than a tenth of what the code may have.
 const CALLERS_BYTES: usize = 8000;
+
+const LINE_TOO_LONG: &str = "a line is longer than the model's context; if its file needs no review, add it to review.ignore";
+const RULES_TOO_LONG: &str = "the rules that cover these files are longer than the model's context; give them narrower paths, or route this reviewer to a larger model";
 
 type Files = Vec<Arc<ChangedFile>>;
 
@@ -68,8 +71,8 @@ pub struct SpecialistTask {
     pub shared_with_others: bool,
     /// Counted from 0.
     pub shard: usize,
-    /// It holds one line that is longer than the model's context.
-    pub too_long: bool,
+    /// Why its first request cannot fit the model's context.
+    pub too_long: Option<&'static str>,
 }
 
 pub struct ShardPlanner {
@@ -77,7 +80,7 @@ pub struct ShardPlanner {
     pub change: Arc<Change>,
     pub shared_context: SharedContext,
     pub files: Vec<FileOutcome>,
-    pub rules: Arc<[Rule]>,
+    pub rules: RuleIndex,
     pub routes: Arc<Routes>,
     pub sensitive: Globs,
     pub limits: Limits,
@@ -135,12 +138,37 @@ impl ShardPlanner {
 
     fn rules_for(&self, files: &[Arc<ChangedFile>]) -> Vec<&Rule> {
         self.rules
-            .iter()
-            .filter(|rule| files.iter().any(|file| rule.covers(&file.path)))
-            .collect()
+            .covering(files.iter().map(|file| file.path.as_str()))
     }
 
-    fn cut(&self, files: &[Arc<ChangedFile>], room: PromptBudget) -> Shards {
+    /// What the assignment's reviewer is sent with these files.
+    fn rule_bytes(&self, assignment: &Assignment, files: &[Arc<ChangedFile>]) -> usize {
+        match assignment.holds_rules {
+            true => prompt::rules(&self.rules_for(files)).len(),
+            false => 0,
+        }
+    }
+
+    /// The bytes that the code must leave free for rules.
+    ///
+    /// A few rules fit beside any shard, so that their reviewer reads the same cached blocks as the others.
+    /// Very many get half of the room, since still smaller shards would only repeat them more often.
+    fn room_for_rules(&self, assignment: &Assignment, room: PromptBudget) -> usize {
+        let are_few = |bytes: usize| bytes <= room.usual / 10;
+        if are_few(self.rule_bytes(assignment, &assignment.files)) {
+            return 0;
+        }
+        let shards = self.cut(&assignment.files, room, 0).shards;
+        let most = shards
+            .iter()
+            .map(|shard| self.rule_bytes(assignment, shard))
+            .max();
+        most.filter(|bytes| !are_few(*bytes))
+            .unwrap_or(0)
+            .min(room.usual / 2)
+    }
+
+    fn cut(&self, files: &[Arc<ChangedFile>], room: PromptBudget, rule_bytes: usize) -> Shards {
         let file_list = prompt::file_list(&self.files, room.usual / 6);
         let partial = files.iter().any(|file| file.since_review)
             || files.len()
@@ -154,11 +182,6 @@ impl ShardPlanner {
             shards: 2,
             partial,
         };
-        let rule_bytes: usize = self
-            .rules_for(files)
-            .iter()
-            .map(|rule| rule.id.len() + rule.text.len())
-            .sum();
         let beside_code = prompt::shared_context(&self.shared_context, &file_list, scope, &[])
             .len()
             + rule_bytes
@@ -177,13 +200,15 @@ impl ShardPlanner {
 
     /// Reviewers with the same files and the same room get the very same cut.
     fn cuts(&self, assignments: &[Assignment]) -> (Vec<Shards>, Vec<usize>) {
-        let mut keys: Vec<(&Files, PromptBudget)> = Vec::new();
+        let mut keys: Vec<(&Files, PromptBudget, usize)> = Vec::new();
         let mut indexes = Vec::new();
-        for Assignment {
-            reviewer, files, ..
-        } in assignments
-        {
-            let key = (files, self.affordable_room(reviewer));
+        for assignment in assignments {
+            let room = self.affordable_room(&assignment.reviewer);
+            let key = (
+                &assignment.files,
+                room,
+                self.room_for_rules(assignment, room),
+            );
             indexes.push(
                 keys.iter()
                     .position(|earlier| *earlier == key)
@@ -195,7 +220,7 @@ impl ShardPlanner {
         }
         (
             keys.into_iter()
-                .map(|(files, room)| self.cut(files, room))
+                .map(|(files, room, rule_bytes)| self.cut(files, room, rule_bytes))
                 .collect(),
             indexes,
         )
@@ -257,9 +282,17 @@ impl ShardPlanner {
             Vec::new()
         };
         let room = self.room(&assignment.reviewer.name, assignment.reviewer.class);
+        // Twice the room is about the whole context.
+        let context = 2 * room.max(MIN_SHARD_BYTES);
+        let sizes = [
+            (code_bytes(files), LINE_TOO_LONG),
+            (prompt::rules(&rules).len(), RULES_TOO_LONG),
+        ];
         SpecialistTask {
-            // Twice the room is about the whole context.
-            too_long: code_bytes(files) > 2 * room.max(MIN_SHARD_BYTES),
+            too_long: sizes
+                .into_iter()
+                .find(|(bytes, _)| *bytes > context)
+                .map(|(_, why)| why),
             role: prompt::role(&self.shared_context, &assignment.reviewer, &rules, question),
             reviewer: assignment.reviewer.clone(),
             paths: files.iter().map(|file| file.path.clone()).collect(),
@@ -315,10 +348,7 @@ impl ShardPlanner {
         paths: &[String],
         question: Option<&str>,
     ) -> Option<SpecialistTask> {
-        let cut = self.cut(
-            &assignment.files,
-            self.affordable_room(&assignment.reviewer),
-        );
+        let cut = self.cuts(std::slice::from_ref(assignment)).0.pop()?;
         let relevance = |shard: &usize| {
             cut.shards[*shard]
                 .iter()
@@ -370,12 +400,15 @@ impl ShardPlanner {
         };
         let mut cached = Vec::new();
         let specialists = assignments.iter().zip(&indexes).map(|(each, index)| {
+            let shards = cuts[*index].shards.iter();
+            let rule_bytes: usize = shards.map(|shard| self.rule_bytes(each, shard)).sum();
             (
                 each.reviewer.name.as_str(),
                 each.reviewer.class,
                 Some(*index),
                 cuts[*index].shards.len(),
                 tokens[*index],
+                rule_bytes as u64 / USUAL_BYTES_PER_TOKEN,
             )
         });
         let judging = (
@@ -384,16 +417,18 @@ impl ShardPlanner {
             None,
             1,
             FIXED_BYTES as u64 / USUAL_BYTES_PER_TOKEN,
+            0,
         );
-        for (name, class, cut, shards, input_tokens) in
+        for (name, class, cut, shards, shared_tokens, own_tokens) in
             specialists.chain((!assignments.is_empty()).then_some(judging))
         {
             let model = self
                 .model(name, class)
                 .or_else(|| self.routes.chain(name, class).first().cloned());
             let key = (cut, model.as_ref().map(|model| model.id.clone()));
+            let input_tokens = shared_tokens + own_tokens;
             let written = if cached.contains(&key) {
-                0
+                own_tokens
             } else {
                 input_tokens
             };

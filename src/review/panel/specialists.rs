@@ -58,8 +58,7 @@ impl Panel {
             too_long,
             ..
         } = session;
-        if too_long {
-            let reason = "a line is longer than the model's context; if its file needs no review, add it to review.ignore";
+        if let Some(reason) = too_long {
             let failure = AgentFailure::new(FailureKind::ContextOverflow, reason);
             return (Vec::new(), Some(failure));
         }

@@ -116,13 +116,14 @@ async fn add_files(
             continue;
         }
         for path in choices {
-            match context
-                .repository
-                .settings_file(context.target, &path)
-                .await
-            {
-                Ok(Some(text)) if !text.trim().is_empty() => {
-                    budget.add(&path, with_length(context, &path, &text).await, &text);
+            match context.repository.decoded_file(context.target, &path).await {
+                Ok(Some(file)) if !file.text.trim().is_empty() => {
+                    budget.add(
+                        &path,
+                        with_length(context, &path, &file.text).await,
+                        &file.text,
+                    );
+                    warnings.extend(file.encoding_problem);
                     break;
                 }
                 Ok(_) => {}

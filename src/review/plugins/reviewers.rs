@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use futures_util::future::try_join_all;
 
 use super::{Contribution, OnFailure, Plugin, PluginContext};
-use crate::config::{Config, SettingsFile, builtin_reviewers, parse_reviewer, reviewer_name};
-use crate::domain::SetupError;
+use crate::config::{Config, SettingsFile, builtin_reviewers, parse_reviewer, reviewer_name, unread_front_matter};
+use crate::domain::{SetupError, unmatchable_pattern};
 use crate::forge::sources::{SourceKind, SourceReader};
 
 pub const REPOSITORY_REVIEWERS: &str = ".tribunal/reviewers";
@@ -101,6 +101,10 @@ impl Plugin for Reviewers {
         for (name, file) in &self.files {
             match parse_reviewer(name, file) {
                 Ok(reviewer) => {
+                    self.warnings
+                        .extend(unmatchable_pattern(&file.name, &reviewer.paths));
+                    self.warnings
+                        .extend(unread_front_matter(&file.name, &reviewer));
                     reviewers.retain(|earlier| earlier.name != reviewer.name);
                     reviewers.push(reviewer);
                 }

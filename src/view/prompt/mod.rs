@@ -97,7 +97,7 @@ fn element(tag: &str, attributes: &[(&str, &str)], body: &str) -> String {
     format!("{text}>\n{}\n</{tag}>\n", body.trim_end())
 }
 
-fn rules(rules: &[&Rule]) -> String {
+pub fn rules(rules: &[&Rule]) -> String {
     let line = |rule: &&Rule| {
         let scope = match rule.paths.join(", ") {
             all if all.is_empty() => String::new(),

@@ -25,8 +25,12 @@ pub async fn read_catalogue(
 ) -> backstage::Catalogue {
     let mut catalogue = backstage::Catalogue::of_files(files);
     while let Some(path) = catalogue.next_file() {
-        let result = match repository.settings_file(commit, &path).await {
-            Ok(text) => catalogue.read(&path, &text.unwrap_or_default()),
+        let result = match repository.decoded_file(commit, &path).await {
+            Ok(Some(file)) => {
+                warnings.extend(file.encoding_problem);
+                catalogue.read(&path, &file.text)
+            }
+            Ok(None) => Ok(()),
             Err(error) => Err(format!("{error:#}")),
         };
         warnings.extend(

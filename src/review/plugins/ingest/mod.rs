@@ -15,9 +15,10 @@ use self::paths::FileIndex;
 use self::scanners::ScannerReport;
 use self::selection::{AddedLines, Selected, Selection};
 use super::{Contribution, OnFailure, Plugin, PluginContext};
+use crate::config::SettingsFile;
 use crate::decide::triage;
 use crate::domain::diff::LineMap;
-use crate::domain::{Globs, LineKind, SetupError, clean_text};
+use crate::domain::{Globs, LineKind, SetupError};
 use crate::forge::merge_request::merged_result;
 use crate::git::root_around;
 use crate::io::net;
@@ -28,12 +29,12 @@ const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Ingest(Selected);
 
-async fn read(context: PluginContext<'_>, place: &str, name: &str) -> Result<String, String> {
+async fn read(context: PluginContext<'_>, place: &str, name: &str) -> Result<SettingsFile, String> {
     let bytes = net::read_place(context.http, place, REPORT_TIMEOUT, MAX_REPORT_BYTES).await;
     let bytes = bytes.map_err(|error| {
         format!("{name}: {error:#}. Check --ingest, and that the job which writes it ran first.")
     })?;
-    Ok(clean_text(&bytes))
+    Ok(SettingsFile::decode(name, &bytes))
 }
 
 /// Where the report lies, from the root of its checkout.
@@ -79,8 +80,16 @@ async fn select(context: PluginContext<'_>) -> Result<Selected> {
     for file in context.reports {
         let place = file.to_string_lossy();
         let name = net::without_secrets(&place);
-        let text = read(context, &place, &name).await;
-        let text = text.as_deref().map_err(String::clone);
+        let decoded = read(context, &place, &name).await;
+        warnings.extend(
+            decoded
+                .iter()
+                .filter_map(|file| file.encoding_problem.clone()),
+        );
+        let text = decoded
+            .as_ref()
+            .map(|file| file.text.as_str())
+            .map_err(String::clone);
         let report = match text.and_then(|text| ScannerReport::parse(&name, text)) {
             Ok(report) => report,
             Err(problem) => {

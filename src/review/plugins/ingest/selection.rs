@@ -1,4 +1,4 @@
-//! Chooses the results that the coordinator verifies, and counts all others by the reason. Pure.
+//! Chooses the results that are about the change, and counts all others by the reason. Pure.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -10,8 +10,8 @@ use crate::domain::diff::LineMap;
 use crate::domain::{ExternalFinding, Severity, counted};
 use crate::sanitize::clip;
 
-/// The coordinator reads the code of each. Critical results are never held to it.
-const MAX_VERIFIED: usize = 50;
+/// Each one stays in memory and is listed in the report. Critical results are never held to it.
+const MAX_KEPT: usize = 1000;
 const MAX_EXAMPLE_CHARS: usize = 200;
 
 /// What the change wrote in one file.
@@ -35,7 +35,7 @@ impl AddedLines {
     }
 }
 
-/// Why a result is not verified. Of the reasons for a result's several locations, the first counts.
+/// Why a result is left out. Of the reasons for a result's several locations, the first counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Omission {
     AmbiguousPath,
@@ -175,7 +175,7 @@ impl Selection {
         }
         let placed = self.placed.entry(severity).or_default();
         *placed += 1;
-        if severity == Severity::Critical || *placed <= MAX_VERIFIED {
+        if severity == Severity::Critical || *placed <= MAX_KEPT {
             self.findings.push(ExternalFinding {
                 tool: result.text.tool.clone(),
                 path: path.to_owned(),
@@ -215,19 +215,16 @@ impl Selection {
         }
 
         let placed: usize = self.placed.values().sum();
-        let verified = MAX_VERIFIED.max(*self.placed.entry(Severity::Critical).or_default());
-        if placed > verified {
+        let kept = MAX_KEPT.max(*self.placed.entry(Severity::Critical).or_default());
+        if placed > kept {
             selected.warnings.push(format!(
-                "Other tools report {placed} findings on changed lines. The {verified} most severe are verified, and {} left out. No critical finding is left out.",
-                match placed - verified {
-                    1 => "1 is".to_owned(),
-                    others => format!("{others} are"),
-                }
+                "Left out {} of other tools on changed lines, none of them critical, because the limit is {MAX_KEPT}.",
+                counted(placed - kept, "result")
             ));
         }
         self.findings
             .sort_by_key(|finding| Reverse(finding.severity));
-        self.findings.truncate(verified);
+        self.findings.truncate(kept);
         number_equal_titles(&mut self.findings);
         selected.findings = self.findings;
         selected
@@ -374,11 +371,11 @@ mod tests {
 
     #[test]
     fn a_critical_result_is_never_past_the_limit() {
-        for (critical, verified, left_out) in [
-            (1, 50, "and 71 are left out"),
-            (70, 70, "and 120 are left out"),
+        for (critical, kept, left_out) in [
+            (1, 1000, "Left out 601 results"),
+            (1100, 1100, "Left out 1600 results"),
         ] {
-            let severities = [(Suggestion, 60), (Warning, 60), (Critical, critical)];
+            let severities = [(Suggestion, 500), (Warning, 1100), (Critical, critical)];
             let selected = select(severities.into_iter().flat_map(|(severity, count)| {
                 (0..count)
                     .map(move |rule| Some(result("a.py", Some(5), severity, &rule.to_string())))
@@ -392,7 +389,7 @@ mod tests {
             };
             assert_eq!(
                 (count(Critical), count(Warning), count(Suggestion)),
-                (critical, verified - critical, 0)
+                (critical, kept - critical, 0)
             );
             assert!(
                 selected.warnings[0].contains(left_out),

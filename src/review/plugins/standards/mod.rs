@@ -80,8 +80,10 @@ impl Plugin for Standards {
         let broken = standards.broken.iter();
         failures
             .extend(broken.map(|error| anyhow!("A standard cannot be read: {}", error.brief())));
+        failures.extend(standards.past_limit.map(anyhow::Error::msg));
+        let clashes = standards.clashes.iter().map(ToString::to_string);
         Contribution {
-            warnings: standards.clashes.iter().map(ToString::to_string).collect(),
+            warnings: clashes.chain(standards.warnings).collect(),
             rules: standards.rules,
             failures,
             ..Contribution::default()

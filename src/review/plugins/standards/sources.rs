@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use crate::config::{Environment, FileError, SettingsFile, is_standard_name, parse_standard};
-use crate::domain::Rule;
+use crate::config::{Environment, FileError, MAX_RULES, SettingsFile, is_standard_name, parse_standard};
+use crate::domain::{Rule, unmatchable_pattern};
 use crate::forge::sources::{SourceKind, SourceReader};
 
 pub const REPOSITORY_STANDARDS: &str = ".tribunal/standards";
@@ -37,6 +37,10 @@ pub struct StandardSet {
     pub rules: Vec<Rule>,
     pub broken: Vec<FileError>,
     pub clashes: Vec<DuplicateRule>,
+    /// Says that files were not read, because there are too many rules already.
+    pub past_limit: Option<String>,
+    /// About what loads, but not as it was meant.
+    pub warnings: Vec<String>,
     /// By id in lower case, the rule's place in `rules` and its file.
     known: BTreeMap<String, (usize, String)>,
 }
@@ -46,11 +50,31 @@ impl StandardSet {
     pub fn add(&mut self, files: &[SettingsFile]) {
         let settled = self.rules.len();
         for file in files {
-            match parse_standard(file) {
-                Ok(rules) => rules
-                    .into_iter()
-                    .for_each(|rule| self.add_rule(rule, &file.name, settled)),
-                Err(error) => self.broken.push(error),
+            let name = &file.name;
+            self.warnings.extend(file.encoding_problem.clone());
+            if file.text.trim().is_empty() {
+                self.warnings
+                    .push(format!("{name} is empty, so it adds no rule."));
+            }
+            let rules = match parse_standard(file) {
+                Ok(rules) => rules,
+                Err(error) => {
+                    self.broken.push(error);
+                    continue;
+                }
+            };
+            if self.rules.len() + rules.len() > MAX_RULES {
+                self.past_limit = Some(format!(
+                    "The standards have more than {MAX_RULES} rules, which is the limit, so {name} and the files after it are not read. Remove some rules."
+                ));
+                return;
+            }
+            // One per file, since its rules often share their patterns.
+            self.warnings.extend(rules.iter().find_map(|rule| {
+                unmatchable_pattern(&format!("the rule `{}` in {name}", rule.id), &rule.paths)
+            }));
+            for rule in rules {
+                self.add_rule(rule, name, settled);
             }
         }
     }
@@ -113,6 +137,22 @@ mod tests {
             assert_eq!(library.clashes.len(), 1);
             assert_eq!(library.clashes[0].ignored, "team.json");
         }
+    }
+
+    #[test]
+    fn too_many_rules_are_refused_in_one_file_and_over_all() {
+        let with = |name: &str, count: usize| {
+            let statement = |n| serde_json::json!({"slug": n, "level": "may", "text": "So."});
+            let statements = Vec::from_iter((0..count).map(statement));
+            let rfc =
+                serde_json::json!({"rfc": name, "stage": "approved", "statements": statements});
+            SettingsFile::new(name, rfc.to_string())
+        };
+        let mut library = StandardSet::default();
+        library.add(&[with("a", MAX_RULES + 1), with("b", MAX_RULES), with("c", 1)]);
+        assert!(library.broken[0].message.contains("the limit"));
+        assert_eq!(library.rules.len(), MAX_RULES);
+        assert!(library.past_limit.unwrap().contains("so c and the files"));
     }
 
     #[test]
