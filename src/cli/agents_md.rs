@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use super::context::{Context, checkout_root, print};
-use crate::commands::draft;
+use crate::commands::draft::agents_md;
 use crate::domain::{SetupError, counted};
 use crate::io::atomic::{self, Existing};
 use crate::view::render;
@@ -50,7 +50,7 @@ pub async fn run(context: &Context, Command::Draft { force, stdout }: Command) -
     })?;
     let path = (!stdout).then(|| destination(&root, force)).transpose()?;
     let run = context.run().await?;
-    let draft = draft::draft(&run, &root).await?;
+    let draft = agents_md::draft(&run, &root).await?;
     context.log.finish();
     let Some(path) = path else {
         print(&draft.text);

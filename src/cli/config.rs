@@ -12,7 +12,7 @@ use crate::config::{
 };
 use crate::domain::SetupError;
 use crate::forge::sources::SourceReader;
-use crate::git::Repository;
+use crate::git::{LocalChange, Repository};
 use crate::report;
 use crate::review::plugins::reviewers::{REPOSITORY_REVIEWERS, name_in_directory, read_operators};
 use crate::review::{REPOSITORY_CONFIG, Run};
@@ -72,7 +72,11 @@ fn repository_file(root: &Path) -> Result<Option<SettingsFile>, SetupError> {
 
 /// A warning if reviews do not use what the work tree holds. Without a default branch there is nothing to compare.
 async fn unmerged_settings(run: &Run, root: &Path) -> Option<String> {
-    let opened = Repository::for_work_tree(root, None, &run.scratch, &run.env).await;
+    let work = LocalChange {
+        directory: root.to_owned(),
+        ..LocalChange::default()
+    };
+    let opened = Repository::for_local_change(&work, None, &run.scratch, &run.env).await;
     let (repository, tree) = opened.ok()?;
     let change = repository.change(&tree.target, &tree.head).await.ok()?;
     let mut paths = change.files.iter().flat_map(|file| file.paths());

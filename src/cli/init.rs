@@ -40,12 +40,19 @@ pub struct Arguments {
 
 fn project_path(text: &str) -> Result<String, &'static str> {
     let path = text.trim().trim_matches('/');
-    let valid = path.contains('/') && path.chars().all(|c| c.is_alphanumeric() || "/_-.+".contains(c));
-    valid.then(|| path.to_owned()).ok_or("give a project's path, such as tools/tribunal")
+    let valid = path.contains('/')
+        && path
+            .chars()
+            .all(|c| c.is_alphanumeric() || "/_-.+".contains(c));
+    valid
+        .then(|| path.to_owned())
+        .ok_or("give a project's path, such as tools/tribunal")
 }
 
 fn web_address(text: &str) -> Result<String, &'static str> {
-    net::is_url(text).then(|| text.to_owned()).ok_or("give a URL that begins with https://")
+    net::is_url(text)
+        .then(|| text.to_owned())
+        .ok_or("give a URL that begins with https://")
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
@@ -57,7 +64,13 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     };
     let Some(url) = arguments.url else {
         let (directory, events) = (std::env::current_dir()?, context.log.events());
-        print(&init::set_up_checkout(&directory, files, &source, arguments.force, &events)?);
+        print(&init::set_up_checkout(
+            &directory,
+            files,
+            &source,
+            arguments.force,
+            &events,
+        )?);
         return Ok(0);
     };
     let shown = net::without_secrets(&url);

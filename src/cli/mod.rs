@@ -15,6 +15,7 @@ mod plan;
 mod review;
 mod since;
 mod standards;
+mod standards_draft;
 mod stats;
 mod target;
 
@@ -42,7 +43,7 @@ const EXIT_CODES: &str =
 
 #[derive(Subcommand)]
 enum Command {
-    /// Review a merge request, or the work tree
+    /// Review a merge request, or local work: the work tree, staged changes or a range of commits
     Review(review::Arguments),
     /// Show the tier, files, panel and estimated cost of a review, without calling a model
     Plan(plan::Arguments),
@@ -57,7 +58,7 @@ enum Command {
     Eval(eval::Arguments),
     /// Remember the findings that did not stand in merged merge requests, in .tribunal/memory.toml
     Learn(learn::Arguments),
-    /// Check an organisation's standards
+    /// Check an organisation's standards, or draft them from prose
     #[command(subcommand)]
     Standards(standards::Command),
     /// Draft instructions for coding agents

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use super::context::{Context, checkout_root, print, warn_of_misplaced_files};
+use super::standards_draft;
 use crate::config::SettingsFile;
 use crate::domain::{Rule, SetupError, counted};
 use crate::review::Run;
@@ -18,6 +19,8 @@ pub enum Command {
         #[arg(value_name = "PATH|URL")]
         places: Vec<String>,
     },
+    /// Turn Markdown documents into rules in .tribunal/standards, for a person to review; none is in force at first
+    Draft(standards_draft::Arguments),
 }
 
 /// The operator's sources and then the repository's, as a review layers them.
@@ -41,7 +44,14 @@ fn usual_layers(run: &Run) -> Result<Vec<Vec<String>>, SetupError> {
     Ok(vec![operator, repository])
 }
 
-pub async fn run(context: &Context, Command::Check { places }: Command) -> Result<u8> {
+pub async fn run(context: &Context, command: Command) -> Result<u8> {
+    match command {
+        Command::Check { places } => check(context, places).await,
+        Command::Draft(arguments) => standards_draft::run(context, arguments).await,
+    }
+}
+
+async fn check(context: &Context, places: Vec<String>) -> Result<u8> {
     let run = context.run().await?;
     let layers = if places.is_empty() {
         warn_of_misplaced_files(&run);

@@ -8,6 +8,7 @@ use clap::Args;
 use crate::config::Environment;
 use crate::domain::SetupError;
 use crate::forge::merge_request::{MergeRequestAddress, Trigger, WebhookEvent};
+use crate::git::{LocalChange, LocalContent};
 use crate::io::net;
 use crate::review::{MergeRequestTarget, Run, Target};
 
@@ -16,10 +17,14 @@ const MAX_EVENT_BYTES: usize = 25 << 20;
 
 #[derive(Args)]
 pub struct TargetArguments {
-    /// A merge request's URL. Without it: this pipeline's merge request, or else the work tree
-    #[arg(conflicts_with_all = ["base", "event"])]
-    url: Option<String>,
-    /// Review the work tree against its merge base with this ref [default: the default branch]
+    /// A merge request's URL, or a range of commits such as main..HEAD, or paths that limit a local review.
+    /// Without any: this pipeline's merge request, or else the work tree
+    #[arg(value_name = "URL|RANGE|PATH", conflicts_with = "event")]
+    subjects: Vec<String>,
+    /// Review only what the next commit would hold
+    #[arg(long, conflicts_with = "event")]
+    staged: bool,
+    /// Compare local work with its merge base with this ref [default: the default branch; with --staged, HEAD]
     #[arg(long, value_name = "REF", conflicts_with = "event")]
     base: Option<String>,
     /// Review the merge request that a webhook's payload names
@@ -70,14 +75,45 @@ impl TargetArguments {
         Ok(event.err())
     }
 
-    /// `None` for the work tree. [`Self::idle_event`] must have been asked first.
+    /// `None` for local work. [`Self::idle_event`] must have been asked first.
     pub fn address(&self, env: &Environment) -> Result<Option<MergeRequestAddress>, SetupError> {
-        match (&self.url, &self.hint, &self.base) {
-            (Some(url), ..) => MergeRequestAddress::of_url(env, url).map(Some),
-            (_, Some(event), _) => Ok(Some(MergeRequestAddress::of_event(event))),
-            (.., Some(_)) => Ok(None),
-            _ => MergeRequestAddress::of_job(env),
+        let is_local = self.staged || self.base.is_some();
+        match (&self.subjects[..], &self.hint) {
+            ([url], _) if is_url(url) && !is_local => {
+                MergeRequestAddress::of_url(env, url).map(Some)
+            }
+            (subjects, _) if subjects.iter().any(|each| is_url(each)) => Err(SetupError::new(
+                "A merge request's URL cannot be used with --base, --staged, a range, a path or another URL. Give it alone.",
+            )),
+            (_, Some(event)) => Ok(Some(MergeRequestAddress::of_event(event))),
+            ([], _) if !is_local => MergeRequestAddress::of_job(env),
+            _ => Ok(None),
         }
+    }
+
+    fn local_change(&self) -> Result<LocalChange> {
+        let mut change = LocalChange {
+            directory: std::env::current_dir()?,
+            content: if self.staged {
+                LocalContent::Staged
+            } else {
+                LocalContent::WorkTree
+            },
+            base: self.base.clone(),
+            paths: Vec::new(),
+        };
+        for subject in &self.subjects {
+            match range(subject) {
+                None => change.paths.push(subject.clone()),
+                Some(_) if self.staged || change.base.is_some() => bail!(SetupError::new(
+                    "A range of commits cannot be used with --base, --staged or another range. Give only one of them."
+                )),
+                Some([start, end]) => {
+                    (change.base, change.content) = (Some(start), LocalContent::Commit(end))
+                }
+            }
+        }
+        Ok(change)
     }
 
     /// Makes no request.
@@ -88,10 +124,7 @@ impl TargetArguments {
                     "A work tree has nowhere to post. Give a merge request's URL, or drop --post."
                 ));
             }
-            return Ok(Target::WorkTree {
-                directory: std::env::current_dir()?,
-                base: self.base.clone(),
-            });
+            return Ok(Target::Local(self.local_change()?));
         };
         let post = match writing {
             Writing::AsUsual => !matches!(address.trigger, Trigger::Url),
@@ -110,4 +143,21 @@ impl TargetArguments {
             trigger: address.trigger,
         }))
     }
+}
+
+/// The scheme may be left out.
+fn is_url(subject: &str) -> bool {
+    subject.contains("://")
+        || (subject.contains("/merge_requests/") && !Path::new(subject).exists())
+}
+
+/// The ends of `A..B` or `A...B`. As in git, a missing end is `HEAD`.
+fn range(subject: &str) -> Option<[String; 2]> {
+    if Path::new(subject).exists() || subject.split('/').any(|part| part == "..") {
+        return None;
+    }
+    let (start, end) = subject
+        .split_once("...")
+        .or_else(|| subject.split_once(".."))?;
+    Some([start, end].map(|name| if name.is_empty() { "HEAD" } else { name }.to_owned()))
 }

@@ -22,22 +22,29 @@ pub async fn restart_review(
     let Some(id) = event.note else {
         return Ok(JobRestart::Needless("the event is not a comment"));
     };
-    let host = MergeRequestAddress::of_event(event).connect(env, http, &CancellationToken::new())?;
+    let host =
+        MergeRequestAddress::of_event(event).connect(env, http, &CancellationToken::new())?;
     let (bot, threads) = tokio::try_join!(host.account(), host.threads())?;
     let note = match comment_for(&bot.user, &threads, id) {
         Ok(note) => note,
         Err(reason) => return Ok(JobRestart::Needless(reason)),
     };
     if host.role(note.author.id).await? == Role::Outsider {
-        return Ok(JobRestart::Needless("the comment's author is not a member of the project"));
+        return Ok(JobRestart::Needless(
+            "the comment's author is not a member of the project",
+        ));
     }
     review_job::restart(env, http, (event.project, event.iid), job, events).await
 }
 
 /// The note with that id if it speaks to the bot, or else why it does not, as a clause.
 fn comment_for<'t>(bot: &User, threads: &'t [Thread], id: u64) -> Result<&'t Note, &'static str> {
-    let mut notes = threads.iter().flat_map(|thread| thread.notes.iter().map(move |note| (thread, note)));
-    let (thread, note) = notes.find(|(_, note)| note.id == id).ok_or("the merge request has no such comment")?;
+    let mut notes = threads
+        .iter()
+        .flat_map(|thread| thread.notes.iter().map(move |note| (thread, note)));
+    let (thread, note) = notes
+        .find(|(_, note)| note.id == id)
+        .ok_or("the merge request has no such comment")?;
     // The marker also tells the notes of a bot with another token.
     let is_ours = |note: &Note| note.author.id == bot.id || marker::is_marked(&note.body);
     if is_ours(note) || note.kind != NoteKind::Comment {
@@ -45,9 +52,11 @@ fn comment_for<'t>(bot: &User, threads: &'t [Thread], id: u64) -> Result<&'t Not
     }
     let first = &thread.notes[0];
     let is_reply = first.kind == NoteKind::Comment && is_ours(first);
-    (is_reply || mention_of(&bot.username, &note.body).is_some() || break_glass_words(&note.body).is_some())
-        .then_some(note)
-        .ok_or("the comment is not addressed to Tribunal")
+    (is_reply
+        || mention_of(&bot.username, &note.body).is_some()
+        || break_glass_words(&note.body).is_some())
+    .then_some(note)
+    .ok_or("the comment is not addressed to Tribunal")
 }
 
 #[cfg(test)]
@@ -58,7 +67,10 @@ mod tests {
 
     /// Whether the last of these notes counts. User 1 is the bot.
     fn counts(notes: &[(u64, &str)]) -> bool {
-        let user = |id| User { id, username: "review_bot".to_owned() };
+        let user = |id| User {
+            id,
+            username: "review_bot".to_owned(),
+        };
         let notes = (1..).zip(notes).map(|(id, &(author, body))| Note {
             id,
             kind: NoteKind::Comment,
@@ -69,14 +81,23 @@ mod tests {
         });
         let notes: Vec<Note> = notes.collect();
         let last = notes.len() as u64;
-        let thread = Thread { id: String::new(), notes, resolvable: true, resolved: None, position: None };
+        let thread = Thread {
+            id: String::new(),
+            notes,
+            resolvable: true,
+            resolved: None,
+            position: None,
+        };
         comment_for(&user(1), &[thread], last).is_ok()
     }
 
     #[test]
     fn replies_mentions_and_emergencies_count() {
         assert!(counts(&[(1, SUMMARY), (2, "This is wrong.")]));
-        assert!(counts(&[(9, SUMMARY), (2, "This is wrong.")]), "an earlier token's thread");
+        assert!(
+            counts(&[(9, SUMMARY), (2, "This is wrong.")]),
+            "an earlier token's thread"
+        );
         for body in [
             "@review_bot help",
             "- What do you think, **@Review_Bot**?",

@@ -11,7 +11,8 @@ use super::source::{FileError, SettingsFile, nearest, quoted, suggestion};
 use super::store::{BUILT_IN, Path, Setting, SettingStore, dotted};
 use super::validate::fields;
 use super::{
-    Config, Environment, Mode, ReviewSettings, SettingSource, catalogue, effective, families, origins,
+    Config, Environment, Mode, ReviewSettings, SettingSource, catalogue, effective, families,
+    origins,
 };
 use crate::domain::{BASELINE, COORDINATOR, Depth, SetupError};
 

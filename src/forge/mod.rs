@@ -3,6 +3,6 @@
 pub mod gitlab;
 pub mod merge_request;
 pub mod project;
-pub mod sources;
 pub mod review_job;
 pub mod setup;
+pub mod sources;

@@ -48,7 +48,10 @@ impl SetupPlan {
         action: impl Future<Output = Result<Option<String>>> + Send + 'static,
     ) {
         let action = Box::pin(action);
-        self.steps.push(SetupStep { description, action });
+        self.steps.push(SetupStep {
+            description,
+            action,
+        });
     }
 }
 

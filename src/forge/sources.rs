@@ -7,7 +7,6 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::project::{ProjectSource, connect};
 use crate::config::{Environment, SettingsFile};
-use crate::domain::clean_text;
 use crate::io::net;
 
 const MAX_FILE_BYTES: usize = 8 << 20;
@@ -37,7 +36,7 @@ impl SourceReader<'_> {
             Some(source) => self.project_file(&source, limit).await?,
             None => net::read_place(self.http, place, timeout, limit).await?,
         };
-        Ok(settings_file(net::without_secrets(place), &bytes))
+        Ok(SettingsFile::decode(&net::without_secrets(place), &bytes))
     }
 
     /// The file that `place` names, or those of that kind in the directory that it names. The error names the place.
@@ -103,7 +102,7 @@ impl SourceReader<'_> {
         let name = |path: &str| format!("gitlab:{}:{path}", source.project);
         let files = files
             .iter()
-            .map(|(path, bytes)| settings_file(name(path), bytes));
+            .map(|(path, bytes)| SettingsFile::decode(&name(path), bytes));
         Ok(files.collect())
     }
 
@@ -131,8 +130,4 @@ impl SourceReader<'_> {
         let files = tokio::time::timeout(PROJECT_TIMEOUT, host.files(source, extension)).await;
         files.map_err(|_| anyhow!("GitLab did not answer in time"))?
     }
-}
-
-fn settings_file(name: String, bytes: &[u8]) -> SettingsFile {
-    SettingsFile::new(name, clean_text(bytes))
 }

@@ -99,7 +99,9 @@ impl Repository {
         let as_job = remote.with_job_token(env);
         let origin = FetchSource {
             usual: connect(remote, ACCESS_TOKEN_USER)?,
-            as_job: as_job.map(|remote| connect(remote, JOB_TOKEN_USER)).transpose()?,
+            as_job: as_job
+                .map(|remote| connect(remote, JOB_TOKEN_USER))
+                .transpose()?,
             borrows_from_partial_clone: checkout.is_some_and(|checkout| checkout.is_partial()),
             cache,
             known: known.into(),
@@ -309,8 +311,8 @@ impl FetchSource {
     }
 }
 
-/// The object directory for that URL. A cache that cannot be written is done without.
-fn open_cache(cache: &Path, url: &str) -> Option<PathBuf> {
+/// The object directory for that URL or checkout. A cache that cannot be written is done without.
+pub(super) fn open_cache(cache: &Path, url: &str) -> Option<PathBuf> {
     use std::os::unix::fs::DirBuilderExt;
 
     let period = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs() / CACHE_PERIOD.as_secs();
@@ -322,6 +324,11 @@ fn open_cache(cache: &Path, url: &str) -> Option<PathBuf> {
         .create(objects.join("pack"))
         .ok()?;
     tempfile::tempfile_in(objects.join("pack")).ok()?;
+    // The cache may lie inside a work tree, whose review must not take it in.
+    let ignore = periods.join(".gitignore");
+    if !ignore.exists() {
+        fs::write(ignore, "*\n").ok()?;
+    }
     for entry in fs::read_dir(&periods).ok()?.flatten() {
         // A run that began in the period before may still be reading.
         if entry

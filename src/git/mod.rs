@@ -8,10 +8,12 @@ mod change;
 mod checkout;
 mod compare;
 mod content;
+mod default_base;
 mod fetch;
 mod generated;
 mod history;
 mod objects;
+mod path_limit;
 mod process;
 mod search;
 mod since;
@@ -21,6 +23,7 @@ mod store;
 pub mod tests;
 mod transport;
 mod tree;
+mod untracked_secrets;
 mod work_tree;
 
 use std::collections::HashSet;
@@ -34,6 +37,7 @@ pub use process::{or_too_old, version};
 pub use search::SearchMatch;
 pub use snapshots::Snapshot;
 pub use transport::Remote;
+pub use work_tree::{LocalChange, LocalContent, WorkTree};
 
 use crate::domain::Sha;
 use crate::io::lock;

@@ -14,6 +14,7 @@ use crate::domain::Sha;
 
 pub(super) struct ObjectStore {
     directory: TempDir,
+    pub objects: PathBuf,
     git: Git,
 }
 
@@ -31,15 +32,19 @@ impl ObjectStore {
         };
         let directory =
             create().with_context(|| format!("cannot write in {}", scratch.display()))?;
-        let own_objects = directory.path().join("objects");
+        let objects = kept_objects.map_or_else(|| directory.path().join("objects"), Path::to_owned);
         let git = Git::new(env, directory.path())
             .variable("GIT_DIR", directory.path())
-            .variable("GIT_OBJECT_DIRECTORY", kept_objects.unwrap_or(&own_objects))
+            .variable("GIT_OBJECT_DIRECTORY", &objects)
             .variable("GIT_CONFIG_NOSYSTEM", "1")
             .variable("GIT_CONFIG_GLOBAL", "/dev/null")
             .variable("GIT_ATTR_NOSYSTEM", "1")
             .setting("core.bigFileThreshold", MAX_FILE_BYTES.to_string());
-        let store = Self { directory, git };
+        let store = Self {
+            directory,
+            objects,
+            git,
+        };
         store.write(
             "config",
             "[core]\nrepositoryformatversion = 0\nbare = true\n",
@@ -55,12 +60,8 @@ impl ObjectStore {
         self.directory.path().join(name)
     }
 
-    /// Replaces a file in one step, since a git may be reading it.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
-        let file = tempfile::NamedTempFile::new_in(self.directory.path())?;
-        fs::write(file.path(), content)?;
-        file.persist(self.path(name))?;
-        Ok(())
+        replace(self.directory.path(), name, content.as_ref())
     }
 
     pub fn temporary_directory(&self) -> Result<TempDir> {
@@ -69,7 +70,12 @@ impl ObjectStore {
 
     /// Makes another repository's objects readable here.
     pub fn borrow(&self, objects: &Path) -> Result<()> {
-        self.write("objects/info/alternates", objects.as_os_str().as_bytes())
+        fs::create_dir_all(self.objects.join("info"))?;
+        replace(
+            &self.objects,
+            "info/alternates",
+            objects.as_os_str().as_bytes(),
+        )
     }
 
     /// Only the length of an object's name tells that a project uses SHA-256.
@@ -80,4 +86,12 @@ impl ObjectStore {
             _ => Ok(()),
         }
     }
+}
+
+/// Replaces a file in one step, since a git may be reading it.
+fn replace(directory: &Path, name: &str, content: &[u8]) -> Result<()> {
+    let file = tempfile::NamedTempFile::new_in(directory)?;
+    fs::write(file.path(), content)?;
+    file.persist(directory.join(name))?;
+    Ok(())
 }

@@ -44,7 +44,10 @@ impl Remote {
     /// The same remote with the CI job's own token. Only a remote that has a token is known to be on the job's instance.
     pub(super) fn with_job_token(&self, env: &Environment) -> Option<Self> {
         let token = self.token.as_ref().and(env.get("CI_JOB_TOKEN"))?;
-        Some(Self { url: self.url.clone(), token: Some(token.into()) })
+        Some(Self {
+            url: self.url.clone(),
+            token: Some(token.into()),
+        })
     }
 
     fn basic_credential(&self, user: &str) -> Option<String> {
@@ -61,7 +64,8 @@ impl Remote {
             .token
             .as_ref()
             .map(|token| token.expose_secret().to_owned());
-        let credentials = [ACCESS_TOKEN_USER, JOB_TOKEN_USER].map(|user| self.basic_credential(user));
+        let credentials =
+            [ACCESS_TOKEN_USER, JOB_TOKEN_USER].map(|user| self.basic_credential(user));
         let secrets = credentials.into_iter().flatten().chain(token);
         secrets
             .filter(|secret| !secret.is_empty())
@@ -69,7 +73,12 @@ impl Remote {
     }
 
     /// The store's git, able to reach this remote.
-    pub(super) fn connect(&self, user: &str, store: &ObjectStore, env: &Environment) -> Result<Git> {
+    pub(super) fn connect(
+        &self,
+        user: &str,
+        store: &ObjectStore,
+        env: &Environment,
+    ) -> Result<Git> {
         let mut git = store
             .git()
             .clone()

@@ -1,40 +1,48 @@
-//! Turns a work tree into a commit in the private store, as `git add --all` and `git commit` would.
+//! Turns work in a checkout into commits in the private store, as `git add --all` and `git commit` would.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::Repository;
 use super::checkout::Checkout;
+use super::default_base::default_base;
+use super::fetch::open_cache;
+use super::path_limit::limit_to_paths;
 use super::process::{Git, GitError};
 use super::store::ObjectStore;
+use super::tree::path_text;
+use super::untracked_secrets::untracked_secrets;
 use crate::config::Environment;
-use crate::domain::{SetupError, Sha};
+use crate::domain::{SetupError, Sha, digest};
 
-const DEFAULT_BASES: [&str; 5] = [
-    "refs/remotes/origin/HEAD",
-    "refs/remotes/origin/main",
-    "refs/heads/main",
-    "refs/remotes/origin/master",
-    "refs/heads/master",
-];
-const DEFAULT_BRANCHES: [&str; 3] = ["HEAD", "main", "master"];
-/// Branches that work is merged into. A followed branch of any other name may be a pushed copy of the work itself.
-const SHARED_BRANCHES: [&str; 6] = [
-    "main",
-    "master",
-    "trunk",
-    "develop",
-    "development",
-    "release",
-];
 const MAX_MESSAGES: &str = "--max-count=50";
+
+/// Which work in a checkout is to be read.
+#[derive(Debug, Clone, Default)]
+pub struct LocalChange {
+    pub directory: PathBuf,
+    pub content: LocalContent,
+    /// The content is compared with its merge base with this revision.
+    pub base: Option<String>,
+    /// From `directory`. With none, all files count.
+    pub paths: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum LocalContent {
+    /// Staged, unstaged and untracked files.
+    #[default]
+    WorkTree,
+    Staged,
+    /// The end of a range of commits, as it was typed.
+    Commit(String),
+}
 
 #[derive(Debug, Clone)]
 pub struct WorkTree {
-    /// The merge base.
+    /// The merge base. Outside the paths that were asked for, it has the files of `head`.
     pub base: Sha,
     /// The files as they are now.
     pub head: Sha,
@@ -44,6 +52,13 @@ pub struct WorkTree {
     pub branch: String,
     pub title: String,
     pub description: String,
+    /// Untracked files that look like secrets. `head` does not hold them.
+    pub secrets: Vec<String>,
+    /// Changed files outside the paths that were asked for.
+    pub outside_paths: Vec<String>,
+    /// Where notes on this work can be kept for as long as its commits are. Another branch, merge
+    /// base or choice of content is other work, with another folder.
+    pub state_folder: Option<PathBuf>,
 }
 
 impl Repository {
@@ -56,26 +71,77 @@ impl Repository {
             .ok()
     }
 
-    /// Staged, unstaged and untracked files, against their merge base with `base`.
+    /// The files as they are now, for a command that compares nothing.
     pub async fn for_work_tree(
         dir: &Path,
-        base: Option<&str>,
         scratch: &Path,
         env: &Environment,
     ) -> Result<(Self, WorkTree)> {
-        let checkout = Checkout::around(dir).ok_or_else(|| {
+        let change = LocalChange {
+            directory: dir.to_owned(),
+            base: Some("HEAD".to_owned()),
+            ..LocalChange::default()
+        };
+        Self::for_local_change(&change, None, scratch, env).await
+    }
+
+    /// With a `cache`, the commits that are made here outlive the run, so a later one can compare with them.
+    pub async fn for_local_change(
+        change: &LocalChange,
+        cache: Option<&Path>,
+        scratch: &Path,
+        env: &Environment,
+    ) -> Result<(Self, WorkTree)> {
+        let checkout = Checkout::around(&change.directory).ok_or_else(|| {
             SetupError(format!(
                 "{} is not in a git repository. Run this inside one, or give the URL of a merge request.",
-                dir.display()
+                change.directory.display()
             ))
         })?;
-        let store = ObjectStore::create(scratch, None, env)?;
+        let kept = cache.and_then(|cache| open_cache(cache, &checkout.root.to_string_lossy()));
+        let store = ObjectStore::create(scratch, kept.as_deref(), env)?;
         store.borrow(&checkout.objects())?;
         let git = users_git(&checkout, &store, env).await?;
-        let (history, tree) =
-            tokio::try_join!(history(&git, base), snapshot(&git, &checkout, &store))?;
-        store.use_hash_of(&tree)?;
-        let head = commit(&store, &tree).await?;
+        let mut history = history(&git, &store, change).await?;
+        let state_folder = kept.map(|kept| kept.join("reviews").join(work_id(change, &history)));
+
+        let index = checkout.git_dir.join("index");
+        let (head, secrets) = match change.content {
+            LocalContent::Commit(_) => (history.tip, Vec::new()),
+            LocalContent::Staged => {
+                // `git commit --all` and `git commit FILE` give their hooks an index of their own.
+                let hooks_index = env.get("GIT_INDEX_FILE");
+                copy_index(
+                    &hooks_index.map_or(index, |file| checkout.root.join(file)),
+                    &store,
+                )?;
+                let cure = "The index has unresolved conflicts. Resolve them, and run git add.";
+                (
+                    commit(&store, &explained(write_tree(&git).await, cure.into())?).await?,
+                    Vec::new(),
+                )
+            }
+            LocalContent::WorkTree => {
+                copy_index(&index, &store)?;
+                let secrets = untracked_secrets(&git, &checkout.root).await?;
+                add_all_but(&git, &secrets).await?;
+                (commit(&store, &write_tree(&git).await?).await?, secrets)
+            }
+        };
+        let mut outside_paths = Vec::new();
+        if !change.paths.is_empty() {
+            let git = git
+                .clone()
+                .variable("GIT_INDEX_FILE", store.path("base-index"));
+            let (tree, hidden) = limit_to_paths(
+                &git,
+                (&history.base, &head),
+                &change.directory,
+                &change.paths,
+            )
+            .await?;
+            (history.base, outside_paths) = (commit(&store, &tree).await?, hidden);
+        }
         if checkout.is_partial() && checkout.is_ours() {
             // Makes git fetch the old versions that the clone lacks, into our store.
             let git = git
@@ -101,6 +167,9 @@ impl Repository {
             title: subject.unwrap_or(&history.branch).to_owned(),
             branch: history.branch,
             description: history.messages,
+            secrets: secrets.iter().map(|path| path_text(path)).collect(),
+            outside_paths,
+            state_folder,
         };
         Ok((Self::new(store, None), work_tree))
     }
@@ -123,7 +192,7 @@ async fn users_git(checkout: &Checkout, store: &ObjectStore, env: &Environment) 
         .variable("GIT_DIR", &checkout.git_dir)
         .variable("GIT_WORK_TREE", &checkout.root)
         .variable("GIT_INDEX_FILE", store.path("work-index"))
-        .variable("GIT_OBJECT_DIRECTORY", store.path("objects"))
+        .variable("GIT_OBJECT_DIRECTORY", &store.objects)
         .setting("core.splitIndex", "false")
         .setting("core.safecrlf", "false")
         .setting("core.looseCompression", "0")
@@ -140,20 +209,53 @@ async fn users_git(checkout: &Checkout, store: &ObjectStore, env: &Environment) 
     Ok(git)
 }
 
-async fn snapshot(git: &Git, checkout: &Checkout, store: &ObjectStore) -> Result<Sha> {
-    let (index, copy) = (checkout.git_dir.join("index"), store.path("work-index"));
-    if let Ok(modified) = fs::metadata(&index).and_then(|metadata| metadata.modified()) {
-        fs::write(&copy, fs::read(&index)?)?;
+fn work_id(change: &LocalChange, history: &History) -> String {
+    let content = match change.content {
+        LocalContent::WorkTree => "work tree",
+        LocalContent::Staged => "staged",
+        LocalContent::Commit(_) => "commits",
+    };
+    let work = [
+        content,
+        &history.branch,
+        &history.target_name,
+        history.base.as_str(),
+    ];
+    let paths = change
+        .paths
+        .iter()
+        .map(|path| change.directory.join(path).display().to_string());
+    digest(work.map(str::to_owned).into_iter().chain(paths))
+}
+
+fn copy_index(index: &Path, store: &ObjectStore) -> Result<()> {
+    let copy = store.path("work-index");
+    if let Ok(modified) = fs::metadata(index).and_then(|metadata| metadata.modified()) {
+        fs::write(&copy, fs::read(index)?)?;
         // By the index's time git knows which files may have changed in the second it was written.
         fs::File::options()
             .write(true)
             .open(&copy)?
             .set_modified(modified)?;
     }
-    if let Err(error) = git
-        .text(&["add", "--all", "--sparse", "--ignore-errors"])
-        .await
-    {
+    Ok(())
+}
+
+/// The excluded files never reach the store, so no prompt and no tool can read them.
+async fn add_all_but(git: &Git, excluded: &[Vec<u8>]) -> Result<()> {
+    let mut pathspecs = b":/\0".to_vec();
+    for path in excluded {
+        pathspecs.extend([&b":(exclude,literal)"[..], path, b"\0"].concat());
+    }
+    let add = [
+        "add",
+        "--all",
+        "--sparse",
+        "--ignore-errors",
+        "--pathspec-from-file=-",
+        "--pathspec-file-nul",
+    ];
+    if let Err(error) = git.run(&add, &pathspecs).await {
         // A nested repository without a commit has nothing to review. Any other file left out might.
         let only_empty_repositories = |failed: &GitError| {
             let mut errors = failed
@@ -166,11 +268,16 @@ async fn snapshot(git: &Git, checkout: &Checkout, store: &ObjectStore) -> Result
             return Err(error.context("cannot read the work tree"));
         }
     }
+    Ok(())
+}
+
+async fn write_tree(git: &Git) -> Result<Sha> {
     sha(git, &["write-tree", "--missing-ok"]).await
 }
 
 /// The same files always give the same commit.
 async fn commit(store: &ObjectStore, tree: &Sha) -> Result<Sha> {
+    store.use_hash_of(tree)?;
     let person = "Tribunal <tribunal@localhost> 0 +0000";
     let text = format!("tree {tree}\nauthor {person}\ncommitter {person}\n\nWork tree\n");
     let id = store
@@ -186,6 +293,8 @@ async fn commit(store: &ObjectStore, tree: &Sha) -> Result<Sha> {
 
 struct History {
     base: Sha,
+    /// The newest commit of the work.
+    tip: Sha,
     target: Sha,
     target_name: String,
     branch: String,
@@ -193,44 +302,45 @@ struct History {
     messages: String,
 }
 
-async fn history(git: &Git, base: Option<&str>) -> Result<History> {
+async fn history(git: &Git, store: &ObjectStore, change: &LocalChange) -> Result<History> {
+    let is_next_commit = change.content == LocalContent::Staged && change.base.is_none();
     let branch = git.text(&["rev-parse", "--abbrev-ref", "HEAD", "--"]).await;
+    if branch.is_err() && is_next_commit {
+        return before_first_commit(git, store).await;
+    }
     let branch = explained(
         branch,
         "This repository has no commit to compare with. Make a first commit.".into(),
     )?;
-    let branch = branch.lines().next().unwrap_or_default().to_owned();
-    let (reference, target_name) = match base {
+    let (tip_name, branch) = match &change.content {
+        LocalContent::Commit(name) if name != "HEAD" => (name.as_str(), name.as_str()),
+        _ => ("HEAD", branch.lines().next().unwrap_or_default()),
+    };
+    let (reference, target_name) = match change.base.as_deref().or(is_next_commit.then_some("HEAD"))
+    {
         Some(name) => (name.to_owned(), name.to_owned()),
         None => {
-            let found = default_base(git, &branch).await?;
+            let found = default_base(git, branch).await?;
             (found.reference, found.name)
         }
     };
-    let target = sha(
-        git,
-        &[
-            "rev-parse",
-            "--verify",
-            "--quiet",
-            "--end-of-options",
-            &format!("{reference}^{{commit}}"),
-        ],
-    )
-    .await;
-    let target = explained(
-        target,
-        format!(
-            "{target_name} is not a branch, tag or commit here. Check --base, or run git fetch."
-        ),
-    )?;
+    let argument = match change.content {
+        LocalContent::Commit(_) => "the range",
+        _ => "--base",
+    };
+    let unknown = |name: &str| {
+        format!("{name} is not a branch, tag or commit here. Check {argument}, or run git fetch.")
+    };
+    let target = explained(resolve(git, &reference).await, unknown(&target_name))?;
+    let tip = explained(resolve(git, tip_name).await, unknown(tip_name))?;
+    store.use_hash_of(&tip)?;
     let base = explained(
-        sha(git, &["merge-base", target.as_str(), "HEAD"]).await,
+        sha(git, &["merge-base", target.as_str(), tip.as_str()]).await,
         format!(
-            "HEAD shares no history with {target_name}. Choose another --base, or in a shallow clone run git fetch --unshallow."
+            "{tip_name} shares no history with {target_name}. Check {argument}, or in a shallow clone run git fetch --unshallow."
         ),
     )?;
-    let range = format!("{base}..HEAD");
+    let range = format!("{base}..{tip}");
     let log = [
         "log",
         "--no-merges",
@@ -244,135 +354,44 @@ async fn history(git: &Git, base: Option<&str>) -> Result<History> {
     let messages = git.text(&log).await?;
     Ok(History {
         base,
+        tip,
         target,
         target_name,
-        branch,
+        branch: branch.to_owned(),
         messages,
     })
 }
 
-/// A branch that the work may be meant for.
-#[derive(Clone)]
-struct BaseBranch {
-    reference: String,
-    name: String,
-    /// Of a remote that may as well be a colleague's fork or a deployment.
-    is_doubtful: bool,
+/// A repository's first commit is compared with nothing, so that a hook lets it through.
+async fn before_first_commit(git: &Git, store: &ObjectStore) -> Result<History> {
+    let branch = git.text(&["symbolic-ref", "--short", "HEAD"]).await?;
+    let nothing = commit(store, &sha(git, &["mktree"]).await?).await?;
+    Ok(History {
+        base: nothing.clone(),
+        tip: nothing.clone(),
+        target: nothing,
+        target_name: "HEAD".to_owned(),
+        branch,
+        messages: String::new(),
+    })
 }
 
-/// The branch that the work left last. A fork's own default branch is often behind the one that the work began on.
-async fn default_base(git: &Git, branch: &str) -> Result<BaseBranch> {
-    let candidates = base_candidates(git, branch).await?;
-    let Some(usual) = candidates.first() else {
-        bail!(SetupError::new(
-            "There is no origin/HEAD, main or master to compare with. Name the branch with --base."
-        ));
-    };
-    if candidates.len() == 1 {
-        return Ok(usual.clone());
-    }
-    let mut fork_points = Vec::new();
-    for candidate in &candidates {
-        if let Ok(point) = sha(git, &["merge-base", &candidate.reference, "HEAD"]).await {
-            fork_points.push((candidate, point));
-        }
-    }
-    let Some((first, _)) = fork_points.first() else {
-        return Ok(usual.clone());
-    };
-    let mut arguments = vec!["merge-base", "--independent"];
-    arguments.extend(fork_points.iter().map(|(_, point)| point.as_str()));
-    let latest = git.text(&arguments).await?;
-    let left_at = |commit: &str| {
-        fork_points
-            .iter()
-            .find(|(_, point)| point.as_str() == commit)
-    };
-    let nearest: Vec<&BaseBranch> = latest
-        .lines()
-        .filter_map(left_at)
-        .map(|(candidate, _)| *candidate)
-        .collect();
-    match nearest[..] {
-        [only] if !only.is_doubtful || only.name == first.name => Ok(only.clone()),
-        _ => {
-            let names: BTreeSet<&str> = nearest
-                .iter()
-                .chain([first])
-                .map(|each| each.name.as_str())
-                .collect();
-            bail!(SetupError(format!(
-                "This work may be meant for {}. Name the branch to compare with: --base BRANCH.",
-                Vec::from_iter(names).join(" or for ")
-            )))
-        }
-    }
+async fn resolve(git: &Git, revision: &str) -> Result<Sha> {
+    let commit = format!("{revision}^{{commit}}");
+    sha(
+        git,
+        &[
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--end-of-options",
+            &commit,
+        ],
+    )
+    .await
 }
 
-/// The likeliest first: the shared branch that `branch` follows, the usual base, and each other remote's default branch.
-async fn base_candidates(git: &Git, branch: &str) -> Result<Vec<BaseBranch>> {
-    let format = "--format=%(refname) %(if)%(symref)%(then)%(symref:short)%(else)%(refname:short)%(end) %(upstream)";
-    let listed = git
-        .text(&["for-each-ref", format, "refs/heads", "refs/remotes"])
-        .await?;
-    let references: BTreeMap<&str, (&str, &str)> = (listed.lines())
-        .filter_map(|line| {
-            let mut fields = line.split(' ');
-            Some((
-                fields.next()?,
-                (fields.next()?, fields.next().unwrap_or_default()),
-            ))
-        })
-        .collect();
-    let candidate = |reference: &str, is_doubtful: bool| {
-        let name = references.get(reference)?.0.to_owned();
-        Some(BaseBranch {
-            reference: reference.to_owned(),
-            name,
-            is_doubtful,
-        })
-    };
-    let followed_by = |local: &str| {
-        let (_, upstream) = references.get(format!("refs/heads/{local}").as_str())?;
-        remote_and_branch(upstream).map(|(remote, name)| (*upstream, remote, name))
-    };
-    let followed = followed_by(branch).filter(|(_, _, name)| {
-        *name != branch && SHARED_BRANCHES.contains(&name.split('/').next().unwrap_or_default())
-    });
-    let mut candidates =
-        Vec::from_iter(followed.and_then(|(upstream, ..)| candidate(upstream, false)));
-    candidates.extend(
-        DEFAULT_BASES
-            .iter()
-            .find_map(|usual| candidate(usual, false)),
-    );
-
-    let mut known_remotes = vec!["upstream"];
-    known_remotes.extend(
-        [branch, "main", "master"]
-            .into_iter()
-            .filter_map(followed_by)
-            .map(|(_, remote, _)| remote),
-    );
-    let remotes: BTreeSet<&str> = references
-        .keys()
-        .filter_map(|each| Some(remote_and_branch(each)?.0))
-        .collect();
-    for remote in remotes.into_iter().filter(|remote| *remote != "origin") {
-        let is_doubtful = !known_remotes.contains(&remote);
-        let default =
-            |name: &&str| candidate(&format!("refs/remotes/{remote}/{name}"), is_doubtful);
-        candidates.extend(DEFAULT_BRANCHES.iter().find_map(default));
-    }
-    candidates.sort_by_key(|candidate| candidate.is_doubtful);
-    Ok(candidates)
-}
-
-fn remote_and_branch(reference: &str) -> Option<(&str, &str)> {
-    reference.strip_prefix("refs/remotes/")?.split_once('/')
-}
-
-async fn sha(git: &Git, arguments: &[&str]) -> Result<Sha> {
+pub(super) async fn sha(git: &Git, arguments: &[&str]) -> Result<Sha> {
     let text = git.text(arguments).await?;
     Sha::parse(&text).with_context(|| format!("git answered {text:?} in place of an object's name"))
 }

@@ -38,7 +38,9 @@ fn builder(env: &Environment) -> Result<ClientBuilder> {
         .connect_timeout(Duration::from_secs(15))
         .tls_backend_preconfigured(tls)
         .no_proxy();
-    Ok(proxies(env)?.into_iter().fold(builder, ClientBuilder::proxy))
+    Ok(proxies(env)?
+        .into_iter()
+        .fold(builder, ClientBuilder::proxy))
 }
 
 /// The PEM text of the authorities that the job trusts beside the system's.

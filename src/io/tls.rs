@@ -45,7 +45,10 @@ fn lacks_only_an_issuer(error: &CertificateError) -> bool {
     match error {
         CertificateError::UnknownIssuer => true,
         CertificateError::Other(other) => {
-            matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
+            matches!(
+                other.0.downcast_ref(),
+                Some(webpki::Error::CaUsedAsEndEntity)
+            )
         }
         _ => false,
     }
@@ -60,7 +63,10 @@ impl ServerCertVerifier for NamedOrSigned {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.usual.verify_server_cert(server, chain, name, ocsp, now) {
+        match self
+            .usual
+            .verify_server_cert(server, chain, name, ocsp, now)
+        {
             Err(Error::InvalidCertificate(error))
                 if lacks_only_an_issuer(&error) && self.named.iter().any(|each| each == server) =>
             {
@@ -118,10 +124,14 @@ mod tests {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = NamedOrSigned::new(vec![ours.clone()], provider).unwrap();
         let trusts = |server: &CertificateDer, host: &'static str, days: i64| {
-            let seconds = UnixTime::now().as_secs().saturating_add_signed(days * 86_400);
+            let seconds = UnixTime::now()
+                .as_secs()
+                .saturating_add_signed(days * 86_400);
             let now = UnixTime::since_unix_epoch(Duration::from_secs(seconds));
             let name = host.try_into().unwrap();
-            verifier.verify_server_cert(server, &[], &name, &[], now).is_ok()
+            verifier
+                .verify_server_cert(server, &[], &name, &[], now)
+                .is_ok()
         };
         assert!(trusts(&ours, "127.0.0.1", 1));
         assert!(!trusts(&another, "127.0.0.1", 1));

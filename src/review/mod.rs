@@ -13,6 +13,7 @@ mod fetch;
 mod file_checks;
 mod filter;
 mod latest;
+mod local_state;
 mod open;
 pub mod panel;
 mod planning;
@@ -31,7 +32,7 @@ pub mod testing;
 
 use anyhow::{Result, bail};
 
-pub use self::context::plugin_context;
+pub use self::fetch::warn_of_secrets;
 pub use self::open::check_allowed;
 pub use self::publish::{abort, withdraw_own_approval};
 pub use self::run::{EffectiveConfig, Run};

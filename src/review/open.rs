@@ -1,9 +1,11 @@
 //! The first stage: reads a target's settings and what earlier reviews have left, but none of its code.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
+use super::local_state::StateFile;
 use super::plugins::ForgeContext;
 use super::{
     EffectiveConfig, EvalOverrides, MergeRequestTarget, ReviewInput, Run, StageResult, Target,
@@ -44,6 +46,8 @@ pub enum ChangeSource {
         input: Box<ReviewInput>,
         /// One prompt reads it, with no panel and no coordinator. Only an evaluation asks for that.
         naive: bool,
+        /// Where its history is kept, if it has one.
+        state_file: Option<StateFile>,
     },
     MergeRequest(Box<OpenedMergeRequest>),
 }
@@ -65,16 +69,14 @@ pub async fn open(run: &Run, target: &Target) -> Result<Opening> {
     let opening = match target {
         Target::MergeRequest(target) => open_merge_request(run, target).await?,
         Target::Change(input, overrides) => {
-            open_local(run, (**input).clone(), Some(*overrides)).await?
+            open_local(run, (**input).clone(), None, Some(*overrides)).await?
         }
-        Target::WorkTree { directory, base } => {
-            let run = &run.for_checkout(directory).await;
-            open_local(
-                run,
-                fetch::work_tree(run, directory, base.as_deref()).await?,
-                None,
-            )
-            .await?
+        Target::Local(change) => {
+            let run = &run.for_checkout(&change.directory).await;
+            let (input, state_folder) = fetch::local(run, change).await?;
+            // Somebody who tries out settings wants to see their effect each time.
+            let state_folder = state_folder.filter(|_| !run.branch_config);
+            open_local(run, input, state_folder, None).await?
         }
     };
     if let Opening::Ready(opened) = &opening {
@@ -118,6 +120,7 @@ fn warn_of_lost_history(run: &Run, history: &ReviewHistory) {
 async fn open_local(
     run: &Run,
     input: ReviewInput,
+    state_folder: Option<PathBuf>,
     overrides: Option<EvalOverrides>,
 ) -> Result<Opening> {
     let mut config = run.policy_at(&input.repository, &input.target).await?;
@@ -126,13 +129,20 @@ async fn open_local(
         limits.run_usd = limits.run_usd.min(overrides.most_usd);
         limits.run_tokens = limits.run_tokens.min(overrides.most_tokens);
     }
+    // Work that was stashed or undone needs no model to say that its findings are gone.
+    let state_file = (state_folder.filter(|_| !input.change.files.is_empty()))
+        .map(|folder| StateFile::in_folder(&folder, &config.config.routes));
     Ok(Opening::Ready(Box::new(OpenedTarget {
         settings: config.config.review.clone(),
         config: Ok(Arc::new(config)),
-        history: ReviewHistory::default(),
+        history: state_file
+            .as_ref()
+            .map(|file| file.read(run))
+            .unwrap_or_default(),
         source: ChangeSource::Local {
             input: Box::new(input),
             naive: overrides.is_some_and(|overrides| overrides.naive),
+            state_file,
         },
     })))
 }

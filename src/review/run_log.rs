@@ -105,7 +105,7 @@ fn add(mut report: Report, result: StageResult) -> Report {
         }
         StageResult::Findings(findings) => report.findings = findings,
         StageResult::Overview(overview) => report.overview = overview,
-        StageResult::Filtered(files) => report.files = files,
+        StageResult::Filtered(files) => report.files.extend(files),
         StageResult::BrokenSettings(problems) => report.broken_settings.extend(problems),
         StageResult::Triaged(tier, reason) => report.tier = Some((tier, reason)),
         StageResult::AgentsRan {

@@ -28,6 +28,7 @@ impl StartingRuntime {
                 specialist: prompt::SPECIALIST.to_owned(),
                 coordinator: prompt::COORDINATOR.to_owned(),
                 drafter: prompt::DRAFTER.to_owned(),
+                rule_drafter: prompt::RULE_DRAFTER.to_owned(),
                 answerer: prompt::ANSWERER.to_owned(),
             };
             ReadyRuntime::start(

@@ -1,19 +1,15 @@
 //! What is to be reviewed.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::config::Environment;
 use crate::domain::{Change, Sha};
 use crate::forge::merge_request::{MergeRequestHost, Trigger};
-use crate::git::Repository;
+use crate::git::{LocalChange, Repository};
 use crate::view::prompt::ChangeDescription;
 
 pub enum Target {
-    WorkTree {
-        directory: PathBuf,
-        base: Option<String>,
-    },
+    Local(LocalChange),
     /// One case of an evaluation.
     Change(Box<ReviewInput>, EvalOverrides),
     MergeRequest(MergeRequestTarget),

@@ -130,7 +130,10 @@ impl Run {
 
         secrets.extend([JOB_TOKEN.to_owned(), API_KEY.to_owned()]);
         // A CI/CD variable is where a secret belongs.
-        let writes = self.gitlab_calls.iter().filter(|call| call.is_write() && !call.path.ends_with("/variables"));
+        let writes = self
+            .gitlab_calls
+            .iter()
+            .filter(|call| call.is_write() && !call.path.ends_with("/variables"));
         let places = [
             ("the log", vec![self.stdout.clone(), self.stderr.clone()]),
             ("an artifact", contents(&self.out)),

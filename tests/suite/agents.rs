@@ -102,7 +102,7 @@ fn sessions_work_in_every_protocol() {
 #[test]
 fn processes_work_as_sessions_do() {
     let mut world = crate::world_with_own_opencode();
-    world.settings = "[review]\nisolation = 'process'".into();
+    world.settings = "[review]\nisolation = 'process'\n[limits]\nconcurrency = 1".into();
     agents_read_are_reminded_and_submit(&world, &["run"; 3]);
 }
 

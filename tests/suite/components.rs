@@ -52,7 +52,11 @@ impl<'w> Pipeline<'w> {
         variables.as_object_mut().unwrap().remove("CI_PROJECT_DIR");
         variables["GITLAB_TOKEN"] = TOKEN.into();
         variables["RIG_KEY"] = API_KEY.into();
-        Self { world, folder, variables }
+        Self {
+            world,
+            folder,
+            variables,
+        }
     }
 
     /// With an image of the operator's, which has `tribunal` on its PATH.
@@ -103,8 +107,12 @@ impl<'w> Pipeline<'w> {
 
     /// gitlab-ci-local, on a machine that has no `tribunal`.
     fn runner(&self) -> Job<'w> {
-        let variables = self.world.write("variables.yml", self.variables.to_string());
-        let variables = variables.strip_prefix(self.folder.parent().unwrap()).unwrap();
+        let variables = self
+            .world
+            .write("variables.yml", self.variables.to_string());
+        let variables = variables
+            .strip_prefix(self.folder.parent().unwrap())
+            .unwrap();
         let path = std::env::var_os("PATH").unwrap();
         let path = std::env::split_paths(&path).filter(|folder| !folder.join("tribunal").exists());
         self.world
@@ -169,10 +177,18 @@ fn the_components_and_their_copies_hold_the_script_of_this_version() {
     assert!(script.contains(&format!("version={version}\n")));
     for (name, text) in read("templates") {
         let (script, copy) = (script.lines().skip(1), text.lines());
-        let copy = copy.skip_while(|line| !line.contains("# Start of get-tribunal.sh")).skip(1);
+        let copy = copy
+            .skip_while(|line| !line.contains("# Start of get-tribunal.sh"))
+            .skip(1);
         let copy = copy.take_while(|line| !line.contains("# End of get-tribunal.sh"));
-        assert!(copy.map(str::trim).eq(script.map(str::trim)), "{name:?}: run ci-component/sync");
-        assert!(text.contains(&format!("key: tribunal-{version}")), "{name:?}");
+        assert!(
+            copy.map(str::trim).eq(script.map(str::trim)),
+            "{name:?}: run ci-component/sync"
+        );
+        assert!(
+            text.contains(&format!("key: tribunal-{version}")),
+            "{name:?}"
+        );
     }
 }
 
@@ -234,7 +250,9 @@ fn advice_survives_any_failure_and_the_job_joins_only_its_kind_of_pipeline() {
     for (pipeline, expected) in [("branch", "PASS"), ("merge-request", "not run")] {
         let job = world.runner(&world.project, "push", &world.new_folder("project"));
         let push = Pipeline::new(&world, &job, "review", json!({"pipeline": pipeline}));
-        let push = push.with("CI_COMMIT_BRANCH", "topic").with("CI_OPEN_MERGE_REQUESTS", "a/b!1");
+        let push = push
+            .with("CI_COMMIT_BRANCH", "topic")
+            .with("CI_OPEN_MERGE_REQUESTS", "a/b!1");
         assert_eq!(outcome(&push.run(&stand_in(&world)), "tribunal"), expected);
     }
 }
@@ -244,10 +262,18 @@ fn advice_survives_any_failure_and_the_job_joins_only_its_kind_of_pipeline() {
 fn the_default_branch_can_upload_a_report_for_the_widget_to_compare_with() {
     let world = world();
     let job = world.runner(&world.project, "push", &world.new_folder("project"));
-    let push = Pipeline::new(&world, &job, "review", json!({"code-quality-baseline": true}));
+    let push = Pipeline::new(
+        &world,
+        &job,
+        "review",
+        json!({"code-quality-baseline": true}),
+    );
     let run = push.with("CI_COMMIT_BRANCH", "main").run(&stand_in(&world));
     assert_eq!(outcome(&run, "tribunal-baseline"), "PASS");
-    assert_eq!(fs::read_to_string(run.folder.join("gl-code-quality-report.json")).unwrap(), "[]\n");
+    assert_eq!(
+        fs::read_to_string(run.folder.join("gl-code-quality-report.json")).unwrap(),
+        "[]\n"
+    );
 }
 
 #[test]

@@ -111,11 +111,13 @@ fn an_overtaken_job_and_an_old_one_leave_the_newer_review_alone() {
     let (reached, has_reached) = mpsc::channel();
     let (release, released) = mpsc::channel::<()>();
     let released = Arc::new(Mutex::new(released));
-    let pause = Fault::on("GET .*/discussions").skip(1).then(move || {
+    // A model may keep a job waiting for minutes, and GitLab only for 30 seconds.
+    let pause = computed(move |_| {
         reached.send(()).ok();
         released.lock().unwrap().recv().ok();
+        submit([])
     });
-    world.gitlab.inject(pause);
+    world.model.script("general", [pause]);
     let old_job = world.ci(&mr);
     let slow = old_job.clone().spawn();
     slow.wait_until(|| has_reached.try_recv().is_ok());

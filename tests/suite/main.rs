@@ -19,6 +19,7 @@ mod knowledge_files;
 mod knowledge_learn;
 mod knowledge_rules;
 mod layering;
+mod local;
 mod pages;
 mod policy;
 mod resilience;
@@ -31,6 +32,7 @@ mod rig_jobs;
 mod rig_model;
 mod rollout;
 mod scale;
+mod standards_draft;
 mod talk;
 
 use rig::world::World;

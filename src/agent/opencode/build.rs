@@ -89,7 +89,14 @@ mod tests {
             ("linux", "x86_64", false, false, "linux-x64", true),
             ("linux", "x86_64", true, false, "linux-x64-baseline", true),
             ("linux", "aarch64", false, false, "linux-arm64", true),
-            ("linux", "x86_64", true, true, "linux-x64-baseline-musl", false),
+            (
+                "linux",
+                "x86_64",
+                true,
+                true,
+                "linux-x64-baseline-musl",
+                false,
+            ),
             ("macos", "aarch64", false, false, "darwin-arm64", false),
         ] {
             let build = Build::new(os, arch, lacks_avx2, musl);

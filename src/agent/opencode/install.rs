@@ -136,7 +136,9 @@ impl Installation {
 /// Ours, or else the one that npm would use for this user.
 fn registry(env: &Environment) -> String {
     let named = REGISTRY_VARIABLES.iter().find_map(|name| env.get(name));
-    let registry = named.map(str::to_owned).or_else(|| npm_setting(env, "registry"));
+    let registry = named
+        .map(str::to_owned)
+        .or_else(|| npm_setting(env, "registry"));
     let registry = registry.as_deref().unwrap_or(PUBLIC_REGISTRY);
     registry.trim_end_matches('/').to_owned()
 }
@@ -150,9 +152,17 @@ fn registry_token(env: &Environment, registry: &str) -> Option<String> {
 fn npm_setting(env: &Environment, name: &str) -> Option<String> {
     let settings = clean_text(&fs::read(Path::new(env.get("HOME")?).join(".npmrc")).ok()?);
     let mut pairs = settings.lines().filter_map(|line| line.split_once('='));
-    let value = pairs.rfind(|(key, _)| key.trim() == name)?.1.trim().trim_matches('"');
-    let variable = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-    variable.map_or(Some(value), |name| env.get(name)).map(str::to_owned)
+    let value = pairs
+        .rfind(|(key, _)| key.trim() == name)?
+        .1
+        .trim()
+        .trim_matches('"');
+    let variable = value
+        .strip_prefix("${")
+        .and_then(|rest| rest.strip_suffix('}'));
+    variable
+        .map_or(Some(value), |name| env.get(name))
+        .map(str::to_owned)
 }
 
 async fn download(request: impl Fn() -> RequestBuilder, file: &Path) -> Result<()> {
@@ -337,7 +347,11 @@ mod tests {
             let refused = place.install(&job(&url), &Events::new(drop)).await;
             let error = format!("{:#}", refused.unwrap_err());
             assert!(error.contains(cause), "{error}");
-            assert_eq!(fs::read_dir(&place.directory).unwrap().count(), 1, "the lock");
+            assert_eq!(
+                fs::read_dir(&place.directory).unwrap().count(),
+                1,
+                "the lock"
+            );
         }
         assert!(!trace.exists());
     }

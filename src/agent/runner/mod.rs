@@ -38,6 +38,7 @@ pub struct SystemPrompts {
     pub specialist: String,
     pub coordinator: String,
     pub drafter: String,
+    pub rule_drafter: String,
     pub answerer: String,
 }
 

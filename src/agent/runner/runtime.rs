@@ -165,6 +165,7 @@ impl LaunchSettings {
                 Toolset::Specialist => &self.prompts.specialist,
                 Toolset::Coordinator => &self.prompts.coordinator,
                 Toolset::Drafter => &self.prompts.drafter,
+                Toolset::RuleDrafter => &self.prompts.rule_drafter,
                 Toolset::Answerer => &self.prompts.answerer,
             },
             gateway_url: &self.gateway_url,

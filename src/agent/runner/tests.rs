@@ -30,6 +30,7 @@ async fn an_opencode_that_hangs_is_given_up() {
         specialist: "You review.".into(),
         coordinator: "You coordinate.".into(),
         drafter: "You draft.".into(),
+        rule_drafter: "You draft rules.".into(),
         answerer: "You answer.".into(),
     };
     let binary = folder.path().join("opencode");

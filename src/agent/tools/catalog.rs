@@ -12,6 +12,7 @@ pub enum Toolset {
     Specialist,
     Coordinator,
     Drafter,
+    RuleDrafter,
     Answerer,
 }
 
@@ -22,10 +23,11 @@ pub(super) struct Definition {
 }
 
 impl Toolset {
-    pub(super) const ALL: [Self; 4] = [
+    pub(super) const ALL: [Self; 5] = [
         Self::Specialist,
         Self::Coordinator,
         Self::Drafter,
+        Self::RuleDrafter,
         Self::Answerer,
     ];
 
@@ -34,6 +36,7 @@ impl Toolset {
             Self::Specialist => "specialist",
             Self::Coordinator => "coordinator",
             Self::Drafter => "drafter",
+            Self::RuleDrafter => "rule-drafter",
             Self::Answerer => "answerer",
         }
     }
@@ -53,6 +56,9 @@ impl Toolset {
     }
 
     pub(super) fn definitions(self) -> Vec<Definition> {
+        if self == Self::RuleDrafter {
+            return vec![self.submission()];
+        }
         let mut tools = vec![read_file(), search(), list_files(), read_diff()];
         if self == Self::Coordinator {
             tools.push(spawn_reviewers());
@@ -66,6 +72,7 @@ impl Toolset {
             Self::Specialist => submit_findings(),
             Self::Coordinator => submit_review(),
             Self::Drafter => submit_draft(),
+            Self::RuleDrafter => submit_rules(),
             Self::Answerer => submit_answer(),
         }
     }
@@ -198,6 +205,22 @@ fn submit_draft() -> Definition {
     }
 }
 
+fn submit_rules() -> Definition {
+    let rule = json!({
+        "quote": described("The whole sentence, word for word"),
+        "level": one_of(&["MUST", "MUST NOT", "SHOULD", "SHOULD NOT", "MAY"]),
+        "text": text(),
+        "slug": text(),
+        "paths": {"type": "array", "items": text()},
+    });
+    let rules = list(rule, &["quote", "level", "text", "slug"]);
+    Definition {
+        name: "submit_rules",
+        description: "Submit all the rules, or an empty list. Ends your work.",
+        schema: object(json!({"rules": rules}), &["rules"]),
+    }
+}
+
 fn object(properties: Value, required: &[&str]) -> Map<String, Value> {
     let mut schema = Map::new();
     schema.insert("type".into(), "object".into());
@@ -240,7 +263,7 @@ mod tests {
     fn only_the_coordinator_rules_and_spawns() {
         for tool in ["submit_review", "spawn_reviewers"] {
             let offering = Toolset::ALL.map(|toolset| toolset.offers(tool));
-            assert_eq!(offering, [false, true, false, false]);
+            assert_eq!(offering, [false, true, false, false, false]);
         }
         assert!(!Toolset::Coordinator.offers("submit_findings"));
     }

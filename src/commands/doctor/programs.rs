@@ -47,6 +47,7 @@ async fn start_opencode(
         specialist: prompt::SPECIALIST.to_owned(),
         coordinator: prompt::COORDINATOR.to_owned(),
         drafter: prompt::DRAFTER.to_owned(),
+        rule_drafter: prompt::RULE_DRAFTER.to_owned(),
         answerer: prompt::ANSWERER.to_owned(),
     };
     let warm = ReadyRuntime::start(binary.clone(), env, scratch?, prompts, true).await?;

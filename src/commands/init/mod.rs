@@ -20,7 +20,8 @@ const COMMAND_PATH: &str = ".opencode/commands/fullreview.md";
 const CI_PATH: &str = ".gitlab-ci.yml";
 const MAX_CI_BYTES: usize = 4 << 20;
 
-const FIRST_STEP: &str = "# Add this to .gitlab-ci.yml. Or let `tribunal init PROJECT_URL` do all of these steps.\n";
+const FIRST_STEP: &str =
+    "# Add this to .gitlab-ci.yml. Or let `tribunal init PROJECT_URL` do all of these steps.\n";
 const LAST_STEPS: &str = "
 # Then add the masked CI/CD variables GITLAB_TOKEN (scope api, role Developer) and a provider's key,
 # and check the set-up with: tribunal doctor PROJECT_URL
@@ -29,7 +30,10 @@ const LAST_STEPS: &str = "
 /// The path and the text of each file that a repository starts with.
 pub fn files(opencode: bool) -> Vec<(&'static str, &'static str)> {
     let command = opencode.then_some((COMMAND_PATH, COMMAND));
-    [(REPOSITORY_CONFIG, CONFIG)].into_iter().chain(command).collect()
+    [(REPOSITORY_CONFIG, CONFIG)]
+        .into_iter()
+        .chain(command)
+        .collect()
 }
 
 /// Works at the root of the repository around `directory`, if there is one. Returns YAML for the pipeline.

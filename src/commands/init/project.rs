@@ -8,7 +8,12 @@ use crate::forge::setup::SetupPlan;
 use crate::sanitize::terminal;
 
 /// `agreed` skips the question. Without it and without a terminal, nothing is changed.
-pub async fn carry_out(plan: SetupPlan, url: &str, agreed: bool, print: impl Fn(&str)) -> Result<()> {
+pub async fn carry_out(
+    plan: SetupPlan,
+    url: &str,
+    agreed: bool,
+    print: impl Fn(&str),
+) -> Result<()> {
     let say = |text: &str| print(&format!("{}\n", terminal(text)));
     say(match plan.steps.is_empty() {
         true => "There is nothing to change.",
@@ -43,5 +48,8 @@ async fn ask(print: impl Fn(&str)) -> Result<bool> {
     }
     print("Make these changes? Type yes or no.\n");
     let line = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
-    Ok(matches!(line.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes"))
+    Ok(matches!(
+        line.unwrap_or_default().trim().to_lowercase().as_str(),
+        "y" | "yes"
+    ))
 }

@@ -36,8 +36,7 @@ impl Learner<'_> {
     /// Revises the memory of the checkout at `root`, against the files that it holds.
     pub async fn in_checkout(&self, root: &Path) -> Result<Revised> {
         let Run { scratch, env, .. } = self.run;
-        let (repository, tree) =
-            Repository::for_work_tree(root, Some("HEAD"), scratch, env).await?;
+        let (repository, tree) = Repository::for_work_tree(root, scratch, env).await?;
         let path = root.join(MEMORY_FILE);
         let open = || match std::fs::read(&path) {
             Ok(bytes) => MemoryFile::open(&bytes),

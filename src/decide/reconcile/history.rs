@@ -31,6 +31,15 @@ pub struct ReviewHistory {
 }
 
 impl ReviewHistory {
+    /// For work on no forge, which has a state and no notes.
+    pub fn of_state(state: StoredState) -> Self {
+        Self {
+            stored: Some(state.clone()),
+            state,
+            ..Self::default()
+        }
+    }
+
     /// A marker counts only in a note by `me` or by one of `bot_users`.
     pub fn read(threads: Vec<Thread>, me: &User, bot_users: &[String]) -> Self {
         let listed = |user: &User| {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::decide::triage;
 use crate::domain::{
-    ChangedFile, Coverage, Covered, Depth, GENERAL, Globs, Reviewer, Revision, Rule, RuleIndex, STANDARDS,
-    Tier, digest,
+    ChangedFile, Coverage, Covered, Depth, GENERAL, Globs, Reviewer, Revision, Rule, RuleIndex,
+    STANDARDS, Tier, digest,
 };
 
 /// Past this many ranges of unread files, coverage is forgotten rather than stored.

@@ -404,7 +404,9 @@ impl GitLab {
                 .into());
             }
             StatusCode::FORBIDDEN if !answer.is_json() => answer.stopped_by_firewall(),
-            StatusCode::NOT_FOUND if answer.call.contains("%2F") && !answer.names_what_is_missing() => {
+            StatusCode::NOT_FOUND
+                if answer.call.contains("%2F") && !answer.names_what_is_missing() =>
+            {
                 return Err(ApiError::slash_lost(&self.describe(&answer)));
             }
             StatusCode::FORBIDDEN if said.contains("insufficient_scope") => {

@@ -26,7 +26,9 @@ impl WebhookEvent {
     /// People's quotation marks are escaped in JSON, so their text cannot match these patterns.
     fn from_damaged(text: &str) -> Option<Self> {
         let find = |pattern: &str| {
-            let found = Regex::new(pattern).expect("the pattern is a constant").captures(text)?;
+            let found = Regex::new(pattern)
+                .expect("the pattern is a constant")
+                .captures(text)?;
             found[1].parse::<u64>().ok()
         };
         text.starts_with('{').then_some(())?;

@@ -79,7 +79,10 @@ fn project(env: &Environment) -> Result<ProjectRef, SetupError> {
 /// A webhook or a schedule runs on a branch for reasons of its own, which its merge request is not.
 fn merge_request_of_branch(env: &Environment) -> Result<Option<(ProjectRef, u64)>, SetupError> {
     let is_for_the_code = !matches!(env.get("CI_PIPELINE_SOURCE"), Some("trigger" | "schedule"));
-    let Some(open) = env.get("CI_OPEN_MERGE_REQUESTS").filter(|_| is_for_the_code) else {
+    let Some(open) = env
+        .get("CI_OPEN_MERGE_REQUESTS")
+        .filter(|_| is_for_the_code)
+    else {
         return Ok(None);
     };
     let only = open.rsplit_once('!').filter(|_| !open.contains(','));
@@ -89,7 +92,10 @@ fn merge_request_of_branch(env: &Environment) -> Result<Option<(ProjectRef, u64)
         )));
     };
     let own = Job::own_project(env)?.filter(|_| env.get("CI_PROJECT_PATH") == Some(path));
-    Ok(Some((own.unwrap_or(ProjectRef::Path(path.to_owned())), iid)))
+    Ok(Some((
+        own.unwrap_or(ProjectRef::Path(path.to_owned())),
+        iid,
+    )))
 }
 
 /// In merged-results pipelines and merge trains, `CI_COMMIT_SHA` is a merge commit that nobody pushed.

@@ -331,12 +331,7 @@ impl MergeRequestApi {
 
     /// Posts a plain note, which cannot block a merge, and returns its id.
     pub async fn post_note(&self, body: &str) -> Result<u64, WriteError> {
-        Ok(self
-            .send_note(body)
-            .await
-            ?
-            .json::<Created>()?
-            .id)
+        Ok(self.send_note(body).await?.json::<Created>()?.id)
     }
 
     pub(super) async fn send_note(&self, body: &str) -> Result<ApiResponse, ApiError> {

@@ -185,7 +185,9 @@ impl GitLab {
         file.project(project).file_path(path).ref_(commit.as_str());
         match self.send(&built(file.build())).await {
             Err(failure) if failure.is(http::StatusCode::NOT_FOUND) => Ok(None),
-            Err(failure) if failure.is_slash_lost() => self.file_by_tree(project, commit, path).await,
+            Err(failure) if failure.is_slash_lost() => {
+                self.file_by_tree(project, commit, path).await
+            }
             answer => Ok(Some(answer?.body)),
         }
     }

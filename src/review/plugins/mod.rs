@@ -20,6 +20,7 @@ use tokio::sync::watch;
 
 pub use catalogue::read_catalogue;
 pub use forge::ForgeContext;
+pub use routing::RoutingPlugin;
 
 use crate::config::{Config, Environment, Routes};
 use crate::domain::{Change, Events, ExternalFinding, Issue, MemoryEntry, Reviewer, Rule, Sha};
@@ -150,14 +151,9 @@ trait Plugin: Send {
 pub struct Plugins(Vec<Box<dyn Plugin>>);
 
 impl Plugins {
-    /// Only the one that chooses the models, for work that is not a review.
-    pub fn routing() -> Self {
-        Self(vec![Box::<routing::RoutingPlugin>::default()])
-    }
-
     pub fn new(forge: Option<ForgeContext>) -> Self {
         let mut plugins: Vec<Box<dyn Plugin>> = vec![
-            Box::<routing::RoutingPlugin>::default(),
+            Box::<RoutingPlugin>::default(),
             Box::<reviewers::Reviewers>::default(),
             Box::<standards::Standards>::default(),
             Box::<instructions::InstructionsPlugin>::default(),

@@ -5,7 +5,9 @@ use async_trait::async_trait;
 use futures_util::future::try_join_all;
 
 use super::{Contribution, OnFailure, Plugin, PluginContext};
-use crate::config::{Config, SettingsFile, builtin_reviewers, parse_reviewer, reviewer_name, unread_front_matter};
+use crate::config::{
+    Config, SettingsFile, builtin_reviewers, parse_reviewer, reviewer_name, unread_front_matter,
+};
 use crate::domain::{SetupError, unmatchable_pattern};
 use crate::forge::sources::{SourceKind, SourceReader};
 

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::{Contribution, Plugin, PluginContext};
-use crate::config::Routes;
+use crate::config::{Config, Routes};
 use crate::domain::Events;
 use crate::io::net;
 
@@ -41,23 +41,49 @@ impl Plugin for RoutingPlugin {
     }
 
     async fn post_configure(&mut self, context: PluginContext<'_>) -> Contribution {
-        let Some(url) = &context.config.routing_url else {
-            return Contribution::default();
-        };
+        let failure = self
+            .follow(context.config, context.http, context.events)
+            .await;
+        Contribution {
+            failures: Vec::from_iter(failure),
+            ..Contribution::default()
+        }
+    }
+}
+
+impl RoutingPlugin {
+    /// For work that is not a review, and may have no repository.
+    pub async fn alone(config: &Config, http: &reqwest::Client, events: &Events) -> Self {
+        let mut plugin = Self::default();
+        plugin.routes.send_replace(Arc::new(config.routes.clone()));
+        if let Some(failure) = plugin.follow(config, http, events).await {
+            events.warn(failure.to_string());
+        }
+        plugin
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Arc<Routes>> {
+        self.routes.subscribe()
+    }
+
+    /// Returns why the first reading failed, if it did.
+    async fn follow(
+        &mut self,
+        config: &Config,
+        http: &reqwest::Client,
+        events: &Events,
+    ) -> Option<anyhow::Error> {
         let mut poller = RoutingPoller {
-            http: context.http.clone(),
-            url: url.clone(),
+            http: http.clone(),
+            url: config.routing_url.clone()?,
             configured: self.routes.borrow().clone(),
             routes: self.routes.clone(),
             in_force: None,
         };
         let failure = poller.read().await.err();
         self.polling
-            .spawn(poller.follow(context.events.clone(), failure.is_some()));
-        Contribution {
-            failures: Vec::from_iter(failure),
-            ..Contribution::default()
-        }
+            .spawn(poller.follow(events.clone(), failure.is_some()));
+        failure
     }
 }
 

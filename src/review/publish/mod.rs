@@ -16,7 +16,7 @@ pub use self::approval::{abort, announce, withdraw_own_approval, withdraw_stale_
 use self::apply::Publisher;
 use self::plan::{PublishInput, plan_writes};
 use super::latest::Latest;
-use super::open::{OpenedMergeRequest, OpenedTarget, recall};
+use super::open::{ChangeSource, OpenedMergeRequest, OpenedTarget, recall};
 use super::result::ReviewResult;
 use super::{Run, StageResult};
 use crate::decide::answer::CommentAnswer;
@@ -34,7 +34,15 @@ pub async fn publish(
         ReviewResult::Overridden(glass) => run.log.record(StageResult::Overridden(glass.clone())),
         ReviewResult::Skipped(reason) => run.log.record(StageResult::Skipped(reason.clone())),
         ReviewResult::Failed(error) | ReviewResult::Unposted(error) => run.log.fail(error),
-        ReviewResult::Reviewed(_) => {}
+        ReviewResult::Reviewed(reconciled) => {
+            if let ChangeSource::Local {
+                state_file: Some(file),
+                ..
+            } = &opened.source
+            {
+                file.write(run, &reconciled.coverage);
+            }
+        }
     }
     let Some(merge_request) = opened.merge_request() else {
         return Ok(());

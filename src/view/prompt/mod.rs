@@ -33,6 +33,7 @@ pub const COORDINATOR: &str = concat!(
 pub const BASELINE: &str = include_str!("../../../prompts/baseline.md");
 pub const ANSWERER: &str = include_str!("../../../prompts/answer.md");
 pub const DRAFTER: &str = include_str!("../../../prompts/agents-md-draft.md");
+pub const RULE_DRAFTER: &str = include_str!("../../../prompts/standards-draft.md");
 
 const DESCRIPTION_CHARS: usize = 8000;
 const ISSUE_CHARS: usize = 4000;

@@ -140,10 +140,19 @@ fn no_credential_follows_a_redirect_to_another_server() {
 fn where_git_is_only_allowed_over_ssh_a_job_fetches_with_its_own_token() {
     let world = crate::world();
     let mr = sample::open(&world.project, Size::Trivial);
-    world.project.commit([("README.md", "The job's checkout lacks this commit.\n")]);
+    world
+        .project
+        .commit([("README.md", "The job's checkout lacks this commit.\n")]);
     world.gitlab.edit(|state| state.ssh_only = true);
-    let run = world.pipeline(&mr, &mr.head(), 1).arg("plan").run().exits(0);
+    let run = world
+        .pipeline(&mr, &mr.head(), 1)
+        .arg("plan")
+        .run()
+        .exits(0);
     assert!(run.gitlab_calls.iter().any(|call| call.status == 403));
     says(&run, &[sample::PATH]);
-    says(&world.tribunal(&["plan", &mr.url]).run().exits(2), &["only over SSH"]);
+    says(
+        &world.tribunal(&["plan", &mr.url]).run().exits(2),
+        &["only over SSH"],
+    );
 }

@@ -56,7 +56,11 @@ impl Endpoint for Upload {
     }
 }
 
-pub(super) async fn plan(target: &SetupTarget, source: &JobSource, plan: &mut SetupPlan) -> Result<Include> {
+pub(super) async fn plan(
+    target: &SetupTarget,
+    source: &JobSource,
+    plan: &mut SetupPlan,
+) -> Result<Include> {
     let (mut include, name) = (Include::new(source), &source.publisher);
     let release = match source.self_contained {
         true => None,
@@ -74,8 +78,12 @@ pub(super) async fn plan(target: &SetupTarget, source: &JobSource, plan: &mut Se
             None => (target.project.id, own_copy(target, plan).await?),
         };
         // An ID survives a move of the project, and a proxy that decodes %2F.
-        include.inputs.insert("project".into(), project.to_string().into());
-        include.inputs.insert("sha256".into(), checksums.join(" ").into());
+        include
+            .inputs
+            .insert("project".into(), project.to_string().into());
+        include
+            .inputs
+            .insert("sha256".into(), checksums.join(" ").into());
     }
     Ok(include)
 }
@@ -85,7 +93,9 @@ pub(super) async fn plan(target: &SetupTarget, source: &JobSource, plan: &mut Se
 async fn open_release(gitlab: &GitLab, publisher: &str) -> Result<Option<(u64, Vec<String>)>> {
     let endpoint = Custom::get(format!("projects/{}", path_escaped(publisher)));
     let found = gitlab.find::<Publisher>(&endpoint).await?;
-    let Some(Publisher { id, .. }) = found.filter(|each| each.visibility.as_deref() != Some("private")) else {
+    let Some(Publisher { id, .. }) =
+        found.filter(|each| each.visibility.as_deref() != Some("private"))
+    else {
         return Ok(None);
     };
     let checksums = checksums(gitlab, id).await?;
@@ -105,9 +115,13 @@ async fn own_copy(target: &SetupTarget, plan: &mut SetupPlan) -> Result<Vec<Stri
             "Jobs need a binary for Linux, which this is not. Run this command on Linux, or give --download-url a directory that holds a release's files."
         )),
     };
-    let content = std::env::current_exe().and_then(std::fs::read).context("cannot read this program's own file")?;
+    let content = std::env::current_exe()
+        .and_then(std::fs::read)
+        .context("cannot read this program's own file")?;
     let sha256 = checksum::sha256(content.as_slice())?;
-    let path = target.path(&format!("packages/generic/tribunal/{VERSION}/tribunal-linux-{processor}"));
+    let path = target.path(&format!(
+        "packages/generic/tribunal/{VERSION}/tribunal-linux-{processor}"
+    ));
     let gitlab = target.gitlab.clone();
     plan.add(
         format!("Upload this program to the project's package registry, as tribunal {VERSION}. It runs on Linux {processor} runners."),
@@ -127,7 +141,8 @@ async fn checksums(gitlab: &GitLab, project: u64) -> Result<Vec<String>> {
         let problem = failure.about("list packages");
         SetupError(format!("The package registry of project {project} cannot be read: {problem}. Turn it on, or give --self-contained and --download-url."))
     })?;
-    let is_ours = |each: &&Package| each.name == "tribunal" && each.version.as_deref() == Some(VERSION);
+    let is_ours =
+        |each: &&Package| each.name == "tribunal" && each.version.as_deref() == Some(VERSION);
     let Some(Package { id, .. }) = packages.iter().find(is_ours) else {
         return Ok(Vec::new());
     };
@@ -135,7 +150,11 @@ async fn checksums(gitlab: &GitLab, project: u64) -> Result<Vec<String>> {
     let mut files: Vec<PackageFile> = gitlab.list(&endpoint, None).await?;
     // Of several uploads under one name, GitLab serves the last.
     files.sort_by_key(|file| file.id);
-    let binaries = files.into_iter().filter(|file| file.file_name.starts_with("tribunal-linux-"));
-    let latest: BTreeMap<_, _> = binaries.map(|file| (file.file_name, file.file_sha256)).collect();
+    let binaries = files
+        .into_iter()
+        .filter(|file| file.file_name.starts_with("tribunal-linux-"));
+    let latest: BTreeMap<_, _> = binaries
+        .map(|file| (file.file_name, file.file_sha256))
+        .collect();
     Ok(latest.into_values().flatten().collect())
 }

@@ -54,7 +54,9 @@ impl Include {
 
     pub fn with(&self, input: &str, value: Option<&str>) -> Self {
         let mut include = self.clone();
-        include.inputs.extend(value.map(|value| (input.to_owned(), value.into())));
+        include
+            .inputs
+            .extend(value.map(|value| (input.to_owned(), value.into())));
         include
     }
 
@@ -65,22 +67,33 @@ impl Include {
 
     /// The path and the text of the file that the entry needs in the project.
     pub fn copy_of(&self, component: &Component) -> Option<(&'static str, &'static str)> {
-        self.publisher.is_none().then_some((component.path, component.text))
+        self.publisher
+            .is_none()
+            .then_some((component.path, component.text))
     }
 
     /// An item of the list, without indentation. JSON's strings are YAML too.
     pub fn entry(&self, component: &Component) -> String {
         let place = match &self.publisher {
-            Some(publisher) => format!("component: $CI_SERVER_FQDN/{publisher}/{}@{VERSION}", component.name),
+            Some(publisher) => format!(
+                "component: $CI_SERVER_FQDN/{publisher}/{}@{VERSION}",
+                component.name
+            ),
             None => format!("local: {}", component.path),
         };
-        let inputs = self.inputs.iter().map(|(name, value)| format!("    {name}: {value}\n"));
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|(name, value)| format!("    {name}: {value}\n"));
         format!("- {place}\n  inputs:\n{}", inputs.collect::<String>())
     }
 
     /// What a person adds to `pipeline` to get the review job.
     pub fn snippet(&self, pipeline: &str) -> String {
-        format!("{WORKFLOW}\n{}", section(&self.staged_for(pipeline).entry(&REVIEW)))
+        format!(
+            "{WORKFLOW}\n{}",
+            section(&self.staged_for(pipeline).entry(&REVIEW))
+        )
     }
 }
 
@@ -89,7 +102,9 @@ pub(super) fn section(entries: &str) -> String {
 }
 
 fn indented(text: &str, indent: &str) -> String {
-    text.lines().map(|line| format!("{indent}{line}\n")).collect()
+    text.lines()
+        .map(|line| format!("{indent}{line}\n"))
+        .collect()
 }
 
 /// The file with one more entry in its `include`, and `more` at its end. `None` unless the result
@@ -112,12 +127,18 @@ pub(super) fn add_to(file: &str, entry: &str, more: &str) -> Option<String> {
     expected.insert("include".into(), json!([vec![ours], earlier].concat()));
     expected.extend(ci_file::parse(more).ok()?);
     let line_end = if body.contains("\r\n") { "\r\n" } else { "\n" };
-    (ci_file::parse(&text).ok()? == expected).then(|| mark.to_owned() + &text.replace('\n', line_end))
+    (ci_file::parse(&text).ok()? == expected)
+        .then(|| mark.to_owned() + &text.replace('\n', line_end))
 }
 
 /// Ours goes first, because later entries override earlier ones.
 fn with_entry(lines: &[&str], entry: &str, earlier: &[Value]) -> String {
-    let joined = |lines: &[&str]| lines.iter().map(|line| format!("{line}\n")).collect::<String>();
+    let joined = |lines: &[&str]| {
+        lines
+            .iter()
+            .map(|line| format!("{line}\n"))
+            .collect::<String>()
+    };
     let Some(key) = lines.iter().position(|line| line.starts_with("include:")) else {
         let gap = if lines.is_empty() { "" } else { "\n" };
         return joined(lines) + gap + &section(entry);
@@ -130,9 +151,14 @@ fn with_entry(lines: &[&str], entry: &str, earlier: &[Value]) -> String {
         return joined(&lines[..=key]) + &indented(entry, indent) + &joined(below);
     }
     // A single entry, or a list in brackets, has to become a list of lines.
-    let value = below.iter().take_while(|line| !has_content(line) || line.starts_with([' ', ']']));
+    let value = below
+        .iter()
+        .take_while(|line| !has_content(line) || line.starts_with([' ', ']']));
     let value: Vec<&str> = value.copied().collect();
-    let end = value.iter().rposition(has_content).map_or(0, |last| last + 1);
+    let end = value
+        .iter()
+        .rposition(has_content)
+        .map_or(0, |last| last + 1);
     let earlier: String = earlier.iter().map(|entry| format!("- {entry}\n")).collect();
     joined(&lines[..key]) + &section(&format!("{entry}{earlier}")) + &joined(&below[end..])
 }
@@ -149,15 +175,30 @@ mod tests {
         let job = "# Tests\nunit: {script: [!reference [.a, b]]}\n";
         for (before, after) in [
             ("", format!("include:\n{ours}")),
-            ("include: # all\n  # one\n  - a.yml\n", format!("include: # all\n{ours}  # one\n  - a.yml\n")),
+            (
+                "include: # all\n  # one\n  - a.yml\n",
+                format!("include: # all\n{ours}  # one\n  - a.yml\n"),
+            ),
             ("include:\n- a.yml\n", format!("include:\n{ENTRY}- a.yml\n")),
-            ("include: a.yml\n", format!("include:\n{ours}  - \"a.yml\"\n")),
-            ("include: [a.yml,\n  b.yml]\n", format!("include:\n{ours}  - \"a.yml\"\n  - \"b.yml\"\n")),
-            ("include:\n  local: a.yml\n\n", format!("include:\n{ours}  - {{\"local\":\"a.yml\"}}\n\n")),
+            (
+                "include: a.yml\n",
+                format!("include:\n{ours}  - \"a.yml\"\n"),
+            ),
+            (
+                "include: [a.yml,\n  b.yml]\n",
+                format!("include:\n{ours}  - \"a.yml\"\n  - \"b.yml\"\n"),
+            ),
+            (
+                "include:\n  local: a.yml\n\n",
+                format!("include:\n{ours}  - {{\"local\":\"a.yml\"}}\n\n"),
+            ),
         ] {
             assert_eq!(add_to(before, ENTRY, "").unwrap(), after);
             if !before.is_empty() {
-                assert_eq!(add_to(&format!("{before}{job}"), ENTRY, "").unwrap(), after + job);
+                assert_eq!(
+                    add_to(&format!("{before}{job}"), ENTRY, "").unwrap(),
+                    after + job
+                );
             }
         }
     }
@@ -179,8 +220,14 @@ mod tests {
 
     #[test]
     fn the_job_gets_a_stage_that_exists() {
-        let include = Include { publisher: None, inputs: Map::new() };
-        let stage = |pipeline| ci_file::parse(&include.snippet(pipeline)).unwrap()["include"][0]["inputs"]["stage"].clone();
+        let include = Include {
+            publisher: None,
+            inputs: Map::new(),
+        };
+        let stage = |pipeline| {
+            ci_file::parse(&include.snippet(pipeline)).unwrap()["include"][0]["inputs"]["stage"]
+                .clone()
+        };
         assert_eq!(stage("stages: [.pre, 'check: all', deploy]"), "check: all");
         assert!(stage("stages: [build, test]").is_null() && stage("unit: {}").is_null());
     }

@@ -30,7 +30,12 @@ pub(super) fn trigger_path(project: u64) -> String {
     format!("/api/v4/projects/{project}/ref/{BRANCH}/trigger/pipeline")
 }
 
-pub(super) async fn plan(target: &SetupTarget, ci_file: &CiFile, include: &Include, plan: &mut SetupPlan) -> Result<()> {
+pub(super) async fn plan(
+    target: &SetupTarget,
+    ci_file: &CiFile,
+    include: &Include,
+    plan: &mut SetupPlan,
+) -> Result<()> {
     // First, so that nobody else can write to the branch after it has been filled.
     let protection = Custom::get(target.path(&format!("protected_branches/{BRANCH}")));
     if target.gitlab.find::<Value>(&protection).await?.is_none() {
@@ -38,7 +43,10 @@ pub(super) async fn plan(target: &SetupTarget, ci_file: &CiFile, include: &Inclu
     }
     fill_branch(target.clone(), ci_file, include, plan).await?;
     let hooks: Vec<Hook> = target.list("hooks").await?;
-    if !hooks.iter().any(|hook| hook.url.contains(&trigger_path(target.project.id))) {
+    if !hooks
+        .iter()
+        .any(|hook| hook.url.contains(&trigger_path(target.project.id)))
+    {
         add_hook(target.clone(), plan);
     }
     Ok(())
@@ -54,19 +62,31 @@ fn protect(target: SetupTarget, plan: &mut SetupPlan) {
     );
 }
 
-async fn fill_branch(target: SetupTarget, ci_file: &CiFile, include: &Include, plan: &mut SetupPlan) -> Result<()> {
+async fn fill_branch(
+    target: SetupTarget,
+    ci_file: &CiFile,
+    include: &Include,
+    plan: &mut SetupPlan,
+) -> Result<()> {
     let include = include.with("review-job", ci_file.review_job().as_deref());
-    let mut text = "# This branch only holds the job that a comment starts. Never merge it.\n".to_owned();
+    let mut text =
+        "# This branch only holds the job that a comment starts. Never merge it.\n".to_owned();
     let pipeline = Value::from(ci_file::parse(&ci_file.expanded).unwrap_or_default());
     if let Some(tags) = pipeline["default"].get("tags") {
         text += &format!("default:\n  tags: {tags}\n");
     }
     text += &include::section(&include.entry(&LISTENER));
     let mut files = vec![(ci_file.path.clone(), text)];
-    files.extend(include.copy_of(&LISTENER).map(|(path, text)| (path.to_owned(), text.to_owned())));
+    files.extend(
+        include
+            .copy_of(&LISTENER)
+            .map(|(path, text)| (path.to_owned(), text.to_owned())),
+    );
 
     let tip = target.gitlab.branch_tip(target.project.id, BRANCH).await?;
-    let changes = target.changes(tip.as_ref().unwrap_or(&target.tip), files).await?;
+    let changes = target
+        .changes(tip.as_ref().unwrap_or(&target.tip), files)
+        .await?;
     if !changes.is_empty() {
         plan.add(
             format!("Commit to the branch {BRANCH} ({}), so that its pipeline has the listener and no other job.", listed(&changes)),

@@ -29,7 +29,11 @@ struct Pipeline {
     status: String,
 }
 
-pub(in crate::forge::gitlab) async fn check(gitlab: &GitLab, project: &Project, checks: &mut Checks) {
+pub(in crate::forge::gitlab) async fn check(
+    gitlab: &GitLab,
+    project: &Project,
+    checks: &mut Checks,
+) {
     if let Err(error) = examine(gitlab, project, checks).await {
         checks.unchecked(SUBJECT, "that a comment starts the review job", error);
     }
@@ -38,7 +42,10 @@ pub(in crate::forge::gitlab) async fn check(gitlab: &GitLab, project: &Project, 
 async fn examine(gitlab: &GitLab, project: &Project, checks: &mut Checks) -> Result<()> {
     let get = |below: &str| Custom::get(format!("projects/{}/{below}", project.id));
     let init = format!("`tribunal init {}`", project.web_url);
-    let Some(branch) = gitlab.find::<Branch>(&get(&format!("repository/branches/{BRANCH}"))).await? else {
+    let Some(branch) = gitlab
+        .find::<Branch>(&get(&format!("repository/branches/{BRANCH}")))
+        .await?
+    else {
         checks.fine(SUBJECT, format!(
             "There is no listener, so a reply takes effect when the review job next runs. {init} adds one."
         ));
@@ -52,7 +59,9 @@ async fn examine(gitlab: &GitLab, project: &Project, checks: &mut Checks) -> Res
     if let Some(path) = &project.ci_file {
         let file = gitlab.file_at(project.id, &branch.commit.id, path).await?;
         let keys = ci_file::parse(&clean_text(&file.unwrap_or_default())).unwrap_or_default();
-        let includes = keys.get("include").map(|include| include.as_array().map_or(1, Vec::len));
+        let includes = keys
+            .get("include")
+            .map(|include| include.as_array().map_or(1, Vec::len));
         if includes != Some(1) || keys.keys().any(|key| ci_file::is_job(key)) {
             checks.problem(SUBJECT, format!(
                 "{path} on the branch {BRANCH} must include the listener and hold no other job, because every comment runs it. {init} restores it."
@@ -71,8 +80,16 @@ async fn examine(gitlab: &GitLab, project: &Project, checks: &mut Checks) -> Res
     }
     let hooks: Vec<Hook> = match gitlab.list(&get("hooks"), None).await {
         Err(failure) if failure.is(StatusCode::FORBIDDEN) => {
-            let so_far = if last.is_some() { "It has started the listener before" } else { "It has never started the listener" };
-            checks.unchecked(SUBJECT, "the listener's webhook", format!("GitLab shows it only to a Maintainer. {so_far}."));
+            let so_far = if last.is_some() {
+                "It has started the listener before"
+            } else {
+                "It has never started the listener"
+            };
+            checks.unchecked(
+                SUBJECT,
+                "the listener's webhook",
+                format!("GitLab shows it only to a Maintainer. {so_far}."),
+            );
             return Ok(());
         }
         hooks => hooks?,

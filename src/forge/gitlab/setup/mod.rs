@@ -93,7 +93,12 @@ impl SetupTarget {
         let tip = tip.context(SetupError(format!(
             "{path} has no branch {default_branch}. Push a first commit."
         )))?;
-        Ok(Self { gitlab, project, default_branch, tip })
+        Ok(Self {
+            gitlab,
+            project,
+            default_branch,
+            tip,
+        })
     }
 
     fn path(&self, below: &str) -> String {
@@ -101,7 +106,10 @@ impl SetupTarget {
     }
 
     async fn list<T: serde::de::DeserializeOwned>(&self, below: &str) -> Result<Vec<T>> {
-        Ok(self.gitlab.list(&Custom::get(self.path(below)), None).await?)
+        Ok(self
+            .gitlab
+            .list(&Custom::get(self.path(below)), None)
+            .await?)
     }
 
     /// A 403 here is about a project's settings or its licence, so the usual advice about roles would mislead.
@@ -131,7 +139,11 @@ impl SetupTarget {
             let lint = self.gitlab.find::<Lint>(&lint).await?;
             expanded = lint.and_then(|lint| lint.merged_yaml).unwrap_or(expanded);
         }
-        Ok(Some(CiFile { path, content, expanded }))
+        Ok(Some(CiFile {
+            path,
+            content,
+            expanded,
+        }))
     }
 
     /// The files that differ from those of `commit`.

@@ -28,7 +28,9 @@ impl Fit {
         let has_workflow = ci_file::parse(pipeline).is_ok_and(|file| file.contains_key("workflow"));
         match suffers(pipeline) {
             false => Self::AsItIs,
-            true if has_workflow || suffers(&format!("{pipeline}\n{WORKFLOW}")) => Self::InBranchPipelines,
+            true if has_workflow || suffers(&format!("{pipeline}\n{WORKFLOW}")) => {
+                Self::InBranchPipelines
+            }
             true => Self::WithWorkflowRules,
         }
     }
@@ -51,19 +53,36 @@ pub(super) async fn plan(
     plan: &mut SetupPlan,
 ) -> Result<()> {
     if let Some(job) = ci_file.review_job() {
-        plan.notes.push(format!("The project already has the review job {job:?}, which stays as it is."));
+        plan.notes.push(format!(
+            "The project already has the review job {job:?}, which stays as it is."
+        ));
         return Ok(());
     }
-    let last = target.gitlab.last_merge_request_from(target.project.id, BRANCH).await?;
+    let last = target
+        .gitlab
+        .last_merge_request_from(target.project.id, BRANCH)
+        .await?;
     if let Some(open) = last.filter(|each| each.state == MergeRequestState::Open) {
-        plan.notes.push(format!("The review job waits to be merged in {}.", open.web_url));
+        plan.notes.push(format!(
+            "The review job waits to be merged in {}.",
+            open.web_url
+        ));
         return Ok(());
     }
 
     let fit = Fit::of(&ci_file.expanded);
     let in_branches = fit == Fit::InBranchPipelines;
-    let include = include.staged_for(&ci_file.expanded).with("pipeline", in_branches.then_some("branch"));
-    let (entry, rules) = (include.entry(&REVIEW), if fit == Fit::WithWorkflowRules { WORKFLOW } else { "" });
+    let include = include
+        .staged_for(&ci_file.expanded)
+        .with("pipeline", in_branches.then_some("branch"));
+    let (entry, rules) = (
+        include.entry(&REVIEW),
+        if fit == Fit::WithWorkflowRules {
+            WORKFLOW
+        } else {
+            ""
+        },
+    );
     let before = str::from_utf8(ci_file.content.as_deref().unwrap_or_default());
     let mut files = Vec::new();
     match before.ok().and_then(|before| include::add_to(before, &entry, rules)) {
@@ -74,7 +93,11 @@ pub(super) async fn plan(
             include::section(&entry)
         )),
     }
-    files.extend(include.copy_of(&REVIEW).map(|(path, text)| (path.to_owned(), text.to_owned())));
+    files.extend(
+        include
+            .copy_of(&REVIEW)
+            .map(|(path, text)| (path.to_owned(), text.to_owned())),
+    );
     for &(path, text) in wanted {
         if target.file(&target.tip, path).await?.is_none() {
             files.push((path.to_owned(), text.to_owned()));
@@ -91,7 +114,11 @@ pub(super) async fn plan(
         Fit::InBranchPipelines => Some("Your jobs rely on branch pipelines, so the review runs there too. A push that is made before its merge request is opened gets no review until another pipeline runs."),
     }.map(str::to_owned));
     let earlier = target.gitlab.branch_tip(target.project.id, BRANCH).await?;
-    let verb = if earlier.is_some() { "Replace" } else { "Create" };
+    let verb = if earlier.is_some() {
+        "Replace"
+    } else {
+        "Create"
+    };
     let target = target.clone();
     plan.add(
         format!("{verb} the branch {BRANCH} ({}), and open a merge request from it. Its pipeline is the first review.", listed(&changes)),
@@ -120,8 +147,14 @@ mod tests {
             ("unit: {only: [merge_requests]}", Fit::AsItIs),
             ("---\nunit: {script: make}\n", Fit::WithWorkflowRules),
             ("unit: {only: [branches]}", Fit::InBranchPipelines),
-            ("workflow: {rules: [if: $CI_COMMIT_BRANCH]}", Fit::InBranchPipelines),
-            ("workflow: {name: Ours}\nunit: {script: make}", Fit::InBranchPipelines),
+            (
+                "workflow: {rules: [if: $CI_COMMIT_BRANCH]}",
+                Fit::InBranchPipelines,
+            ),
+            (
+                "workflow: {name: Ours}\nunit: {script: make}",
+                Fit::InBranchPipelines,
+            ),
         ] {
             assert_eq!(Fit::of(pipeline), fit, "{pipeline}");
         }

@@ -23,13 +23,27 @@ struct Variable {
     environment_scope: Option<String>,
 }
 
-pub(super) async fn plan(target: &SetupTarget, env: &Environment, plan: &mut SetupPlan) -> Result<()> {
+pub(super) async fn plan(
+    target: &SetupTarget,
+    env: &Environment,
+    plan: &mut SetupPlan,
+) -> Result<()> {
     let mut variables: Vec<Variable> = target.list("variables").await?;
-    variables.retain(|each| each.environment_scope.as_deref().is_none_or(|scope| scope == "*"));
+    variables.retain(|each| {
+        each.environment_scope
+            .as_deref()
+            .is_none_or(|scope| scope == "*")
+    });
     let exists = |name: &str| variables.iter().any(|each| each.key == name);
-    let reaches_the_job = |name: &&str| variables.iter().any(|each| each.key == *name && !each.protected);
+    let reaches_the_job = |name: &&str| {
+        variables
+            .iter()
+            .any(|each| each.key == *name && !each.protected)
+    };
     let unprotect = |name: &str| {
-        format!("The CI/CD variable {name} is protected, so merge request pipelines do not get it. Unprotect it.")
+        format!(
+            "The CI/CD variable {name} is protected, so merge request pipelines do not get it. Unprotect it."
+        )
     };
 
     match TOKENS[0] {
@@ -37,7 +51,9 @@ pub(super) async fn plan(target: &SetupTarget, env: &Environment, plan: &mut Set
         name if exists(name) => plan.notes.push(unprotect(name)),
         name => add_token(target.clone(), name, plan),
     }
-    let at_hand = KEYS.into_iter().find_map(|name| Some((name, env.get(name)?.to_owned())));
+    let at_hand = KEYS
+        .into_iter()
+        .find_map(|name| Some((name, env.get(name)?.to_owned())));
     match at_hand {
         _ if KEYS.iter().any(reaches_the_job) => {}
         Some((name, _)) if exists(name) => plan.notes.push(unprotect(name)),
@@ -72,7 +88,8 @@ fn add_token(target: SetupTarget, name: &'static str, plan: &mut SetupPlan) {
 }
 
 async fn store(target: &SetupTarget, name: &str, value: &str) -> Result<Option<String>> {
-    let variable = json!({"key": name, "value": value, "masked": true, "protected": false, "raw": true});
+    let variable =
+        json!({"key": name, "value": value, "masked": true, "protected": false, "raw": true});
     target.post("variables", variable).await?;
     Ok(None)
 }

@@ -45,9 +45,18 @@ fn requests_and_links_can_have_different_addresses() {
     ]))
     .unwrap();
     assert_eq!(instance.web_url(), "https://git.example.com");
-    assert_eq!(instance.rest.as_str(), "http://127.0.0.1:8080/inner/api/v4/");
-    assert_eq!(instance.graphql.as_str(), "http://127.0.0.1:8080/inner/api/graphql");
-    assert_eq!(instance.git_url("a/b"), "http://127.0.0.1:8080/inner/a/b.git");
+    assert_eq!(
+        instance.rest.as_str(),
+        "http://127.0.0.1:8080/inner/api/v4/"
+    );
+    assert_eq!(
+        instance.graphql.as_str(),
+        "http://127.0.0.1:8080/inner/api/graphql"
+    );
+    assert_eq!(
+        instance.git_url("a/b"),
+        "http://127.0.0.1:8080/inner/a/b.git"
+    );
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use crate::config::{Environment, FileError, MAX_RULES, SettingsFile, is_standard_name, parse_standard};
+use crate::config::{
+    Environment, FileError, MAX_RULES, SettingsFile, is_standard_name, parse_standard,
+};
 use crate::domain::{Rule, unmatchable_pattern};
 use crate::forge::sources::{SourceKind, SourceReader};
 

@@ -23,7 +23,12 @@ pub(super) fn route(context: &Context, project: &mut ProjectState, path: &[&str]
     match (context.method, path) {
         ("GET", ["branches", name]) => {
             let mut branch = branch_json(repo, name)?;
-            if project.automation.protected_branches.iter().any(|rule| rule["name"] == *name) {
+            if project
+                .automation
+                .protected_branches
+                .iter()
+                .any(|rule| rule["name"] == *name)
+            {
                 branch["protected"] = true.into();
             }
             ok(branch)

@@ -3,30 +3,23 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::Value;
-use tokio::sync::watch;
 
-use crate::agent::gateway::{Attribution, GatewaySettings};
-use crate::agent::runner::{AgentTask, Runner, RunnerSettings};
+use super::{Drafting, MODEL_CLASS, TIMEOUT_FACTOR, no_draft};
+use crate::agent::runner::AgentTask;
 use crate::agent::tools::{RepositoryTools, ToolHandler, ToolReply, Toolset};
-use crate::config::{Config, Isolation, Routes};
-use crate::domain::{
-    AGENTS_MD, Change, FailureKind, ModelClass, RunEvent, SetupError, Sha, StoredState,
-};
+use crate::config::Config;
+use crate::domain::{AGENTS_MD, Change, RunEvent, Sha};
 use crate::git::Repository;
-use crate::review::budget::budget;
+use crate::review::plugins;
 use crate::review::plugins::catalogue::backstage::DESCRIPTOR_NAMES;
-use crate::review::plugins::{self, Contributions, Plugins};
-use crate::review::runtime::StartingRuntime;
-use crate::review::{ReviewInput, Run, plugin_context};
+use crate::review::{Run, warn_of_secrets};
 use crate::sanitize::terminal;
-use crate::view::prompt::{self, ChangeDescription};
+use crate::view::prompt;
 
 const MAX_LINES: usize = 200;
-/// It reads far more files than a reviewer does.
-const TIMEOUT_FACTOR: u32 = 2;
 
 pub struct InstructionsDraft {
     pub text: String,
@@ -95,80 +88,29 @@ async fn brief(run: &Run, config: &Config, repository: &Repository, head: &Sha) 
     Ok(prompt::drafter_brief(&files, catalogue.lines()))
 }
 
-async fn start_runner(
-    run: &Run,
-    config: &Config,
-    routes: watch::Receiver<Arc<Routes>>,
-    runtime: StartingRuntime,
-) -> Result<Runner> {
-    let limits = &config.limits;
-    let gateway = GatewaySettings {
-        routes,
-        http: run.http.clone(),
-        budget: budget(limits, &StoredState::default(), &config.routes, None),
-        stall_timeout: limits.stall_timeout,
-        heartbeat: limits.heartbeat,
-        deadline: run.started + limits.total_timeout,
-        attribution: Attribution {
-            project: String::new(),
-            author: String::new(),
-        },
-        events: run.events.clone(),
-    };
-    let settings = RunnerSettings {
-        gateway,
-        isolation: Isolation::Process,
-        concurrency: 1,
-        max_turns: limits.max_turns,
-        events_dir: None,
-        redactor: run.redactor.clone(),
-        cancel: run.cancel.clone(),
-    };
-    Runner::start(runtime.ready().await?, settings).await
-}
-
 /// From the work tree at `root`, as it is now.
 pub async fn draft(run: &Run, root: &Path) -> Result<InstructionsDraft> {
     run.events.emit(RunEvent::Step("Reading the work tree"));
-    let (repository, tree) =
-        Repository::for_work_tree(root, Some("HEAD"), &run.scratch, &run.env).await?;
+    let (repository, tree) = Repository::for_work_tree(root, &run.scratch, &run.env).await?;
     let run = &run.for_checkout(root).await;
-    let policy = run.policy_at(&repository, &tree.head).await?;
-    let unchanged = Change {
-        base: tree.head.clone(),
-        head: tree.head.clone(),
-        files: Vec::new(),
-    };
-    let input = ReviewInput {
-        repository,
-        change: Arc::new(unchanged),
-        target: tree.head,
-        details: ChangeDescription::default(),
-    };
-    let (site, config) = (plugin_context(run, &policy, &input), &policy.config);
-    let (mut plugins, mut given) = (Plugins::routing(), Contributions::default());
-    plugins.configure(site, &mut given).await?;
-    plugins.post_configure(site, &mut given).await;
-    given
-        .warnings
-        .drain(..)
-        .for_each(|warning| run.events.warn(warning));
-    given
-        .routes
-        .borrow()
-        .check(AGENTS_MD, ModelClass::Standard)?;
-    let runtime = StartingRuntime::start(run, false);
-    let brief = brief(run, config, site.repository, site.target).await?;
+    warn_of_secrets(run, &tree);
+    let config = &run.policy_at(&repository, &tree.head).await?.config;
+    let drafting = Drafting::start(run, config, AGENTS_MD).await?;
+    let brief = brief(run, config, &repository, &tree.head).await?;
 
     run.events.emit(RunEvent::Step("Drafting"));
+    let unchanged = Change {
+        base: tree.head.clone(),
+        head: tree.head,
+        files: Vec::new(),
+    };
     let tools = Arc::new(DrafterTools {
-        reader: RepositoryTools::new(input.repository.clone(), input.change.clone()),
+        reader: RepositoryTools::new(repository, Arc::new(unchanged)),
         submitted: OnceLock::new(),
     });
-    let runner = start_runner(run, config, given.routes.subscribe(), runtime).await?;
     let task = AgentTask {
         name: AGENTS_MD.to_owned(),
-        class: ModelClass::Standard,
+        class: MODEL_CLASS,
         toolset: Toolset::Drafter,
         shared: brief.into(),
         role: "Draft this repository's AGENTS.md.".to_owned(),
@@ -177,22 +119,16 @@ pub async fn draft(run: &Run, root: &Path) -> Result<InstructionsDraft> {
         leaves_time: std::time::Duration::ZERO,
         handler: tools.clone(),
     };
-    let outcome = runner.run(task).await;
-    runner.stop().await;
-    match (tools.submitted.get(), outcome.failure) {
-        (Some(text), _) => Ok(InstructionsDraft {
-            text: run.redactor.redact(text).into_owned(),
-            cost_usd: (outcome.spend.unpriced_tokens == 0).then_some(outcome.spend.usd),
-        }),
-        (None, Some(failure)) if failure.kind == FailureKind::Setup => {
-            bail!(SetupError(failure.reason))
-        }
-        (None, failure) => bail!(
-            "There is no draft: {}.",
-            failure.map_or("the model submitted none".to_owned(), |failure| failure
-                .reason)
-        ),
-    }
+    let outcome = drafting.runner.run(task).await;
+    drafting.runner.stop().await;
+    let text = tools
+        .submitted
+        .get()
+        .ok_or_else(|| no_draft(outcome.failure))?;
+    Ok(InstructionsDraft {
+        text: run.redactor.redact(text).into_owned(),
+        cost_usd: outcome.spend.cost_usd(),
+    })
 }
 
 #[cfg(test)]
