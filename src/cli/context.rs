@@ -15,7 +15,6 @@ use super::{Global, parse_depth, parse_mode};
 use crate::commands::login;
 use crate::config::{self, Config, Environment, Layers, Overrides};
 use crate::domain::SetupError;
-use crate::forge::gitlab::{GitLab, Instance};
 use crate::forge::sources::SourceReader;
 use crate::io::{lock, net};
 use crate::report::Log;
@@ -144,10 +143,6 @@ impl Context {
                 ))
             })?;
         Ok(self.scratch.get_or_init(|| directory).path())
-    }
-
-    pub fn gitlab(&self, http: &reqwest::Client) -> Result<GitLab, SetupError> {
-        GitLab::new(Instance::from_env(&self.env)?, &self.env, http.clone())
     }
 
     /// The operator's layers, from `place`, or else from `--config`, or else from the company's sign-in.

@@ -10,6 +10,7 @@ use super::path_from;
 use crate::commands::eval::{self, EvalConfig, Evaluation, Gates, Journal, Judge, Results, Suite};
 use crate::config;
 use crate::domain::{BASELINE, SetupError};
+use crate::forge::project;
 use crate::io::net;
 use crate::report;
 use crate::review::Run;
@@ -139,7 +140,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
 
 async fn list(context: &Context, arguments: &Arguments) -> Result<u8> {
     let run = context.run().await?;
-    let suite = suite(context, arguments, &run).await?;
+    let suite = suite(arguments, &run).await?;
     context.log.finish();
     match arguments.format {
         Format::Text => print(&run.redactor.redact(&suite.listing_text())),
@@ -148,12 +149,13 @@ async fn list(context: &Context, arguments: &Arguments) -> Result<u8> {
     Ok(0)
 }
 
-async fn suite(context: &Context, arguments: &Arguments, run: &Run) -> Result<Suite> {
+async fn suite(arguments: &Arguments, run: &Run) -> Result<Suite> {
     let last = arguments.last.into();
     let mut suite = if let Some(directory) = &arguments.cases {
         eval::in_directory(directory)?
     } else if let Some(url) = &arguments.replay {
-        eval::replay(&context.gitlab(&run.http)?, url, last, run).await?
+        let host = project::connect(&run.env, &run.http)?;
+        eval::replay(&*host, url, last, run).await?
     } else if let Some(directory) = &arguments.history {
         eval::history(directory, last, run).await?
     } else if let Some(file) = &arguments.aacr {
@@ -183,7 +185,7 @@ async fn prepare(context: &Context, arguments: &Arguments, out: &Path) -> Result
         )?),
         None => None,
     };
-    let suite = suite(context, arguments, &run).await?;
+    let suite = suite(arguments, &run).await?;
     Ok(Evaluation {
         run,
         suite,

@@ -76,7 +76,7 @@ fn save(rfc: &DraftedRfc, path: &Path, force: bool) -> Result<String> {
         Existing::Refuse
     };
     // The draft has been paid for, so it is not lost with the file.
-    atomic::write(path, &json(rfc), existing).inspect_err(|_| print(&json(rfc)))?;
+    atomic::write(path, json(rfc), existing).inspect_err(|_| print(&json(rfc)))?;
     Ok(format!(
         "Wrote {} ({}).",
         path.display(),
@@ -96,7 +96,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     check_destinations(&root, &documents, &arguments)?;
     let run = run.for_checkout(&std::env::current_dir()?).await;
     let settings = std::fs::read(root.join(REPOSITORY_CONFIG)).ok();
-    let config = run.policy(settings.as_deref().map(clean_text))?.config;
+    let config = run.config(settings.as_deref().map(clean_text))?.config;
     let (results, spend) = standards::draft(&run, &config, &documents).await?;
     context.log.finish();
 

@@ -309,7 +309,7 @@ pub struct ThreadRuling {
     /// Whose reply declined the finding.
     pub by: Option<String>,
     /// The newest reply that the coordinator was shown.
-    pub heard: u64,
+    pub last_read_note: u64,
 }
 
 /// A candidate that the coordinator confirmed.

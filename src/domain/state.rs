@@ -124,7 +124,8 @@ pub struct Coverage {
     #[serde(skip_serializing_if = "Depth::is_standard")]
     pub depth: Depth,
     /// The last complete review at the whole change's tier.
-    pub anchor: Option<(Covered, Tier)>,
+    #[serde(rename = "anchor")]
+    pub last_whole_review: Option<(Covered, Tier)>,
     /// The last complete review at any tier.
     pub latest: Option<Covered>,
     /// Reviewers that have read on from there.
@@ -134,7 +135,8 @@ pub struct Coverage {
     /// Digests of the standards that were applied.
     pub rules: BTreeSet<String>,
     /// Digests of other tools' findings that have been judged.
-    pub leads: BTreeSet<String>,
+    #[serde(rename = "leads")]
+    pub judged_scanner_results: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -181,9 +183,11 @@ pub struct PublishedFinding {
     /// `None` when it stands in the summary.
     pub thread: Option<String>,
     /// The digest of the patch against which its status was last confirmed.
-    pub judged: String,
+    #[serde(rename = "judged")]
+    pub checked_patch: String,
     /// The newest of people's replies that has been dealt with.
-    pub heard: u64,
+    #[serde(rename = "heard")]
+    pub last_read_note: u64,
     /// The newest of our own replies that this record takes into account.
     pub replied: u64,
 }
@@ -200,8 +204,10 @@ pub struct ReplyRecord {
     pub id: String,
     pub status: FindingStatus,
     pub severity: Severity,
-    pub judged: String,
-    pub heard: u64,
+    #[serde(rename = "judged")]
+    pub checked_patch: String,
+    #[serde(rename = "heard")]
+    pub last_read_note: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! The service that hosts merge requests.
 
-pub mod gitlab;
+mod gitlab;
 pub mod merge_request;
 pub mod project;
 pub mod review_job;

@@ -33,8 +33,8 @@ pub async fn run_panel(
     let (input, config) = (earlier.input(opened, planned), &planned.config.config);
     let scanned = panel::new_leads(
         &planned.validator(),
-        &planned.context.leads,
-        &opened.coverage(run).leads,
+        &planned.context.external_findings,
+        &opened.coverage(run).judged_scanner_results,
     )
     .await?;
     if let Some(warning) = scanned.warning {

@@ -82,7 +82,7 @@ pub async fn local(run: &Run, change: &LocalChange) -> Result<(ReviewInput, Opti
         let cache = run.env.cache_dir();
         let (repository, tree) =
             Repository::for_local_change(change, cache.as_deref(), &run.scratch, &run.env).await?;
-        let config = run.policy_at(&repository, &tree.target).await?.config;
+        let config = run.config_at(&repository, &tree.target).await?.config;
         let repository = repository.leaving_out(&tree.target, &config.review.ignore)?;
         warn_of_secrets(run, &tree);
         run.log.record(StageResult::Filtered(left_out(&tree)));

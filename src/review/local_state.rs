@@ -44,7 +44,7 @@ impl StateFile {
             coverage: coverage.clone(),
             ..StoredState::default()
         };
-        if let Err(error) = atomic::write(&self.0, &marker::write(&state), Existing::Replace) {
+        if let Err(error) = atomic::write(&self.0, marker::write(&state), Existing::Replace) {
             run.warn(format!(
                 "{error} The next run will pay for this review again."
             ));

@@ -123,7 +123,7 @@ async fn open_local(
     state_folder: Option<PathBuf>,
     overrides: Option<EvalOverrides>,
 ) -> Result<Opening> {
-    let mut config = run.policy_at(&input.repository, &input.target).await?;
+    let mut config = run.config_at(&input.repository, &input.target).await?;
     if let Some(overrides) = overrides {
         let limits = &mut config.config.limits;
         limits.run_usd = limits.run_usd.min(overrides.most_usd);
@@ -223,8 +223,9 @@ async fn open_merge_request(run: &Run, target: &MergeRequestTarget) -> Result<Op
         unsent_spend: unsent.iter().flat_map(|body| spend_in(body)).collect(),
     };
     let config = if run.branch_config {
-        let input = fetch::merge_request(run, &opened).await?;
-        Ok(run.policy_at(&input.repository, &input.target).await?)
+        let ignore = run.operator.clone()?.review_settings().ignore;
+        let input = fetch::merge_request(run, &opened, &ignore).await?;
+        Ok(run.config_at(&input.repository, &input.target).await?)
     } else {
         config_with(run, opened.snapshot.config_file.as_deref())
     };
@@ -259,7 +260,7 @@ fn config_with(run: &Run, repository_file: Option<&[u8]>) -> Result<EffectiveCon
         Some(bytes) if bytes.len() > MAX_CONFIG_BYTES => Err(SetupError(format!(
             "{REPOSITORY_CONFIG} is larger than the limit of 1 MiB. Shorten it."
         ))),
-        file => run.policy(file.map(clean_text)),
+        file => run.config(file.map(clean_text)),
     }
 }
 

@@ -100,6 +100,10 @@ fn coverage_after(opened: &OpenedTarget, planned: &PlannedReview, panel: &PanelR
             .triage_input()
             .record(&planned.plan, &panel.readings),
     };
-    coverage.leads = before.leads.union(&panel.judged_leads).cloned().collect();
+    coverage.judged_scanner_results = before
+        .judged_scanner_results
+        .union(&panel.judged_scanner_results)
+        .cloned()
+        .collect();
     coverage
 }

@@ -76,15 +76,15 @@ impl Run {
     }
 
     /// With the repository's file as that commit has it.
-    pub async fn policy_at(
+    pub async fn config_at(
         &self,
         repository: &Repository,
         commit: &Sha,
     ) -> Result<EffectiveConfig> {
-        Ok(self.policy(repository.settings_file(commit, REPOSITORY_CONFIG).await?)?)
+        Ok(self.config(repository.settings_file(commit, REPOSITORY_CONFIG).await?)?)
     }
 
-    pub fn policy(&self, repository_file: Option<String>) -> Result<EffectiveConfig, SetupError> {
+    pub fn config(&self, repository_file: Option<String>) -> Result<EffectiveConfig, SetupError> {
         let operator = self.operator.clone()?;
         let layers = match repository_file {
             Some(text) => operator.with_repository(&SettingsFile::new(REPOSITORY_CONFIG, text))?,

@@ -30,6 +30,7 @@ static RUN: LazyLock<Run> = LazyLock::new(|| {
         cancel: CancellationToken::new(),
         started: Instant::now(),
         full: false,
+        branch_config: false,
         reports: Vec::new(),
     }
 });

@@ -36,30 +36,16 @@ const IMPURE_PATHS: [&str; 6] = [
     "std::process",
 ];
 
-/// A file or folder under `src/`, and the start of a path that it still uses against the rules.
-/// This list may only shrink.
-const EXCEPTIONS: &[(&str, &str)] = &[
-    ("cli/context.rs", "crate::forge::gitlab"),
-    ("review/plugins/standards/", "crate::forge::gitlab"),
-];
-
 #[test]
 fn imports_run_one_way() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let (mut complaints, mut unneeded) = (Vec::new(), EXCEPTIONS.to_vec());
+    let mut complaints = Vec::new();
     for file in product_files(&source) {
         let name = file.strip_prefix(&source).unwrap().to_str().unwrap();
         for (line, path, rule) in breaches(name, &fs::read_to_string(&file).unwrap()) {
-            let excuses =
-                |(place, start): &(&str, &str)| name.starts_with(place) && is_within(&path, start);
-            unneeded.retain(|exception| !excuses(exception));
-            if !EXCEPTIONS.iter().any(excuses) {
-                complaints.push(format!("src/{name}:{line} uses {path}, but {rule}"));
-            }
+            complaints.push(format!("src/{name}:{line} uses {path}, but {rule}"));
         }
     }
-    let remove = |exception| format!("remove {exception:?} from EXCEPTIONS");
-    complaints.extend(unneeded.iter().map(remove));
     assert!(complaints.is_empty(), "\n{}\n", complaints.join("\n"));
 }
 

@@ -51,14 +51,14 @@ pub async fn services(run: Result<Run>, request: DoctorRequest) -> Diagnosis {
         checks.unchecked("network", "the configuration, GitLab or the models", why);
         return diagnosis;
     };
-    let operator = checks.require("configuration", run.policy(None));
-    if let Some(policy) = &operator {
+    let operator = checks.require("configuration", run.config(None));
+    if let Some(effective) = &operator {
         checks.fine("configuration", "The operator's settings load.");
-        for warning in policy.layers.warnings() {
+        for warning in effective.layers.warnings() {
             checks.warning("configuration", warning);
         }
     }
-    let operator = operator.map(|policy| policy.config);
+    let operator = operator.map(|effective| effective.config);
     let has_list = operator
         .as_ref()
         .is_some_and(|config| !config.allowed_projects.is_empty());

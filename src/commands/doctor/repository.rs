@@ -131,18 +131,18 @@ async fn settings(run: &Run, input: ReviewInput, checks: &mut Checks) -> Result<
             sound = false;
         }
     }
-    let Ok(policy) = run.policy(repository.settings_file(tip, REPOSITORY_CONFIG).await?) else {
+    let Ok(effective) = run.config(repository.settings_file(tip, REPOSITORY_CONFIG).await?) else {
         return Ok(None);
     };
-    let config = policy.config.clone();
+    let config = effective.config.clone();
     if sound {
         // Its warnings belong in our list, and not in the log as well.
         let quiet = Run {
             events: Events::new(drop),
             ..run.clone()
         };
-        let rehearsal = review::check_context(&quiet, policy, input).await;
-        if let Some(outcome) = checks.require(SUBJECT, rehearsal) {
+        let checked = review::check_context(&quiet, effective, input).await;
+        if let Some(outcome) = checks.require(SUBJECT, checked) {
             if outcome.missing.is_empty() {
                 checks.fine(
                     SUBJECT,

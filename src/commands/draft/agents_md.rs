@@ -94,7 +94,7 @@ pub async fn draft(run: &Run, root: &Path) -> Result<InstructionsDraft> {
     let (repository, tree) = Repository::for_work_tree(root, &run.scratch, &run.env).await?;
     let run = &run.for_checkout(root).await;
     warn_of_secrets(run, &tree);
-    let config = &run.policy_at(&repository, &tree.head).await?.config;
+    let config = &run.config_at(&repository, &tree.head).await?.config;
     let drafting = Drafting::start(run, config, AGENTS_MD).await?;
     let brief = brief(run, config, &repository, &tree.head).await?;
 

@@ -84,7 +84,7 @@ fn ends_sentence(text: &str) -> bool {
 }
 
 fn words_of(block: Node<'_>) -> String {
-    let is_struck = |node: Node<'_>| matches!(node.data().value, NodeValue::Strikethrough);
+    let is_struck = |node: Node<'_>| matches!(node.data().value, NodeValue::Strikethrough(_));
     let mut words = String::new();
     for node in block.descendants() {
         match &node.data().value {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::case::{Label, Traffic};
 use super::review::{CaseStatus, ReportedFinding, Stage};
 use super::schedule::{EvalRun, Evaluation};
-use super::score::{Effort, Quality, Removed, Trial, by_group};
+use super::score::{MeanUsage, Quality, Removed, Trial, by_group};
 use super::statistics::{Difference, Estimate, MatchCounts, difference, estimate};
 
 #[derive(Debug, Clone, Copy)]
@@ -53,7 +53,7 @@ pub struct PartScore {
     #[serde(flatten)]
     pub quality: Quality,
     #[serde(flatten)]
-    pub effort: Effort,
+    pub effort: MeanUsage,
 }
 
 #[derive(Default, Serialize)]
@@ -235,7 +235,7 @@ impl Score {
                 name.clone(),
                 PartScore {
                     quality,
-                    effort: Effort::of(trials, Some(name)),
+                    effort: MeanUsage::of(trials, Some(name)),
                 },
             )
         };
@@ -249,7 +249,7 @@ impl Score {
                 Quality::of(&by_group(trials, |trial| trial.counts())),
             )
         };
-        let effort = Effort::of(trials, None);
+        let effort = MeanUsage::of(trials, None);
         let monthly = traffic.map(
             |Traffic {
                  opened_in_30_days,

@@ -173,14 +173,14 @@ impl Quality {
 
 /// A cost is `None` when a model has no price, and so is every mean over no review.
 #[derive(Debug, Serialize)]
-pub struct Effort {
+pub struct MeanUsage {
     pub cost_usd: Option<f64>,
     pub mean_cost_usd: Option<f64>,
     pub mean_seconds: Option<f64>,
     pub models: BTreeSet<String>,
 }
 
-impl Effort {
+impl MeanUsage {
     /// Of whole reviews, or of one agent's part in those that it sat on.
     pub fn of(trials: &[Trial], agent: Option<&str>) -> Self {
         let (mut cost, mut seconds, mut reviews, mut models) =
@@ -401,7 +401,7 @@ mod tests {
         mixed.review.cost = mixed.review.work.iter().map(|work| work.cost).sum();
         let trials = [mixed, trial(&case, CaseStatus::NotRun, Vec::new())];
         let means = [None, Some("security"), Some("release")]
-            .map(|agent| Effort::of(&trials, agent).mean_cost_usd);
+            .map(|agent| MeanUsage::of(&trials, agent).mean_cost_usd);
         assert_eq!(means, [None, Some(0.5), None]);
     }
 }

@@ -49,7 +49,7 @@ impl Learner<'_> {
         // A broken file is named before a long scan, and an edit made during the scan is kept.
         open()?;
         let lessons = self
-            .lessons(&self.run.policy_at(&repository, &tree.head).await?)
+            .lessons(&self.run.config_at(&repository, &tree.head).await?)
             .await?;
         let files = repository.list(&tree.head, "").await?;
         let revised = open()?.revise(&lessons, &BTreeSet::from_iter(files));
@@ -60,7 +60,7 @@ impl Learner<'_> {
     }
 
     /// Oldest first.
-    async fn lessons(&self, policy: &EffectiveConfig) -> Result<Vec<Lesson>> {
+    async fn lessons(&self, effective: &EffectiveConfig) -> Result<Vec<Lesson>> {
         let Self {
             run, host, project, ..
         } = *self;
@@ -72,7 +72,7 @@ impl Learner<'_> {
                 updated_after: Some(self.since),
                 limit: None,
             },
-            bot_users: &[&policy.config.bot_users, self.bot_users].concat(),
+            bot_users: &[&effective.config.bot_users, self.bot_users].concat(),
             run,
         };
         let mut closed: Vec<Closed> = Vec::new();
@@ -100,7 +100,7 @@ impl Learner<'_> {
         {
             roles.insert(user, host.role(project.id, user).await?);
         }
-        let who_may = policy.config.review.dismiss_critical;
+        let who_may = effective.config.review.dismiss_critical;
         Ok(closed
             .into_iter()
             .rev()

@@ -60,7 +60,7 @@ impl Learner<'_> {
             .fetch(&[&tip], &[format!("refs/heads/{target}")])
             .await?;
         let lessons = self
-            .lessons(&run.policy_at(&repository, &tip).await?)
+            .lessons(&run.config_at(&repository, &tip).await?)
             .await?;
         let files = BTreeSet::from_iter(repository.list(&tip, "").await?);
 

@@ -42,8 +42,8 @@ impl ThreadAction {
             id: published.finding.id.clone(),
             status: published.status.clone(),
             severity: published.finding.severity,
-            judged: published.judged.clone(),
-            heard: published.heard,
+            checked_patch: published.checked_patch.clone(),
+            last_read_note: published.last_read_note,
         };
         messages.iter().map(settled).collect()
     }
@@ -68,7 +68,7 @@ pub(super) fn thread_actions(
     // What an interrupted run opened counts against this one's allowance, so that both end as one run would.
     let interrupted = |earlier: &&PublishedFinding| {
         let summarised = history.as_summarised(earlier);
-        earlier.judged == input.revision.patch
+        earlier.checked_patch == input.revision.patch
             && summarised.is_none_or(|summarised| summarised.thread != earlier.thread)
     };
     let opened = history.state.findings.iter().filter(interrupted);
@@ -86,7 +86,7 @@ pub(super) fn thread_actions(
         let critical = published.finding.severity == Severity::Critical;
         let arrives = deleted || entry.earlier.is_none_or(|earlier| !earlier.is_open());
         if deleted || (arrives && published.is_open() && entry.message.is_none()) {
-            published.heard = published.heard.max(history.last_under_summary());
+            published.last_read_note = published.last_read_note.max(history.last_under_summary());
         }
         let earlier = entry.earlier.map(|earlier| &earlier.finding);
         let deserves_one = |finding: &Finding| {
@@ -123,7 +123,8 @@ pub(super) fn reply_actions(
         let message = entry.message.clone();
         let Some(thread) = input.history.thread_of(published) else {
             // The summary itself tells of a change, so only what a person asked gets a reply.
-            let asked = entry.previous.awaiting_answer && published.heard > earlier.heard;
+            let asked =
+                entry.previous.awaiting_answer && published.last_read_note > earlier.last_read_note;
             under_summary.extend(
                 message
                     .filter(|_| asked)

@@ -121,7 +121,7 @@ fn join(
             let words = format!("This is now graded {grade}. {}", finding.body);
             entry.message = Some(ReplyMessage::Answer(words));
         }
-        published.judged.clone_from(&input.revision.patch);
+        published.checked_patch.clone_from(&input.revision.patch);
     }
     entry.raised |= !finding.is_unusable();
 }
@@ -143,8 +143,8 @@ fn new_entry<'a>(
         finding,
         status: FindingStatus::Open,
         thread: None,
-        judged: input.revision.patch.clone(),
-        heard: input.history.last_under_summary(),
+        checked_patch: input.revision.patch.clone(),
+        last_read_note: input.history.last_under_summary(),
         replied: 0,
     };
     input.history.remind(&mut published);

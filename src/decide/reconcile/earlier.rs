@@ -69,11 +69,12 @@ impl ReconcileInput<'_> {
 
         let mut published = earlier.clone();
         // When a recovered finding was last judged is unknown: only a change to its own line is sure to be one.
-        let recovered_in_place = published.judged.is_empty() && !code_gone;
+        let recovered_in_place = published.checked_patch.is_empty() && !code_gone;
         // A filtered file counts as a change: a fix can be in a lock file.
-        let unchanged = (self.since.get(&published.judged)).is_some_and(|(all, _)| all.is_empty());
+        let unchanged =
+            (self.since.get(&published.checked_patch)).is_some_and(|(all, _)| all.is_empty());
         if recovered_in_place || unchanged {
-            published.judged.clone_from(&self.revision.patch);
+            published.checked_patch.clone_from(&self.revision.patch);
         }
         if thread.is_some_and(|thread| self.dismissal_undone(earlier, thread)) {
             published.status = FindingStatus::Open;
@@ -107,19 +108,21 @@ impl ReconcileInput<'_> {
             replies.iter().copied().filter(by_a_person)
         };
         if let Some(by) = resolver.filter(|by| self.may_dismiss(by, &published.finding)) {
-            // `judged` stays behind: a push since then may have made it worse than what they saw.
+            // `checked_patch` stays behind: a push since then may have made it worse than what they saw.
             let theirs = people().rfind(|note| note.author.id == by.id);
             published.status = dismissal(by, theirs.or(people().next_back()), code_gone);
-            published.heard = published.heard.max(theirs.map_or(0, |note| note.id));
+            published.last_read_note = published
+                .last_read_note
+                .max(theirs.map_or(0, |note| note.id));
         }
-        let unanswered = people().any(|note| note.id > published.heard);
+        let unanswered = people().any(|note| note.id > published.last_read_note);
         EarlierFinding {
             awaiting_answer: unanswered && (published.is_open() || thread.is_some()),
             replies: replies
                 .iter()
                 .map(|note| ((*note).clone(), self.part_of(note)))
                 .collect(),
-            code_changed: published.judged != self.revision.patch,
+            code_changed: published.checked_patch != self.revision.patch,
             code_gone,
             resolved_in_vain: resolver.is_some() && published.is_open(),
             published,

@@ -166,8 +166,8 @@ impl ReviewHistory {
             match self.state.findings.iter_mut().find(meant) {
                 Some(known) if note > known.replied => {
                     (known.status, known.finding.severity) = (settled.status, settled.severity);
-                    (known.judged, known.heard, known.replied) =
-                        (settled.judged, settled.heard, note);
+                    (known.checked_patch, known.last_read_note, known.replied) =
+                        (settled.checked_patch, settled.last_read_note, note);
                 }
                 Some(_) => {}
                 None => drop(self.unclaimed.insert(settled.id.clone(), (note, settled))),
@@ -247,7 +247,7 @@ impl ReviewHistory {
                 && (self.is_our_reply(note) || self.answer_to(note) == Some(question.id))
         };
         let was_judged =
-            |each: &PublishedFinding| each.thread.is_none() && each.heard >= question.id;
+            |each: &PublishedFinding| each.thread.is_none() && each.last_read_note >= question.id;
         let was_read = self.state.passed_over.contains(&question.id)
             || self.state.findings.iter().any(was_judged);
         thread.notes.iter().any(answers) || (was_read && !addressed)

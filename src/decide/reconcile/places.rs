@@ -52,7 +52,7 @@ fn code_matches(
     since: &ChangesSinceReview,
 ) -> Vec<(bool, FindingLocation)> {
     let finding = &published.finding;
-    let pushed = since.get(&published.judged).map(|(all, _)| &all[..]);
+    let pushed = since.get(&published.checked_patch).map(|(all, _)| &all[..]);
     let pushed = pushed
         .filter(|_| published.is_open())
         .or(last_pushes(history, since));

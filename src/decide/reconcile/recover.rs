@@ -37,8 +37,8 @@ pub fn recover(thread: &Thread) -> Option<PublishedFinding> {
         finding,
         status: FindingStatus::Open,
         thread: Some(thread.id.clone()),
-        judged: String::new(),
-        heard: 0,
+        checked_patch: String::new(),
+        last_read_note: 0,
         replied: 0,
     })
 }

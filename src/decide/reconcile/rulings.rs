@@ -13,8 +13,8 @@ pub fn apply_ruling(
     let published = &previous.published;
     let shown = previous.replies.iter().map(|(note, _)| note);
     let (old_replies, new_replies): (Vec<&Note>, Vec<&Note>) = shown
-        .filter(|note| note.id <= ruling.heard && input.history.is_public_comment(note))
-        .partition(|note| note.id <= published.heard);
+        .filter(|note| note.id <= ruling.last_read_note && input.history.is_public_comment(note))
+        .partition(|note| note.id <= published.last_read_note);
     let asked = !new_replies.is_empty();
     let words = ruling
         .reply
@@ -58,10 +58,10 @@ pub fn apply_ruling(
         _ => (None, words.filter(|_| asked).map(ReplyMessage::Answer)),
     };
     let published = &mut previous.published;
-    published.heard = published.heard.max(ruling.heard);
+    published.last_read_note = published.last_read_note.max(ruling.last_read_note);
     // A closed finding keeps the patch at which it was closed: that is what "worsened" is measured from.
     if status.is_some() || published.is_open() {
-        published.judged.clone_from(&input.revision.patch);
+        published.checked_patch.clone_from(&input.revision.patch);
     }
     if let Some(status) = status {
         published.status = status;

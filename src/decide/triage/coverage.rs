@@ -66,8 +66,11 @@ pub struct FilesRead {
 
 /// The revisions to compare with before the work can be planned.
 pub fn earlier_revisions(coverage: &Coverage) -> Vec<&Revision> {
-    let anchor = coverage.anchor.iter().map(|(covered, _)| covered);
-    let all = anchor
+    let whole = coverage
+        .last_whole_review
+        .iter()
+        .map(|(covered, _)| covered);
+    let all = whole
         .chain(&coverage.latest)
         .chain(coverage.reviewers.values());
     let mut revisions: Vec<&Revision> = all.map(|covered| &covered.revision).collect();
@@ -170,13 +173,13 @@ impl TriageInput<'_> {
         let (whole_tier, whole_reason) = triage::tier(self.reviewable, self.sensitive);
         let (panel_tier, whole_panel) = self.panel(whole_tier, self.all, self.reviewable);
 
-        let anchor = earlier
-            .anchor
+        let whole = earlier
+            .last_whole_review
             .as_ref()
             .filter(|(_, tier)| *tier >= whole_tier);
-        let since_anchor = anchor
+        let since_whole = whole
             .and_then(|(covered, _)| Some((covered, self.since.get(&covered.revision.patch)?)));
-        let (tier, reason, panel) = match since_anchor {
+        let (tier, reason, panel) = match since_whole {
             None => (panel_tier, whole_reason, whole_panel.clone()),
             Some((covered, (all, _))) => {
                 let unread = self.unread(Some(covered), earlier.latest.as_ref(), |_| false);
@@ -341,7 +344,7 @@ impl TriageInput<'_> {
             coverage.reviewers.remove(GENERAL);
             let idle = plan.reviewed && plan.assignments.is_empty();
             if let Some(tier) = plan.anchors.filter(|_| !idle) {
-                coverage.anchor = coverage.latest.clone().map(|covered| (covered, tier));
+                coverage.last_whole_review = coverage.latest.clone().map(|covered| (covered, tier));
                 coverage.reviewers.clear();
             }
         }
@@ -355,7 +358,7 @@ impl TriageInput<'_> {
 fn covered_by<'c>(coverage: &'c Coverage, reviewer: &Reviewer, known: bool) -> Option<&'c Covered> {
     let own = coverage.reviewers.get(&reviewer.name);
     let anchor_if = |fits: &dyn Fn(Tier) -> bool| {
-        let (covered, tier) = coverage.anchor.as_ref()?;
+        let (covered, tier) = coverage.last_whole_review.as_ref()?;
         fits(*tier).then_some(covered)
     };
     match (reviewer.name == GENERAL, known) {

@@ -14,7 +14,7 @@ use crate::domain::{Account, Role, SetupError, User};
 #[derive(Deserialize)]
 struct Whoami {
     #[serde(flatten)]
-    user: wire::User,
+    user: wire::UserJson,
     #[serde(default)]
     bot: bool,
 }

@@ -34,7 +34,7 @@ pub(super) struct WireMergeRequest {
     iid: u64,
     title: Option<String>,
     description: Option<String>,
-    author: Option<wire::User>,
+    author: Option<wire::UserJson>,
     state: String,
     draft: Option<bool>,
     work_in_progress: Option<bool>,

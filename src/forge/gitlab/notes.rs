@@ -35,14 +35,14 @@ struct WireThread {
 struct WireNote {
     id: u64,
     body: Option<String>,
-    author: Option<wire::User>,
+    author: Option<wire::UserJson>,
     created_at: Time,
     system: Option<bool>,
     internal: Option<bool>,
     confidential: Option<bool>,
     resolvable: Option<bool>,
     resolved: Option<bool>,
-    resolved_by: Option<wire::User>,
+    resolved_by: Option<wire::UserJson>,
     resolved_at: Option<Time>,
     position: Option<WirePosition>,
 }

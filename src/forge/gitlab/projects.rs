@@ -53,7 +53,7 @@ struct WireCommit {
 }
 
 #[derive(Deserialize)]
-pub(super) struct TreeEntry {
+pub(super) struct TreeItem {
     pub path: String,
     #[serde(rename = "type")]
     pub kind: String,
@@ -167,7 +167,7 @@ impl GitLab {
         reference: Option<&str>,
         directory: &str,
         recursive: bool,
-    ) -> Result<Vec<TreeEntry>, ApiError> {
+    ) -> Result<Vec<TreeItem>, ApiError> {
         let mut tree = Tree::builder();
         tree.project(project).recursive(recursive);
         if !matches!(directory, "" | ".") {

@@ -31,7 +31,7 @@ struct Approvals {
 
 #[derive(Deserialize)]
 struct Approver {
-    user: Option<wire::User>,
+    user: Option<wire::UserJson>,
 }
 
 impl Approvals {

@@ -6,13 +6,13 @@ use crate::domain::{self, DiffRefs, Sha};
 
 /// The default stands for a deleted account.
 #[derive(Default, Deserialize)]
-pub(super) struct User {
+pub(super) struct UserJson {
     id: u64,
     username: Option<String>,
 }
 
-impl From<User> for domain::User {
-    fn from(user: User) -> Self {
+impl From<UserJson> for domain::User {
+    fn from(user: UserJson) -> Self {
         Self {
             id: user.id,
             username: user.username.unwrap_or_default(),

@@ -220,7 +220,7 @@ impl Panel {
             if candidate.fate == CandidateOutcome::Unverified || unanswered {
                 self.redo(finding);
             } else if finding.is_from_scanner() {
-                self.record(|result| result.judged_leads.insert(scanner_key(finding)));
+                self.record(|result| result.judged_scanner_results.insert(scanner_key(finding)));
             }
         }
         self.record(|result| {
@@ -238,7 +238,7 @@ impl Panel {
                     verdict: answer.verdict,
                     reply: answer.reply.as_ref().map(clean),
                     by: answer.by,
-                    heard: previous.replies.last().map_or(0, |(note, _)| note.id),
+                    last_read_note: previous.replies.last().map_or(0, |(note, _)| note.id),
                 };
                 all.threads
                     .insert(previous.published.finding.id.clone(), ruling);

@@ -83,7 +83,7 @@ pub struct PanelResult {
     pub unread: BTreeMap<String, BTreeSet<String>>,
     pub missing: Vec<String>,
     /// The keys of the scanners' results that got a ruling.
-    pub judged_leads: BTreeSet<String>,
+    pub judged_scanner_results: BTreeSet<String>,
     /// By reviewer.
     lookups: BTreeMap<String, evidence::Lookups>,
     walkthrough: Option<String>,
@@ -116,11 +116,11 @@ impl Panel {
     pub async fn run(
         self: &Arc<Self>,
         sessions: Vec<SpecialistTask>,
-        leads: Vec<Finding>,
+        scanner_findings: Vec<Finding>,
         input: &ReconcileInput<'_>,
     ) -> PanelResult {
         let always = matches!(self.coordinator, Coordination::Always(_)) && !sessions.is_empty();
-        if always || !leads.is_empty() || !findings_to_recheck(input, false).is_empty() {
+        if always || !scanner_findings.is_empty() || !findings_to_recheck(input, false).is_empty() {
             self.runner.prepare_coordinator();
         }
         let mut candidates = self.run_specialists(sessions).await;
@@ -138,7 +138,7 @@ impl Panel {
             .findings
             .iter()
             .any(|each| !each.is_open());
-        candidates.extend(leads);
+        candidates.extend(scanner_findings);
         let previous_findings =
             findings_to_recheck(input, !candidates.is_empty() || (stale && dismissed));
         if self.coordinator == Coordination::Never {

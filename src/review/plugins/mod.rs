@@ -84,7 +84,7 @@ pub struct Contributions {
     pub shared_context: SharedContext,
     pub rules: Vec<Rule>,
     pub memory: Vec<MemoryEntry>,
-    pub leads: Vec<ExternalFinding>,
+    pub external_findings: Vec<ExternalFinding>,
     /// A required source that could not be read: the review is incomplete.
     pub missing: Vec<String>,
     /// For the summary.
@@ -109,7 +109,7 @@ impl Contributions {
         self.switched_off.extend(given.switched_off);
         self.rules.extend(given.rules);
         self.memory.extend(given.memory);
-        self.leads.extend(given.external_findings);
+        self.external_findings.extend(given.external_findings);
         self.warnings.extend(given.warnings);
         given.failures
     }

@@ -109,7 +109,7 @@ fn voting<'a>(run: &Run, target: &'a Target) -> Option<&'a MergeRequestTarget> {
 /// Central mode leaves alone a project that its allow-list is known to exclude.
 async fn is_refused(run: &Run, target: &MergeRequestTarget) -> bool {
     matches!(target.trigger, Trigger::Event { .. })
-        && run.policy(None).is_ok()
+        && run.config(None).is_ok()
         && target
             .host
             .project()

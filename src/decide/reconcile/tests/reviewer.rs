@@ -110,7 +110,7 @@ fn ruling(forge: &Forge, previous: &EarlierFinding) -> ThreadRuling {
     let fault = fault_of(&previous.published);
     let mut replies = previous.replies.iter().map(|(note, _)| note);
     let news = replies.rfind(|note| {
-        note.id > previous.published.heard
+        note.id > previous.published.last_read_note
             && note.author.id != BOT
             && note.body.contains(&tag(fault))
     });
@@ -127,7 +127,7 @@ fn ruling(forge: &Forge, previous: &EarlierFinding) -> ThreadRuling {
         verdict,
         reply: Some("I have checked.".to_owned()),
         by: news.map(|note| note.author.username.clone()),
-        heard: previous.replies.last().map_or(0, |(note, _)| note.id),
+        last_read_note: previous.replies.last().map_or(0, |(note, _)| note.id),
     }
 }
 

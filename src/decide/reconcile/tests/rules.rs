@@ -47,7 +47,7 @@ fn rule(forge: &mut Forge, verdict: ThreadVerdict, by: Option<&str>) {
         verdict,
         reply: None,
         by: by.map(str::to_owned),
-        heard: notes.map(|note| note.id).max().unwrap(),
+        last_read_note: notes.map(|note| note.id).max().unwrap(),
     };
     let id = history(forge).state.findings[0].finding.id.clone();
     let rulings = ReviewRulings {

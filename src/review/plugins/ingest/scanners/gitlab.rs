@@ -50,7 +50,7 @@ struct Position {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Scan {
+pub struct SastScan {
     scanner: OrDefault<Named>,
     status: Scalar,
 }
@@ -84,7 +84,7 @@ struct SastLocation {
     end_line: Scalar,
 }
 
-impl Scan {
+impl SastScan {
     pub fn has_failed(&self) -> bool {
         self.status.is_any(&["failure"])
     }
@@ -129,7 +129,7 @@ pub fn code_quality(raw: &RawValue) -> Option<ScannerResult> {
     })
 }
 
-pub fn sast(scan: &Scan, raw: &RawValue) -> Option<ScannerResult> {
+pub fn sast(scan: &SastScan, raw: &RawValue) -> Option<ScannerResult> {
     let found: Vulnerability = serde_json::from_str(raw.get()).ok()?;
     let location = &found.location;
     let tool = found.scanner.name.text().or(scan.scanner.name.text());

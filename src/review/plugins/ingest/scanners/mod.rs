@@ -39,7 +39,7 @@ pub struct ResultLocation {
 pub enum ScannerReport<'a> {
     Sarif(Vec<sarif::SarifRun<'a>>),
     CodeQuality(Vec<&'a RawValue>),
-    Sast(gitlab::Scan, Vec<&'a RawValue>),
+    Sast(gitlab::SastScan, Vec<&'a RawValue>),
 }
 
 #[derive(Default, Deserialize)]
@@ -49,7 +49,7 @@ struct Document<'a> {
     runs: Option<Vec<sarif::SarifRun<'a>>>,
     #[serde(borrow)]
     vulnerabilities: Option<Vec<&'a RawValue>>,
-    scan: OrDefault<gitlab::Scan>,
+    scan: OrDefault<gitlab::SastScan>,
 }
 
 impl<'a> ScannerReport<'a> {

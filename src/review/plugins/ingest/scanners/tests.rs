@@ -23,7 +23,7 @@ fn parse(name: &str, text: &str) -> Result<Vec<ExternalFinding>, String> {
     Ok(findings.collect())
 }
 
-fn leads(report: &Value) -> Vec<ExternalFinding> {
+fn findings_of(report: &Value) -> Vec<ExternalFinding> {
     parse("report.json", &report.to_string()).unwrap()
 }
 
@@ -40,7 +40,7 @@ fn result(artifact: Value, more: Value) -> Value {
 }
 
 fn sarif(results: Vec<Value>) -> Vec<ExternalFinding> {
-    leads(&json!({"version": "2.1.0", "runs": [{
+    findings_of(&json!({"version": "2.1.0", "runs": [{
         "tool": {"driver": {"name": "lint", "rules": [
             {"id": "R1", "defaultConfiguration": {"level": "error"}},
             {"id": "R2", "properties": {"security-severity": "9.8"}, "messageStrings": {"m": {"text": "{1} reaches {0} in {x}"}}},
@@ -113,7 +113,7 @@ fn a_sarif_rule_gives_the_level_and_the_message() {
 
 #[test]
 fn code_quality_has_lines_or_positions() {
-    let found = leads(&json!([
+    let found = findings_of(&json!([
         {"description": "Too deep", "severity": "MAJOR", "location": {"path": "100%25.py", "lines": {"begin": "4", "end": 6}}},
         {"description": "Unused", "location": {"path": "file:///a%20b.py", "positions": {"begin": {"line": 2}}}},
         {"description": "Nowhere", "location": {"path": "a.py"}},
@@ -137,7 +137,7 @@ fn sast_skips_likely_false_positives() {
     let found = json!({"name": "SQL injection", "solution": "Bind it.", "severity": "Critical", "location": {"file": "a.py", "start_line": 7}});
     let mut doubted = found.clone();
     doubted["flags"] = json!([{"type": "flagged-as-likely-false-positive"}]);
-    let found = leads(
+    let found = findings_of(
         &json!({"scan": {"scanner": {"name": "Semgrep"}}, "vulnerabilities": [found, doubted]}),
     );
     assert_eq!((found.len(), found[0].severity), (1, Severity::Critical));
@@ -166,7 +166,7 @@ fn written_by(tool: &str, mut rule: Value, message: Value) -> ExternalFinding {
     rule["id"] = json!("R1");
     let result = result(json!({"uri": "a"}), json!({"message": message}));
     let run = json!({"tool": {"driver": {"name": tool, "rules": [rule]}}, "results": [result]});
-    leads(&json!({"runs": [run]})).remove(0)
+    findings_of(&json!({"runs": [run]})).remove(0)
 }
 
 #[test]
@@ -253,7 +253,7 @@ fn codeql_keeps_its_rules_in_extensions_and_repeats_its_message() {
         "ruleId": null, "ruleIndex": -1, "rule": {"index": 0, "toolComponent": {"index": 1}}, "suppressions": null,
         "message": {"text": "It comes from [a request](1).\nIt comes from [a request](2)."},
     });
-    let found = leads(&json!({"runs": [{
+    let found = findings_of(&json!({"runs": [{
         "tool": {"driver": {"name": "CodeQL", "rules": null}, "extensions": [{}, {"rules": [rule]}]},
         "results": [result(json!({"uri": "a.js"}), more)],
     }]}));
