@@ -108,7 +108,8 @@ build-image:
 release:
   stage: release
   image:
-    name: registry.gitlab.com/gitlab-org/cli:latest
+    # GitLab 17 runs release-cli, and later versions fall back to it.
+    name: registry.gitlab.com/gitlab-org/release-cli:latest
     entrypoint: [""]
   needs: [binaries]
   rules:

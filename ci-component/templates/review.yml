@@ -196,7 +196,8 @@ spec:
 # The widget compares a merge request's report with that of the commit which it branched from.
 "$[[ inputs.job-name ]]-baseline":
   image: $[[ inputs.image ]]
-  stage: $[[ inputs.stage ]]
+  # Every pipeline has this stage. GitLab checks a job's stage even when its rules leave it out.
+  stage: .pre
   needs: []
   interruptible: $[[ inputs.interruptible ]]
   rules:

@@ -10,7 +10,7 @@ use super::context::{Context, checkout_root, print, warn_of_misplaced_files};
 use crate::config::{
     self, Layers, SettingSource, SettingsFile, builtin_reviewers, is_settings_file,
 };
-use crate::domain::SetupError;
+use crate::domain::{SetupError, unmatchable_pattern};
 use crate::forge::sources::SourceReader;
 use crate::git::{LocalChange, Repository};
 use crate::report;
@@ -89,19 +89,22 @@ async fn unmerged_settings(run: &Run, root: &Path) -> Option<String> {
     })
 }
 
-async fn unmatched_reviewers(run: &Run, layers: &Layers, root: &Path) -> Vec<String> {
+async fn unmatched_reviewers(
+    run: &Run,
+    layers: &Layers,
+    root: &Path,
+) -> Result<Vec<String>, SetupError> {
     let reader = SourceReader {
         http: &run.http,
         env: &run.env,
     };
-    let operators = match layers.config() {
-        Ok(config) => read_operators(reader, &config).await,
-        Err(error) => Err(error),
+    let config = match layers.config() {
+        Ok(config) => config,
+        // The settings can be shown on a machine that has no key.
+        Err(error) => return Ok(vec![error.to_string()]),
     };
-    let mut names: Vec<String> = match operators {
-        Ok(files) => files.into_iter().map(|(name, _)| name).collect(),
-        Err(error) => return vec![error.to_string()],
-    };
+    let operators = read_operators(reader, &config).await?;
+    let mut names: Vec<String> = operators.into_iter().map(|(name, _)| name).collect();
     names.extend(
         builtin_reviewers()
             .into_iter()
@@ -110,7 +113,7 @@ async fn unmatched_reviewers(run: &Run, layers: &Layers, root: &Path) -> Vec<Str
     let entries = std::fs::read_dir(root.join(REPOSITORY_REVIEWERS));
     let entries = entries.into_iter().flatten().flatten();
     names.extend(entries.filter_map(|entry| name_in_directory(entry.file_name().to_str()?)));
-    layers.unmatched_reviewers(&names.iter().map(String::as_str).collect::<Vec<_>>())
+    Ok(layers.unmatched_reviewers(&names.iter().map(String::as_str).collect::<Vec<_>>()))
 }
 
 async fn show(context: &Context, project: Option<String>, format: Format) -> Result<()> {
@@ -132,13 +135,16 @@ async fn show(context: &Context, project: Option<String>, format: Format) -> Res
             warnings.extend(file.encoding_problem);
         }
         warnings.extend(unmerged_settings(&run, &root).await);
-        warnings.extend(layers.warnings());
-        warnings.extend(unmatched_reviewers(&run, &layers, &root).await);
     } else {
         warnings.push(format!(
             "The project's own {REPOSITORY_CONFIG} is not included, because this is not a checkout of it."
         ));
     }
+    warnings.extend(layers.warnings());
+    warnings.extend(unmatched_reviewers(&run, &layers, &root).await?);
+    let review = layers.review_settings();
+    warnings.extend(unmatchable_pattern("review.ignore", &review.ignore));
+    warnings.extend(unmatchable_pattern("review.sensitive", &review.sensitive));
     let origins = layers.origins();
     warnings.iter().for_each(|warning| run.events.warn(warning));
     print(&match format {

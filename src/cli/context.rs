@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Global, parse_depth, parse_mode};
 use crate::commands::login;
-use crate::config::{self, Config, Environment, Layers, Overrides};
+use crate::config::{self, Config, Environment, Layers, MAX_SETTINGS_BYTES, Overrides};
 use crate::domain::SetupError;
 use crate::forge::sources::SourceReader;
 use crate::io::{lock, net};
@@ -21,7 +21,6 @@ use crate::report::Log;
 use crate::review::{Run, RunLog};
 use crate::sanitize::Redactor;
 
-const MAX_CONFIG_BYTES: usize = 1 << 20;
 const CONFIG_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Context {
@@ -173,7 +172,7 @@ impl Context {
         else {
             return login::layers(http, env, overrides).await;
         };
-        let file = SourceReader { http, env }.file(place, CONFIG_TIMEOUT, MAX_CONFIG_BYTES);
+        let file = SourceReader { http, env }.file(place, CONFIG_TIMEOUT, MAX_SETTINGS_BYTES);
         let file = file.await.map_err(|error| {
             let (name, cause) = (net::without_secrets(place), format!("{error:#}"));
             SetupError(format!(

@@ -5,7 +5,7 @@ use clap::Subcommand;
 
 use super::context::{Context, checkout_root, print, warn_of_misplaced_files};
 use super::standards_draft;
-use crate::config::SettingsFile;
+use crate::config::{MAX_SETTINGS_BYTES, SettingsFile};
 use crate::domain::{Rule, SetupError, counted};
 use crate::review::Run;
 use crate::review::plugins::standards::sources::{self, REPOSITORY_STANDARDS, StandardSet};
@@ -68,6 +68,15 @@ async fn check(context: &Context, places: Vec<String>) -> Result<u8> {
                 Err(error) => problems.push(format!("{error:#}")),
             }
         }
+        let is_too_large = |file: &&SettingsFile| {
+            file.name.contains(REPOSITORY_STANDARDS) && file.text.len() > MAX_SETTINGS_BYTES
+        };
+        problems.extend(
+            files
+                .iter()
+                .filter(is_too_large)
+                .map(|file| format!("{} is larger than the limit of 1 MiB. Split it.", file.name)),
+        );
         file_count += files.len();
         library.add(&files);
     }

@@ -106,6 +106,7 @@ mod tests {
             "Break-glass: checkout is down",
             "We have to break the glass here",
             "/breakglass",
+            "`break glass`",
         ] {
             assert!(counts(&[(2, body)]), "{body}");
         }
@@ -120,7 +121,7 @@ mod tests {
             "@review_bot2 and @review_bot.old, look",
             "Write to me@review_bot",
             "> @review_bot help\n\nThat is how.",
-            "Type `@review_bot help` or `break glass`",
+            "Type `@review_bot help`",
             "```\nbreak glass\n```",
             "Do not break glasses",
         ] {

@@ -97,8 +97,8 @@ pub async fn layers(
     };
     let company = Company::new(&saved.url, saved.allowed_hosts)?;
     let discovery = discover(http, &company).await?;
-    let token = (saved.token)
-        .or_else(|| token_in_variable(env, &discovery))
+    let token = token_in_variable(env, &discovery)
+        .or(saved.token)
         .or_else(|| token_of_opencode(env, &company))
         .ok_or_else(|| no_token(&company, &discovery))?;
     Ok(settings(http, env, discovery, &token, overrides)

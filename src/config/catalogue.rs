@@ -173,6 +173,21 @@ pub fn check_id(store: &SettingStore, id: &str) -> Result<(), String> {
     }
 }
 
+/// The operator's own price for a model holds for long prompts too, so the preset's tiers go.
+pub(super) fn drop_replaced_tiers(store: &mut SettingStore) {
+    let own_prices = store.within(&["models"]);
+    let repriced: Vec<String> = own_prices
+        .filter(|(path, rate)| {
+            path.len() == 4 && path[2..] == ["price", "input"] && !rate.is_preset()
+        })
+        .map(|(path, _)| path[1].clone())
+        .collect();
+    store.0.retain(|path, setting| {
+        let is_tier = path.len() >= 4 && path[0] == "models" && path[2..4] == ["price", "tiers"];
+        !(is_tier && setting.is_preset() && repriced.contains(&path[1]))
+    });
+}
+
 fn unknown_provider(name: &str, providers: &[&str]) -> String {
     format!(
         "Unknown provider {}. {} To add a provider, declare it as [providers.NAME].",

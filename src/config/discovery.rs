@@ -204,6 +204,14 @@ impl Discovery {
         let base_url = self.company.check_address(&options["baseURL"])?;
         // Empty text keeps a preset's variables, and so the developer's own key and address, out of it.
         let mut settings = json!({"protocol": protocol, "base_url": base_url, "base_url_env": "", "api_key_env": ""});
+        for (header, _) in BUILT_IN.children(&["providers", name, "optional_header_env"]) {
+            settings["optional_header_env"][header] = json!("");
+        }
+        settings["api_key_header"] = json!(if protocol == "anthropic" {
+            "x-api-key"
+        } else {
+            "authorization"
+        });
         let mut as_variable = |value: String| {
             let variable = format!("{LOGIN_VARIABLE}{}", variables.len());
             variables.push((variable.clone(), value));

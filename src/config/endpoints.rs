@@ -93,7 +93,11 @@ fn provider(
 ) -> Result<Provider, SetupError> {
     let protocol = settings.protocol.expect("the catalogue was checked");
     let mut missing = Vec::new();
-    let base_url = base_url(name, settings, env, &mut missing)?;
+    let is_preset = |key| {
+        let setting = store.setting(&["providers", name, key]);
+        setting.is_none_or(|setting| setting.is_preset())
+    };
+    let base_url = base_url(name, settings, is_preset("base_url"), env, &mut missing)?;
     let key_header = settings
         .api_key_header
         .as_deref()
@@ -103,10 +107,10 @@ fn provider(
         });
     let key_variable = settings.api_key_env.as_deref();
     let key = key_variable.and_then(|variable| Some((variable, env.get(variable)?)));
-    // Whoever empties a preset's `api_key_env` wants no credential of that preset.
-    let chosen = store.setting(&["providers", name, "sign_in"]);
-    let wants_key = key_variable.is_some() || chosen.is_some_and(|service| !service.is_preset());
-    let service = settings.sign_in.filter(|_| wants_key);
+    // Whoever names a key of their own, or none, wants no credential of that preset.
+    let service = settings
+        .sign_in
+        .filter(|_| !is_preset("sign_in") || is_preset("api_key_env"));
 
     let (mut credentials, mut headers) = (Vec::new(), settings.headers.clone());
     let mut sign_in = command_sign_in(name, settings, key_header, env);
@@ -213,14 +217,20 @@ pub fn replaced_base_url<'a>(
 fn base_url(
     name: &str,
     settings: &ProviderSettings,
+    is_preset: bool,
     env: &Environment,
     missing: &mut Vec<String>,
 ) -> Result<String, SetupError> {
+    // A cloud's variables have other spellings, but the operator's own template means the one that it names.
+    let value = |name: &str| match is_preset {
+        true => sign_in::variable(env, name),
+        false => env.get(name),
+    };
     let (source, url) = match (replaced_base_url(settings, env), &settings.base_url) {
         (Some((variable, url)), _) => (variable.to_owned(), url),
         (None, Some(template)) => (
             format!("providers.{name}.base_url, with its variables filled in,"),
-            with_vertex_host(expand(template, env, missing)),
+            with_vertex_host(expand(template, value, missing)),
         ),
         (None, None) => {
             missing.extend(settings.base_url_env.clone());
@@ -255,12 +265,16 @@ fn with_vertex_host(url: String) -> String {
 }
 
 /// Fills in each `${VARIABLE}`. One that is not set stays as it is.
-fn expand(template: &str, env: &Environment, missing: &mut Vec<String>) -> String {
+fn expand<'v>(
+    template: &str,
+    value: impl Fn(&str) -> Option<&'v str>,
+    missing: &mut Vec<String>,
+) -> String {
     let mut pieces = template.split("${");
     let mut url = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let named = piece.split_once('}').filter(|(name, _)| is_variable(name));
-        match named.map(|(name, rest)| (name, sign_in::variable(env, name), rest)) {
+        match named.map(|(name, rest)| (name, value(name), rest)) {
             Some((_, Some(value), rest)) => url.extend([value, rest]),
             unset => {
                 missing.extend(unset.map(|(name, ..)| name.to_owned()));

@@ -59,6 +59,7 @@ fn has_limits(store: &SettingStore, id: &str) -> bool {
 }
 
 /// Gives each model with no `context` the keys of its predecessor that it does not set itself.
+/// A declared model gets only the limits, since its name may be a deployment's and say little.
 pub fn fill_in(store: &mut SettingStore, declared: &[String]) {
     let mut inherited = Vec::new();
     for id in in_use(store, declared) {
@@ -71,7 +72,10 @@ pub fn fill_in(store: &mut SettingStore, declared: &[String]) {
         for (path, setting) in store.within(&["models", earlier]) {
             let is_inherited = path.get(2).is_some_and(|key| {
                 let mut own = store.within(&["models", &id, key]);
-                !NOT_INHERITED.contains(&key.as_str()) && own.next().is_none()
+                let is_limit = ["context", "max_output"].contains(&key.as_str());
+                !NOT_INHERITED.contains(&key.as_str())
+                    && own.next().is_none()
+                    && (is_limit || !declared.contains(&id))
             });
             if is_inherited {
                 let mut path = path.clone();

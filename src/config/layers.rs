@@ -40,6 +40,8 @@ pub struct Layers {
     declared: Vec<String>,
     /// What the repository set and was not allowed to.
     ignored: Vec<String>,
+    /// Of the operator's file.
+    encoding_problem: Option<String>,
     overrides: Overrides,
     env: Environment,
 }
@@ -60,6 +62,7 @@ impl Layers {
         catalogue::drop_replaced_clouds(&mut store, &file);
         store.extend(file);
         catalogue::inherit_models(&mut store)?;
+        catalogue::drop_replaced_tiers(&mut store);
         catalogue::check(&store)?;
         catalogue::route_by_default(&mut store, env);
         let mut model = overrides.model.take().filter(|id| !id.trim().is_empty());
@@ -77,6 +80,7 @@ impl Layers {
             repository: SettingStore::default(),
             declared,
             ignored: Vec::new(),
+            encoding_problem: operator.and_then(|file| file.encoding_problem.clone()),
             overrides,
             env: env.clone(),
         };
@@ -109,6 +113,7 @@ impl Layers {
             repository: SettingStore::default(),
             declared: self.declared.clone(),
             ignored: Vec::new(),
+            encoding_problem: self.encoding_problem.clone(),
             overrides: self.overrides.clone(),
             env: self.env.clone(),
         }
@@ -244,6 +249,7 @@ impl Layers {
     pub fn warnings(&self) -> Vec<String> {
         let store = self.merged();
         let mut warnings = self.ignored.clone();
+        warnings.extend(self.encoding_problem.clone());
         warnings.extend(families::warnings(&store));
         if !store.names(&["routing", "effort"]).is_empty()
             && let Ok(config) = self.config()

@@ -63,7 +63,12 @@ fn cure(path: &str) -> Option<&'static str> {
     let (top, inner) = lower.split_once('/').unwrap_or((&lower, ""));
     let is_hidden = inner.split('/').any(|name| name.starts_with('.'));
     let name = inner.rsplit('/').next().unwrap_or_default();
-    let is_about_the_folder = name.starts_with("readme") || name.starts_with("licen");
+    let is_about_the_folder = matches!(
+        name.split('.').next(),
+        Some("readme" | "license" | "licence")
+    ) && ![".yaml", ".yml", ".toml", ".json"]
+        .iter()
+        .any(|end| name.ends_with(end));
     if !is_tribunal_name(top) || is_hidden || is_about_the_folder || is_settings_file(path) {
         return None;
     }

@@ -46,5 +46,5 @@ pub use settings::*;
 pub use sign_in::{
     AwsKeys, GOOGLE_SCOPE, JWT_BEARER_GRANT, Proof, SignIn, TokenCommand, TokenRequest, TokenSource,
 };
-pub use source::{FileError, SettingsFile};
+pub use source::{FileError, MAX_SETTINGS_BYTES, SettingsFile};
 pub use standards::{MAX_RULES, parse_standard};

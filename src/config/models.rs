@@ -104,6 +104,15 @@ pub struct Credential {
     pub variable: String,
 }
 
+impl Credential {
+    /// The value, and each long part of it, such as the token in `CF_Authorization=TOKEN`.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let value = secrecy::ExposeSecret::expose_secret(&self.value);
+        let parts = value.split([' ', '=', ';']).filter(|part| part.len() >= 20);
+        std::iter::once(value).chain(parts)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Provider {
     pub name: String,

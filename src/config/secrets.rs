@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 
 use super::store::{BUILT_IN, SettingStore};
 use super::{Config, Environment, sign_in};
@@ -45,7 +45,11 @@ pub fn secrets(config: &Config, env: &Environment) -> Vec<String> {
 
     for model in config.routes.models.values() {
         let credentials = model.provider.credentials.iter();
-        found.extend(credentials.map(|credential| credential.value.expose_secret().to_owned()));
+        found.extend(
+            credentials
+                .flat_map(|credential| credential.secrets())
+                .map(str::to_owned),
+        );
         found.extend(in_url(&model.provider.base_url));
     }
     let urls = (config.standards_sources.iter())

@@ -9,6 +9,9 @@ use regex::Regex;
 
 use crate::domain::{DecodedText, SAVE_AS_UTF_8, SetupError, clean_text};
 
+/// The limit for the operator's configuration, and for each file of settings in a repository.
+pub const MAX_SETTINGS_BYTES: usize = 1 << 20;
+
 #[derive(Clone)]
 pub struct SettingsFile {
     /// Shown in errors and origins.

@@ -18,8 +18,10 @@ static WINDOWS_SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The parts of a pattern that are not plain text. Taking too much for them does no harm.
-static WILDCARD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[*?/\s]|\\.?|[\[{].*[\]}]").expect("the pattern is valid"));
+static WILDCARD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"[*?/\s]|\\.?|\{[^{}\[\]\\]*\}|\[\w[\w-]*\]|[\[{].*[\]}]")
+        .expect("the pattern is valid")
+});
 
 #[derive(Debug, Clone)]
 pub struct Globs {
@@ -86,6 +88,8 @@ pub fn unmatchable_pattern(owner: &str, patterns: &[String]) -> Option<String> {
             Some("it names no path. Write `**` for every path")
         } else if pattern.starts_with('^') || pattern.ends_with('$') || pattern.contains(".*\\.") {
             Some("it is a regular expression. Write it as in .gitignore, such as `src/**/*.py`")
+        } else if pattern.contains("*;") || (pattern.contains("* ") && !pattern.contains(',')) {
+            Some("it holds several patterns. Give each its own quotes")
         } else {
             None
         }

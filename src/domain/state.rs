@@ -23,6 +23,9 @@ pub struct StoredState {
     /// The commit that the verdict is about.
     pub head: Option<Sha>,
     pub verdict: Option<Verdict>,
+    /// The verdict was only advice. That holds while the settings cannot be read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub advisory: bool,
     /// Why the last run gave no whole review.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<RunFailure>,

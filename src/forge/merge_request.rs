@@ -146,23 +146,36 @@ pub enum LinkTarget<'a> {
 }
 
 /// How a write failed, and whether it may have taken effect.
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, Clone)]
 pub enum WriteError {
     /// Certainly not applied, and it would be refused again.
-    #[error("{0}")]
     Refused(String),
     /// Not applied, because a firewall in front of the forge objects to its text. Other text may pass.
-    #[error("{0}")]
     Filtered(String),
     /// Certainly not applied, because the forge was out of reach or the rate limit was used up. A later run can make it.
-    #[error("{0}")]
     Unsent(String),
     /// May have been applied: read before writing again.
-    #[error("{0}")]
     Unclear(String),
     /// Not applied, and no other write will be until the set-up is mended.
-    #[error("{0}")]
     Unauthorized(SetupError),
+}
+
+impl std::fmt::Display for WriteError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Refused(why) | Self::Filtered(why) | Self::Unsent(why) | Self::Unclear(why) => {
+                f.write_str(why)
+            }
+            Self::Unauthorized(setup) => setup.fmt(f),
+        }
+    }
+}
+
+/// Written by hand, so that `?` keeps a set-up error's exit code.
+impl From<WriteError> for anyhow::Error {
+    fn from(error: WriteError) -> Self {
+        error.fatal()
+    }
 }
 
 impl WriteError {

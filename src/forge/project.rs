@@ -194,7 +194,7 @@ impl ProjectSource {
         let (repository, path) = address.split_once(':').unwrap_or((address, ""));
         let (project, reference) = repository.split_once('@').unwrap_or((repository, ""));
         let project = project.trim().trim_matches('/');
-        let source = project.contains('/').then(|| Self {
+        let source = (project.contains('/') || project.parse::<u64>().is_ok()).then(|| Self {
             project: project.to_owned(),
             reference: (!reference.is_empty()).then(|| reference.to_owned()),
             path: joined_path(path, ""),

@@ -5,12 +5,11 @@ use anyhow::{Context, Result, bail};
 use super::objects::missing;
 use super::tree::components;
 use super::{Repository, lock};
-use crate::config::SettingsFile;
+use crate::config::{MAX_SETTINGS_BYTES, SettingsFile};
 use crate::domain::{Blob, BlobKind, DecodedText, SetupError, Sha, size_text};
 
 /// A larger file is not read: it holds more than a model's context.
 pub const MAX_FILE_BYTES: u64 = 2 * 1024 * 1024;
-const MAX_SETTINGS_BYTES: u64 = 1024 * 1024;
 const MAX_SYMLINKS: usize = 16;
 /// Git takes a file for binary if it has a NUL byte this early.
 pub(super) const SNIFF_BYTES: usize = 8000;
@@ -81,11 +80,11 @@ impl Repository {
         let Some(blob) = self.follow(commit, path).await? else {
             return Ok(None);
         };
-        if blob.bytes > MAX_SETTINGS_BYTES {
+        if blob.bytes > MAX_SETTINGS_BYTES as u64 {
             bail!(SetupError(format!(
                 "{path} has {}, and the limit is {}. Shorten it.",
                 size_text(blob.bytes),
-                size_text(MAX_SETTINGS_BYTES)
+                size_text(MAX_SETTINGS_BYTES as u64)
             )));
         }
         Ok(Some(SettingsFile::decode(
@@ -188,7 +187,9 @@ pub fn decode(bytes: &[u8]) -> String {
 /// A `0` ends a run, because it is one of the two bytes of every Japanese kana.
 fn has_run_of_ascii(bytes: &[u8]) -> bool {
     let ends_run = |byte: &u8| !matches!(byte, b' '..=b'~' | b'\t' | b'\n') || *byte == b'0';
+    // In UTF-16, the letters of one script share every second byte.
+    let varies = |run: &[u8]| run.iter().step_by(2).any(|byte| *byte != run[0]);
     bytes
         .split(ends_run)
-        .any(|run| run.len() >= ASCII_RUN_BYTES)
+        .any(|run| run.len() >= ASCII_RUN_BYTES && varies(run) && varies(&run[1..]))
 }

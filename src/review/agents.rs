@@ -31,7 +31,7 @@ pub async fn run_panel(
     runtime: Option<StartingRuntime>,
 ) -> Result<PanelResult> {
     let (input, config) = (earlier.input(opened, planned), &planned.config.config);
-    let scanned = panel::new_leads(
+    let scanned = panel::scanner_intake(
         &planned.validator(),
         &planned.context.external_findings,
         &opened.coverage(run).judged_scanner_results,
@@ -43,7 +43,10 @@ pub async fn run_panel(
     }
     let to_judge = scanned.candidates.len() + findings_to_recheck(&input, false).len();
     if planned.plan.assignments.is_empty() && to_judge == 0 {
-        return Ok(PanelResult::with_fates(scanned.settled));
+        return Ok(PanelResult::with_fates(
+            scanned.settled,
+            scanned.still_reported,
+        ));
     }
 
     let context = plugin_context(run, &planned.config, &planned.input);
@@ -91,7 +94,10 @@ pub async fn run_panel(
         walkthrough: config.review.walkthrough,
         limits: config.limits.clone(),
         deadline: run.started + config.limits.total_timeout,
-        record: Mutex::new(PanelResult::with_fates(scanned.settled)),
+        record: Mutex::new(PanelResult::with_fates(
+            scanned.settled,
+            scanned.still_reported,
+        )),
     });
     let result = spend::track(
         run,

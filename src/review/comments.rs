@@ -56,10 +56,12 @@ pub async fn read_comments(run: &Run, opened: &OpenedTarget) -> CommentRequests 
         requests.on_hold = hold_reason(opened, merge_request, paused);
     }
     if merge_request.target.post {
-        let slow = requests
-            .answers
-            .iter()
-            .filter(|answer| answer.content == AnswerContent::Reviewed);
+        let slow = requests.answers.iter().filter(|answer| {
+            matches!(
+                answer.content,
+                AnswerContent::Reviewed | AnswerContent::Resumed
+            )
+        });
         let notes = slow
             .map(|answer| answer.to)
             .chain(requests.questions.iter().map(|each| each.note));

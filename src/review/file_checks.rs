@@ -39,6 +39,10 @@ pub async fn warn_of_settings(
     for (commit, path) in files.into_iter().filter(|(_, path)| is_settings_file(path)) {
         // Whoever needs the file reports that it cannot be read.
         if let Ok(Some(file)) = repository.decoded_file(commit, path).await {
+            if file.text.trim().is_empty() && path.ends_with(".toml") {
+                run.events
+                    .warn(format!("{path} is empty, so it sets nothing."));
+            }
             warnings.extend(file.encoding_problem);
         }
     }
@@ -62,7 +66,7 @@ pub async fn warn_of_settings(
 pub async fn warn_of_encodings(run: &Run, input: &ReviewInput, files: &[Arc<ChangedFile>]) {
     let suspects = files.iter().filter(|file| {
         file.lines()
-            .any(|line| line.text.contains(char::REPLACEMENT_CHARACTER))
+            .any(|line| line.text.contains([char::REPLACEMENT_CHARACTER, '\0']))
     });
     for ChangedFile { path, .. } in suspects.map(|file| &**file).take(MAX_NAMED_SOURCES) {
         if let Ok(Some(FileContent::Text(bytes))) =

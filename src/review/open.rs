@@ -11,7 +11,7 @@ use super::{
     EffectiveConfig, EvalOverrides, MergeRequestTarget, ReviewInput, Run, StageResult, Target,
     fetch,
 };
-use crate::config::{Mode, ReviewSettings, matches_project};
+use crate::config::{MAX_SETTINGS_BYTES, Mode, ReviewSettings, matches_project};
 use crate::decide::marker::{self, Marker};
 use crate::decide::reconcile::ReviewHistory;
 use crate::decide::skip::skip_reason;
@@ -20,8 +20,6 @@ use crate::domain::{
     Spend, SpendRecord, Thread, Time, clean_text,
 };
 use crate::forge::merge_request::{MergeRequestHost, MergeRequestSnapshot, TargetProject, Trigger};
-
-const MAX_CONFIG_BYTES: usize = 1 << 20;
 
 pub enum Opening {
     Ready(Box<OpenedTarget>),
@@ -229,7 +227,7 @@ async fn open_merge_request(run: &Run, target: &MergeRequestTarget) -> Result<Op
     } else {
         config_with(run, opened.snapshot.config_file.as_deref())
     };
-    let (settings, bot_users) = match (&config, &run.operator) {
+    let (mut settings, bot_users) = match (&config, &run.operator) {
         (Ok(EffectiveConfig { config, .. }), _) => {
             (config.review.clone(), config.bot_users.clone())
         }
@@ -240,10 +238,17 @@ async fn open_merge_request(run: &Run, target: &MergeRequestTarget) -> Result<Op
         _ => Default::default(),
     };
     opened.bot_users = bot_users;
+    let history = opened.history_in(threads);
+    // A broken file must not turn advice into a block.
+    if config.is_err()
+        && (history.state.advisory || run.env.get("TRIBUNAL_MODE") == Some("advisory"))
+    {
+        settings.mode = Mode::Advisory;
+    }
     Ok(Opening::Ready(Box::new(OpenedTarget {
         config: config.map(Arc::new),
         settings,
-        history: opened.history_in(threads),
+        history,
         source: ChangeSource::MergeRequest(Box::new(opened)),
     })))
 }
@@ -257,7 +262,7 @@ fn spend_in(body: &str) -> Vec<SpendRecord> {
 
 fn config_with(run: &Run, repository_file: Option<&[u8]>) -> Result<EffectiveConfig, SetupError> {
     match repository_file {
-        Some(bytes) if bytes.len() > MAX_CONFIG_BYTES => Err(SetupError(format!(
+        Some(bytes) if bytes.len() > MAX_SETTINGS_BYTES => Err(SetupError(format!(
             "{REPOSITORY_CONFIG} is larger than the limit of 1 MiB. Shorten it."
         ))),
         file => run.config(file.map(clean_text)),

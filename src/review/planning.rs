@@ -48,6 +48,9 @@ pub fn triage(
     } else {
         run.log
             .record(StageResult::Triaged(plan.tier, plan.reason.clone()));
+    }
+    // A scanner's results count even where no reviewer has anything to read.
+    if !(files.reviewable.is_empty() || plan.no_reviewers) || !run.reports.is_empty() {
         run.log
             .record(StageResult::Missing(context.missing.clone()));
     }

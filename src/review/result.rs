@@ -47,7 +47,7 @@ pub async fn reconcile_with_latest(
     join_concurrent_findings(&mut panel.rulings, &opened.history, &located.history);
     let reconciliation = reconcile(&located.input(opened, planned), &panel.rulings);
     reconciliation.complete_fates(&mut panel.candidates);
-    let coverage = coverage_after(opened, planned, &panel);
+    let coverage = coverage_after(run, opened, planned, &panel);
     run.log.record(StageResult::Reconciled {
         candidates: panel.candidates,
         changed: reconciliation.changed,
@@ -92,7 +92,12 @@ async fn reread(
     Ok(Some((latest, located)))
 }
 
-fn coverage_after(opened: &OpenedTarget, planned: &PlannedReview, panel: &PanelResult) -> Coverage {
+fn coverage_after(
+    run: &Run,
+    opened: &OpenedTarget,
+    planned: &PlannedReview,
+    panel: &PanelResult,
+) -> Coverage {
     let before = &opened.history.state.coverage;
     let mut coverage = match planned.has_nothing_to_read() {
         true => before.clone(),
@@ -100,10 +105,11 @@ fn coverage_after(opened: &OpenedTarget, planned: &PlannedReview, panel: &PanelR
             .triage_input()
             .record(&planned.plan, &panel.readings),
     };
-    coverage.judged_scanner_results = before
+    // A run without reports cannot tell which results have gone.
+    let kept = before
         .judged_scanner_results
-        .union(&panel.judged_scanner_results)
-        .cloned()
-        .collect();
+        .iter()
+        .filter(|_| run.reports.is_empty());
+    coverage.judged_scanner_results = kept.chain(&panel.judged_scanner_results).cloned().collect();
     coverage
 }

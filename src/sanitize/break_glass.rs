@@ -22,7 +22,7 @@ static ATTEMPT: LazyLock<Regex> = LazyLock::new(|| {
 
 /// What ends a sentence, and not a question mark inside an address.
 static SENTENCE_END: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:[.!?]+|[。！？])["')’”]*(?:\s|$)"#));
+    LazyLock::new(|| pattern(r#"(?:[.!?]+|[。！？])["')’”]*(?:\s|$)|\?\W|？"#));
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum BreakGlassWords {

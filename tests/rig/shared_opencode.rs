@@ -38,11 +38,13 @@ static SECRET: LazyLock<String> = LazyLock::new(|| format!("{:x}", getrandom::u6
 pub fn launcher(folder: &Path) -> PathBuf {
     static PORT: LazyLock<u16> = LazyLock::new(listen);
     let (real, port, secret) = (opencode::binary(), *PORT, &*SECRET);
+    let version = opencode::VERSION;
     fs::DirBuilder::new().mode(0o700).create(folder).unwrap();
     opencode::write_script(
         folder,
         &format!(
-            r#"[[ $1 == serve || $1 == run ]] || exec {real:?} "$@"
+            r#"[[ $1 == --version ]] && exec echo {version}
+[[ $1 == serve || $1 == run ]] || exec {real:?} "$@"
 exec 3<>/dev/tcp/127.0.0.1/{port}
 printf '%s\n' {secret} "$1" "$OPENCODE_CONFIG" "$OPENCODE_SERVER_PASSWORD" >&3
 [[ $1 == serve ]] || {{ cat; printf '\0'; }} >&3

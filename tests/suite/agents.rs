@@ -10,7 +10,7 @@ use crate::resilience::{FOR_EVER, read, trail};
 use crate::rig::gitlab::Mr;
 use crate::rig::job::{Job, Signal};
 use crate::rig::model::*;
-use crate::rig::opencode::write_script;
+use crate::rig::opencode::{VERSION, write_script};
 use crate::rig::run::Run;
 use crate::rig::sample::{self, Size};
 use crate::rig::world::World;
@@ -23,7 +23,7 @@ impl Starts {
     fn record<'w>(world: &'w World, mr: &Mr, preamble: &str) -> (Job<'w>, Self) {
         let folder = world.new_folder("wrapper");
         let (log, opencode) = (folder.join("starts"), world.opencode());
-        let script = format!("echo $1 >> {log:?}\n{preamble}\nexec {opencode:?} \"$@\"");
+        let script = format!("[[ $1 == --version ]] && exec echo {VERSION}\necho $1 >> {log:?}\n{preamble}\nexec {opencode:?} \"$@\"");
         let wrapper = write_script(&folder, &script);
         (world.ci(mr).env("TRIBUNAL_OPENCODE", wrapper), Self(log))
     }

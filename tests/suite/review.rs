@@ -218,7 +218,7 @@ fn invented_evidence_is_repaired_or_rejected_and_the_coordinator_can_call_in_a_s
         ..finding(sample::PATH, 9, "exec(name);", "A shell runs the name")
     };
     let misquoted = Finding {
-        quote: "start = page * PAGE_SIZE".to_owned(),
+        quote: "let first = page * size;".to_owned(),
         ..sample::skipped_page()
     };
     world.model.script(

@@ -92,7 +92,7 @@ const STATUS_OF_NAME: &[(&str, u16)] = &[
 
 /// Google's `"retryDelay": "20.5s"`, Azure's "retry after 20 seconds" and OpenAI's "try again in 1m30s".
 static WAIT_IN_WORDS: LazyLock<Regex> = LazyLock::new(|| {
-    let introduction = r#"retrydelay[\\": ]+|(?:retry|try again) (?:after|in) "#;
+    let introduction = r#"retrydelay[\\": ]+|(?:retry|try again) (?:after|in) |please wait "#;
     Regex::new(&format!(
         r"(?:{introduction})((?:[0-9]+(?:\.[0-9]+)? ?[a-z]+)+)"
     ))

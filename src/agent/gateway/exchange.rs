@@ -302,7 +302,7 @@ impl ResponseReader<'_> {
         if let (ResponseBody::Unknown, Some(first)) = (&self.body, chunk.trim_ascii_start().first())
         {
             self.body = match first {
-                b'{' | b'<' => ResponseBody::Whole(Vec::new()),
+                b'{' | b'[' | b'<' => ResponseBody::Whole(Vec::new()),
                 _ => ResponseBody::Events(EventSplitter::default()),
             };
         }

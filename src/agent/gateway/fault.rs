@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use secrecy::ExposeSecret;
-
 use crate::config::{LOGIN_VARIABLE, Model, Provider};
 use crate::domain::{AgentFailure, FailureKind, ModelCall};
 use crate::sanitize::{clip, one_line};
@@ -180,8 +178,13 @@ impl ProviderError {
     /// In brackets, on one line, and without the key that some providers repeat.
     fn quoted(&self, model: &Model) -> String {
         let mut detail = self.detail.clone();
-        for credential in &model.provider.credentials {
-            conceal(&mut detail, credential.value.expose_secret());
+        for secret in model
+            .provider
+            .credentials
+            .iter()
+            .flat_map(|each| each.secrets())
+        {
+            conceal(&mut detail, secret);
         }
         match clip(one_line(&detail).trim(), QUOTED_CHARACTERS) {
             nothing if nothing.is_empty() => String::new(),

@@ -9,7 +9,7 @@ use crate::commands::progress::Progress;
 use crate::config::{Config, Mode, SettingsFile};
 use crate::domain::{Checks, RunFailure, SetupError, User, clean_text};
 use crate::forge::project::{JobSearch, Project, ProjectHost};
-use crate::review::{REPOSITORY_CONFIG, Run};
+use crate::review::{REPOSITORY_CONFIG, Run, check_allowed};
 
 const PROJECTS_AT_ONCE: usize = 8;
 
@@ -70,11 +70,17 @@ impl GroupCheck<'_> {
             false => None,
         };
         let config = checks.require(SUBJECT, self.config(project, file));
-        let listed = config.as_ref().map_or(&[][..], |config| &config.bot_users);
-        let bot_users = [listed, self.bot_users].concat();
-        let recent = RecentReviews::read(host, project, self.me, &bot_users).await?;
+        let settings = config.clone().unwrap_or_default();
+        let bot_users = [&settings.bot_users, self.bot_users].concat();
+        let recent = RecentReviews::read(host, project, self.me, &bot_users, &settings).await?;
         let search = host.check_pipeline(project, &tip, checks).await;
-        recent.report_absent_job(&search, true, checks);
+        let has_no_job = matches!(search, JobSearch::NoFile(_) | JobSearch::NoJob(_));
+        let central = has_no_job
+            && !settings.allowed_projects.is_empty()
+            && check_allowed(self.run, project.id, &project.path).is_ok();
+        if !central {
+            recent.report_absent_job(&search, true, checks);
+        }
         // A scheduled check of a group must fail when a key has expired.
         if let Some(LastReview {
             url,
@@ -86,6 +92,8 @@ impl GroupCheck<'_> {
                 "reviews",
                 format!("The last review failed for a key or a setting: {url}"),
             );
+        } else if recent.have_stopped() && (central || !has_no_job) {
+            checks.problem("reviews", "None of the newest merge requests has a review. If the set-up is not new, read the log of a review job.");
         } else {
             recent.report(checks);
         }
@@ -95,7 +103,7 @@ impl GroupCheck<'_> {
             JobSearch::Found(job) if job.dry_run => ("yes", Some("dry run")),
             JobSearch::Found(job) => ("yes", job.mode.or(configured).map(Mode::name)),
             JobSearch::Unknown => ("unknown", configured.map(Mode::name)),
-            JobSearch::NoFile(_) | JobSearch::NoJob(_) if recent.last.is_some() => {
+            JobSearch::NoFile(_) | JobSearch::NoJob(_) if central || recent.last.is_some() => {
                 ("elsewhere", configured.map(Mode::name))
             }
             JobSearch::NoFile(_) | JobSearch::NoJob(_) | JobSearch::Broken => ("no", None),

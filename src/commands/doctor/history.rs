@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::commands::scan::untrusted_author;
+use crate::config::{Config, ReviewWhen};
 use crate::decide::reconcile::ReviewHistory;
+use crate::decide::skip::skip_reason;
 use crate::domain::{Checks, RunFailure, Time, User};
 use crate::forge::project::{JobSearch, MergeRequestQuery, Project, ProjectHost};
 
@@ -16,8 +18,8 @@ const NEWEST: usize = 5;
 pub struct RecentReviews {
     /// Of the newest merge request that has one.
     pub last: Option<LastReview>,
-    /// How many merge requests were read.
-    read: usize,
+    /// How many newer merge requests should have had a review.
+    unreviewed: usize,
     /// The users whose markers were met, and do not count.
     untrusted: BTreeSet<String>,
 }
@@ -34,6 +36,7 @@ impl RecentReviews {
         project: &Project,
         me: &User,
         bot_users: &[String],
+        config: &Config,
     ) -> Result<Self> {
         let query = MergeRequestQuery {
             scope: &project.path,
@@ -43,7 +46,6 @@ impl RecentReviews {
         let mut recent = Self::default();
         for merge_request in host.merge_requests(query).await? {
             let history = ReviewHistory::read(host.threads(&merge_request).await?, me, bot_users);
-            recent.read += 1;
             recent
                 .untrusted
                 .extend(untrusted_author(&history).map(str::to_owned));
@@ -55,8 +57,16 @@ impl RecentReviews {
                 });
                 break;
             }
+            let is_due = config.review.when != ReviewWhen::Requested
+                && skip_reason(&merge_request, config).is_none();
+            recent.unreviewed += usize::from(is_due);
         }
         Ok(recent)
+    }
+
+    /// A job that cannot start or cannot sign in leaves no word on any merge request.
+    pub fn have_stopped(&self) -> bool {
+        self.unreviewed == NEWEST
     }
 
     pub fn report(&self, checks: &mut Checks) {
@@ -68,7 +78,7 @@ impl RecentReviews {
             });
         }
         let Some(LastReview { at, url, failure }) = &self.last else {
-            return match self.read {
+            return match self.unreviewed {
                 NEWEST => checks.warning(SUBJECT, format!(
                     "None of the {NEWEST} newest merge requests has a review. If the set-up is not new, read the log of a review job."
                 )),
@@ -96,6 +106,10 @@ impl RecentReviews {
         };
         let cure = "`tribunal init` adds the job. If central mode reviews this project, run `tribunal doctor --central URL` in a job of the trusted project.";
         match &self.last {
+            Some(_) if is_fatal && self.unreviewed > 0 => checks.problem(
+                "pipeline",
+                format!("{absence}, and the newest merge request has no review. {cure}"),
+            ),
             Some(_) => checks.warning(
                 "pipeline",
                 format!("{absence}, so its reviews come from elsewhere or have stopped. {cure}"),

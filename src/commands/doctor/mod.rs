@@ -171,7 +171,7 @@ impl ForgeCheck<'_> {
             .unwrap_or_default();
 
         let bot_users = [&settings.bot_users, self.bot_users].concat();
-        let recent = RecentReviews::read(host, project, &access.user, &bot_users).await;
+        let recent = RecentReviews::read(host, project, &access.user, &bot_users, &settings).await;
         match &recent {
             Ok(recent) => recent.report(checks),
             Err(error) => checks.unchecked(history::SUBJECT, "the last review", error),

@@ -15,7 +15,7 @@ use super::{Drafting, MODEL_CLASS, TIMEOUT_FACTOR, no_draft};
 use crate::agent::runner::AgentTask;
 use crate::agent::tools::{ToolHandler, ToolReply, Toolset};
 use crate::config::Config;
-use crate::domain::{Globs, RuleLevel, RunEvent, SetupError, Spend, clean_text};
+use crate::domain::{DecodedText, Globs, RuleLevel, RunEvent, SetupError, Spend};
 use crate::io::{lock, net};
 use crate::review::Run;
 use crate::sanitize::{Redactor, clip, fence, one_line, secrets_in, terminal};
@@ -81,10 +81,15 @@ impl SourceDocument {
             ))
         };
         let bytes = net::read_file(path, MAX_DOCUMENT_BYTES);
-        let text = clean_text(&bytes.map_err(|error| unusable(error.to_string()))?);
+        let bytes = bytes.map_err(|error| unusable(error.to_string()))?;
+        let decoded = DecodedText::new(&bytes);
+        if let Some(problem) = decoded.problem(&path.display().to_string()) {
+            return Err(SetupError(problem));
+        }
+        let text = decoded.clean();
         let markdown = terminal(&redactor.with(secrets_in(&text)).redact(&text));
         let prose = Prose::of(&markdown);
-        if text.contains('\0') || prose.is_empty() {
+        if prose.is_empty() {
             return Err(unusable("it holds no prose".to_owned()));
         }
         // Many handbooks give each RFC a folder.

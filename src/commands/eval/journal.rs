@@ -39,6 +39,13 @@ struct JournalState {
     failure: Option<String>,
 }
 
+/// A child process that is being started shares the open file, and would keep the lock for a moment.
+impl Drop for JournalState {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
 impl JournalState {
     fn take(&mut self, entry: JournalEntry) {
         match entry {

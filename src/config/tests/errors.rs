@@ -60,7 +60,7 @@ fn each_fault_names_its_line_and_its_cure() {
         ("[[projects]]\npaths = ['a']\nmode = 'blocking'", 3, "Did you mean `review.mode`?"),
         ("[[projects]]\npaths = ['a']\nproviders = {}", 3, "Choose from: paths, review,"),
         ("[[projects]]\npaths = ['a']\nreview.mode = 'blokking'", 3, "Did you mean `blocking`?"),
-        ("[[projects]]\npaths = ['a']\nrouting.top = 'openai/gpt-6-astr'", 3, "Unknown model"),
+        ("[[projects]]\npaths = ['a']\nrouting.top = 'opnai/gpt-6'", 3, "Unknown provider"),
         ("[[projects]]\npaths = ['a']\nreviewers.coordinator.enabled = false", 3, "cannot be switched off"),
     ];
     for (text, line, cure) in cases {

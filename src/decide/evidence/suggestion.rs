@@ -12,6 +12,12 @@ const PROSE_ENDINGS: [&str; 6] = [".md", ".mdx", ".markdown", ".txt", ".rst", ".
 /// Advice in words, such as "Use a bound parameter." or "Replace with: x".
 static SENTENCE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[A-Z][a-z]+:? (?:`|[a-z]+[.:]?$|[a-z]+[:,]? +[^=\s].*[^;{},]$)"));
+/// A whole line of plain words, such as "none needed" or "see above".
+static REMARK: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)^(?:n/a\b.*|todo|tbd|(?:no|none|see|remove|replace|consider)(?: [a-z]+)+|(?:not|use|delete)(?: [a-z]+){2,}|not (?:needed|applicable))\.?$",
+    )
+});
 /// Stands for code that the model did not write out.
 static OMISSION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -181,7 +187,8 @@ impl Target<'_> {
         let escaped = |line: &str| STRING.replace_all(line, "").contains("\\n");
         let advice =
             SENTENCE.is_match(proposed[0].trim()) && !self.has(|line| SENTENCE.is_match(line));
-        let not_code = advice || brings(&|line| OMISSION.is_match(line));
+        let remark = proposed.len() == 1 && brings(&|line| REMARK.is_match(line));
+        let not_code = advice || remark || brings(&|line| OMISSION.is_match(line));
         !brings(&numbered) && !brings(&escaped) && (self.is_prose || !not_code)
     }
 

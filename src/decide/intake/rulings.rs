@@ -173,7 +173,10 @@ impl Rulings {
             None => {}
         }
         self.walkthrough = arguments.text("walkthrough").or(self.walkthrough.take());
-        for (names, kind) in [("candidates rulings findings", "c"), ("threads", "t")] {
+        let lists = [("candidates rulings findings", "c"), ("threads", "t")];
+        // The rulings of a placeholder are not meant either.
+        let is_placeholder = !problems.is_empty();
+        for (names, kind) in lists.into_iter().filter(|_| !is_placeholder) {
             for (id, fields) in entries(&arguments, names) {
                 match counts.id(&id, Some(kind)) {
                     Some(ItemId::Candidate(at)) => {
@@ -225,6 +228,10 @@ impl Rulings {
         } else if is("preexisting pre existing") {
             Decision::Keep(Handling::Preexisting)
         } else if is("drop dropped reject rejected discard discarded refute refuted invalid") {
+            // "drop_suggestion" may be about the suggested code alone.
+            if fields.text(RULING)?.to_lowercase().contains("suggestion") {
+                return None;
+            }
             Decision::Drop
         } else if is("duplicate duplicates dup merge merged") {
             let named = fields

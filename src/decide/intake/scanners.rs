@@ -18,6 +18,8 @@ pub struct ScannerIntake {
     pub candidates: Vec<Finding>,
     /// The results whose fate needs no ruling.
     pub settled: Vec<Candidate>,
+    /// The keys of judged results that are still reported. Others are forgotten, so that a fault which returns is judged again.
+    pub still_reported: BTreeSet<String>,
     pub warning: Option<String>,
 }
 
@@ -59,6 +61,7 @@ impl ScannerIntake {
                     .settled
                     .push(Candidate::of(&finding, CandidateOutcome::OverLimit));
             } else if judged.contains(&scanner_key(&finding)) {
+                intake.still_reported.insert(scanner_key(&finding));
                 intake
                     .settled
                     .push(Candidate::of(&finding, CandidateOutcome::Stale));

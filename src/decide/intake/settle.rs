@@ -121,16 +121,12 @@ impl Rulings {
         confirmed
     }
 
-    /// Whether its own ruling ends it. An unusable finding matters only as a serious fault of this change.
+    /// Whether its own ruling ends it. An unusable finding ends only if it is refuted, or graded as a suggestion.
     fn drops(&self, at: usize, candidates: &[Finding]) -> bool {
-        let unusable = candidates[at].is_unusable();
         match self.decision(at) {
             Some(Decision::Drop) => true,
-            Some(Decision::Keep(Handling::Preexisting)) => unusable,
-            Some(Decision::Keep(handling)) => {
-                let grade = self.grade(at, candidates);
-                let small = *handling == Handling::Small && grade < Severity::Critical;
-                unusable && (small || grade == Severity::Suggestion)
+            Some(Decision::Keep(_)) => {
+                candidates[at].is_unusable() && self.grade(at, candidates) == Severity::Suggestion
             }
             Some(Decision::DuplicateOf(_)) | None => false,
         }

@@ -28,11 +28,16 @@ static NO_FINDINGS: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+static SERIOUS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\b(?:critical|blocker|high|major|warning)\b"));
+
 /// The arguments of one call.
 pub struct SubmittedList {
     proposals: Vec<ProposedFinding>,
     /// How many parts may tell of a fault, and cannot be read as a finding.
     unreadable: usize,
+    /// One of those parts speaks of a serious fault.
+    unreadable_is_serious: bool,
     /// It is a list, and every part is a finding.
     well_formed: bool,
     past_limit: bool,
@@ -48,11 +53,12 @@ impl SubmittedList {
         let mut read = Self {
             proposals: Vec::new(),
             unreadable: 0,
+            unreadable_is_serious: false,
             well_formed: list.is_some(),
             past_limit: false,
         };
         let Some(mut parts) = list else {
-            read.unreadable = usize::from(says_something(arguments));
+            read.count_unreadable(arguments);
             return read;
         };
         parts.reverse();
@@ -62,7 +68,7 @@ impl SubmittedList {
             } else if let Some(proposal) = ProposedFinding::read(Fields::of(&part)) {
                 read.proposals.push(proposal);
             } else {
-                read.unreadable += usize::from(says_something(&part));
+                read.count_unreadable(&part);
                 read.well_formed = false;
             }
         }
@@ -73,6 +79,13 @@ impl SubmittedList {
             read.proposals.truncate(MAX_FINDINGS);
         }
         read
+    }
+
+    fn count_unreadable(&mut self, part: &Value) {
+        if says_something(part) {
+            self.unreadable += 1;
+            self.unreadable_is_serious |= SERIOUS.is_match(&part.to_string());
+        }
     }
 
     /// The files that must be read before [`Submission::take`].
@@ -101,6 +114,8 @@ pub struct Submission {
     placeholders: Vec<Finding>,
     /// Unreadable parts that no later finding has made up for.
     unreadable: usize,
+    /// Then a mere suggestion makes up for none of them.
+    unreadable_is_serious: bool,
     /// One call was a review: an empty list, or a real finding.
     reviewed: bool,
     calls: usize,
@@ -160,17 +175,19 @@ impl Submission {
                 )
             } else {
                 let CheckedFinding { finding, repair } = checker.check(reviewer, proposal, texts);
+                self.reviewed |= !(finding.is_unusable() && proposal.lacks_title());
                 checked.push(finding);
                 repair
             };
             problems.extend(repair.map(|repair| format!("finding {}: {repair}", index + 1)));
         }
-        self.reviewed |= !checked.is_empty();
         let known = self.findings.len();
         self.add(checked);
-        self.unreadable = list
-            .unreadable
-            .max(self.unreadable.saturating_sub(self.findings.len() - known));
+        let makes_up =
+            |new: &&Finding| !self.unreadable_is_serious || new.severity > Severity::Suggestion;
+        let made_up = self.findings[known..].iter().filter(makes_up).count();
+        self.unreadable = list.unreadable.max(self.unreadable.saturating_sub(made_up));
+        self.unreadable_is_serious |= list.unreadable_is_serious;
 
         let usable = self
             .findings

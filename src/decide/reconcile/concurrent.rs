@@ -27,7 +27,7 @@ pub fn join_concurrent_findings(
         let is_alike = |ours: &Finding| {
             (&ours.path, ours.side, ours.line, &ours.code.code)
                 == (&theirs.path, theirs.side, theirs.line, &theirs.code.code)
-                && ours.category == theirs.category
+                && (&ours.category, &ours.handling) == (&theirs.category, &theirs.handling)
         };
         let alike = rulings
             .confirmed

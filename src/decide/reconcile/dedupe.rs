@@ -4,7 +4,9 @@ use super::identity::{repeats, same_finding};
 use super::plan::FindingUpdate;
 use super::recover::is_recovered;
 use super::{EarlierFinding, ReconcileInput, ReplyMessage};
-use crate::domain::{ConfirmedFinding, Finding, FindingStatus, Handling, PublishedFinding, digest};
+use crate::domain::{
+    ConfirmedFinding, Finding, FindingStatus, Handling, PublishedFinding, Severity, digest,
+};
 
 /// Returns the index of the entry that stands for it.
 pub fn admit(
@@ -40,7 +42,10 @@ pub fn admit(
         let previous = &entry.previous;
         let in_place =
             entry.raised || !(previous.code_gone || previous.published.status.is_mended());
-        in_place && may_join(entry) && same_finding(finding, &previous.published.finding)
+        in_place
+            && may_join(entry)
+            && same_finding(finding, &previous.published.finding)
+            && !reaches_past_closed(finding, previous)
     };
     let once = |entry: &FindingUpdate| {
         !entry.raised && may_join(entry) && repeats(finding, &entry.previous)
@@ -53,6 +58,15 @@ pub fn admit(
         None => entries.push(new_entry(input, entries, finding)),
     }
     at.unwrap_or(entries.len() - 1)
+}
+
+/// Whoever closed a finding has not accepted a critical fault in code beside it, which a later push may have added.
+fn reaches_past_closed(finding: &Finding, previous: &EarlierFinding) -> bool {
+    let known = &previous.published.finding;
+    let (new, closed) = (finding.lines(), known.lines());
+    let is_within = closed.contains(new.start()) && closed.contains(new.end());
+    let can_be_new = previous.code_changed && !known.is_unusable() && !is_within;
+    finding.severity == Severity::Critical && !previous.published.is_open() && can_be_new
 }
 
 /// The known finding has lost its evidence or never had any, and the new one has it.

@@ -131,6 +131,15 @@ impl ReviewHistory {
             let Some(published) = published else { continue };
             let same = |known: &&mut PublishedFinding| known.finding.id == published.finding.id;
             match findings.iter_mut().find(same) {
+                // Two jobs can give one id to different faults on a line, and the worse one must not pass for a repeat.
+                Some(known)
+                    if self.thread_of(known).is_some()
+                        && published.finding.severity > known.finding.severity =>
+                {
+                    let mut worse = published;
+                    worse.finding.id = crate::domain::digest([&thread.id]);
+                    findings.push(worse);
+                }
                 Some(known) if self.thread_of(known).is_some() => {
                     self.repeated
                         .push((published.finding.id, thread.id.clone()));

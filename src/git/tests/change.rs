@@ -148,7 +148,7 @@ async fn too_many_files_are_refused_unless_they_are_vendored() {
     let vendored = project.commit(Some(&base), &many("vendor"));
     let repository = project.fetched(&[&base, &own, &vendored]).await;
     let error = repository.change(&base, &own).await.unwrap_err();
-    assert!(error.to_string().contains("limit of 20000"), "{error}");
+    assert!(error.to_string().contains("limit is 20000"), "{error}");
     assert_eq!(
         repository
             .change(&base, &vendored)

@@ -20,7 +20,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 pub use sharding::{ShardPlanner, SpecialistTask};
-pub use validator::{FindingValidator, new_leads};
+pub use validator::{FindingValidator, scanner_intake};
 
 use crate::agent::runner::Runner;
 use crate::agent::tools::RepositoryTools;
@@ -91,9 +91,13 @@ pub struct PanelResult {
 
 impl PanelResult {
     /// Before any agent has run.
-    pub fn with_fates(candidates: Vec<Candidate>) -> Self {
+    pub fn with_fates(
+        candidates: Vec<Candidate>,
+        judged_scanner_results: BTreeSet<String>,
+    ) -> Self {
         Self {
             candidates,
+            judged_scanner_results,
             ..Self::default()
         }
     }

@@ -55,7 +55,7 @@ impl FindingValidator {
 }
 
 /// Sorts the scanners' results into those that the coordinator must judge, and the rest.
-pub async fn new_leads(
+pub async fn scanner_intake(
     validator: &FindingValidator,
     results: &[ExternalFinding],
     judged: &BTreeSet<String>,

@@ -180,6 +180,7 @@ impl Plugin for InstructionsPlugin {
                 let mut budget = InstructionBudget::default();
                 budget.add(&name, "the organisation".to_owned(), &file.text);
                 given.warnings.extend(budget.warning());
+                given.warnings.extend(file.encoding_problem);
                 given.leading_instructions = budget.taken;
             }
             Err(error) => given.failures.push(error.context(format!(

@@ -5,6 +5,7 @@ use async_trait::async_trait;
 
 use super::{Contribution, Plugin, PluginContext};
 use crate::config::{MEMORY_FILE, SettingsFile, parse_memory};
+use crate::domain::unmatchable_pattern;
 
 #[derive(Default)]
 pub struct Memory {
@@ -27,7 +28,13 @@ impl Plugin for Memory {
     fn configure(&mut self, _: PluginContext<'_>) -> Contribution {
         let mut given = Contribution::default();
         match parse_memory(&SettingsFile::new(MEMORY_FILE, &self.text)) {
-            Ok(entries) => given.memory = entries,
+            Ok(entries) => {
+                let unmatchable = entries
+                    .iter()
+                    .find_map(|entry| unmatchable_pattern(MEMORY_FILE, &entry.paths));
+                given.warnings.extend(unmatchable);
+                given.memory = entries;
+            }
             Err(error) => {
                 given.failures = vec![anyhow!("The memory was left out: {}", error.brief())]
             }

@@ -101,6 +101,7 @@ impl Plugin for Reviewers {
     fn configure(&mut self, context: PluginContext<'_>) -> Contribution {
         let (mut reviewers, mut failures) = (builtin_reviewers(), Vec::new());
         for (name, file) in &self.files {
+            self.warnings.extend(file.encoding_problem.clone());
             match parse_reviewer(name, file) {
                 Ok(reviewer) => {
                     self.warnings

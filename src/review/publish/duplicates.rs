@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::apply::Publisher;
 use crate::decide::reconcile::ReviewHistory;
+use crate::domain::Finding;
 use crate::review::StageResult;
 
 impl Publisher<'_> {
@@ -31,17 +32,17 @@ impl Publisher<'_> {
         now: &ReviewHistory,
     ) -> bool {
         let mut report = self.run.log.report();
-        let known: Vec<String> = report
-            .findings
-            .iter()
-            .map(|each| each.finding.id.clone())
-            .collect();
+        let is_known = |theirs: &Finding| {
+            let mut ours = report.findings.iter().map(|each| &each.finding);
+            ours.any(|ours| ours.id == theirs.id && ours.severity >= theirs.severity)
+        };
         let theirs = now
             .state
             .findings
             .iter()
-            .filter(|each| !known.contains(&each.finding.id));
-        report.findings.extend(theirs.cloned());
+            .filter(|each| !is_known(&each.finding));
+        let theirs: Vec<_> = theirs.cloned().collect();
+        report.findings.extend(theirs);
         let objects = report.break_glass.is_none()
             && (now.standing_block() > planned_from.standing_block()
                 || !report.verdict().is_some_and(|verdict| verdict.approves()));

@@ -57,6 +57,7 @@ impl Publisher<'_> {
             .spend_records(report.spend)
             .iter()
             .for_each(|record| state.count_spend(record));
+        state.advisory = report.advisory;
         record_run(&mut state, &report);
         let links = self.links(&report, history);
         let mut reductions = [without_prose, without_titles].into_iter();

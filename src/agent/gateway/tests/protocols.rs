@@ -98,7 +98,7 @@ async fn plain_json_answers_a_question_but_fails_the_probe() {
                 if n < 2 {
                     body.to_string()
                 } else {
-                    answer(protocol, true)
+                    answer(protocol, true).replace("\"read\"", "\"submit_findings\"")
                 },
             )
         })

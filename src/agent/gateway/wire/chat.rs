@@ -200,6 +200,8 @@ fn join_block(blocks: &mut Vec<Value>, piece: &Value) {
 
 impl StreamReader for ChatMessage {
     fn event(&mut self, event: &Value, progress: &mut StreamProgress) -> Result<(), ProviderError> {
+        // Gemini wraps an error in a list.
+        let event = event.get(0).unwrap_or(event);
         let choice = &event["choices"][0];
         if let Some(error) = [&event["error"], &event["errors"][0], &choice["error"]]
             .into_iter()
@@ -222,7 +224,10 @@ impl StreamReader for ChatMessage {
             reason if reason.to_lowercase().contains("malformed_function_call") => {
                 return Err(ProviderError::new(ErrorCause::BadToolCall, reason));
             }
-            "content_filter" => Some(StopReason::Refused),
+            // Gemini adds the cause, as in "content_filter: PROHIBITED_CONTENT".
+            reason if reason.starts_with("content_filter") || reason == "refusal" => {
+                Some(StopReason::Refused)
+            }
             _ if self.refused => Some(StopReason::Refused),
             "length" => Some(StopReason::OutputLimit),
             _ => Some(StopReason::Finished),

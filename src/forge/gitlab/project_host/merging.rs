@@ -33,7 +33,7 @@ pub fn blocks(
         );
     }
     if advisory && threads {
-        checks.warning(SUBJECT, "\"All threads must be resolved\" is on, so even in advisory mode an open thread stops a merge. Turn it off under Settings > Merge requests if advice must never block.");
+        checks.fine(SUBJECT, "\"All threads must be resolved\" is on, so advice goes in the summary and opens no thread.");
     }
     match project.pipeline_must_succeed {
         Some(true) if advisory && job.is_some_and(|job| !job.may_fail) => checks.warning(

@@ -153,7 +153,8 @@ impl ProjectHost for GitLab {
         source: &ProjectSource,
         extension: &str,
     ) -> Result<Vec<(String, Vec<u8>)>> {
-        let project = ProjectRef::Path(source.project.clone());
+        let by_path = |_| ProjectRef::Path(source.project.clone());
+        let project = source.project.parse().map_or_else(by_path, ProjectRef::Id);
         self.files_under(
             &project,
             source.reference.as_deref(),

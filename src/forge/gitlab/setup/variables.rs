@@ -49,6 +49,9 @@ pub(super) async fn plan(
     match TOKENS[0] {
         _ if TOKENS.iter().any(reaches_the_job) => {}
         name if exists(name) => plan.notes.push(unprotect(name)),
+        _ if env.get("TRIBUNAL_CONFIG").is_some_and(|place| place.starts_with("gitlab:")) => plan.notes.push(
+            "No token is created, because a project's token cannot read the policy's project. Set GITLAB_TOKEN on the group.".to_owned(),
+        ),
         name => add_token(target.clone(), name, plan),
     }
     let at_hand = KEYS

@@ -99,7 +99,6 @@ async fn removing_what_is_not_there_is_fine() {
             true,
         ),
         (mutation(name, &["Invalid license"]), true),
-        (no_such_mutation(), true),
         (mutation(name, &["Something went wrong"]), false),
     ] {
         assert_eq!(
@@ -111,6 +110,15 @@ async fn removing_what_is_not_there_is_fine() {
                 .is_ok(),
             fine
         );
+    }
+}
+
+#[tokio::test]
+async fn having_no_way_to_withdraw_matters_only_where_a_request_can_block() {
+    for (enterprise, fine) in [(false, true), (true, false)] {
+        let version = ok(json!({"version": "17.5.0", "enterprise": enterprise}));
+        let api = Server::playing([no_such_mutation(), version]).await.api();
+        assert_eq!(api.withdraw_change_request("a/b").await.is_ok(), fine);
     }
 }
 
