@@ -213,6 +213,19 @@ fn advice_opens_no_thread_where_a_thread_stops_the_merge() {
 }
 
 #[test]
+fn a_broken_configuration_does_not_turn_advice_into_a_block() {
+    let mut world = crate::world();
+    world.settings = "[review]\nmode = \"advisory\"\n".to_owned();
+    let mr = sample::open(&world.project, Size::Trivial);
+    world.model.script("general", [submit([traversal()])]);
+    world.ci(&mr).run().exits(0);
+
+    world.settings += "max_commments = 3\n";
+    let run = world.ci(&mr).run().exits(2);
+    assert_eq!(run.report()["verdict"], "significant_concerns");
+}
+
+#[test]
 fn notes_that_two_jobs_have_doubled_are_removed_or_resolved_with_the_original() {
     let world = crate::world();
     let mr = reviewed(&world);

@@ -275,6 +275,10 @@ fn every_scanner_result_has_a_fate_and_no_critical_is_past_the_limit() {
     assert_eq!((first.candidates.len(), first.settled.len()), (60, 5));
     let second = take(&first.candidates.iter().map(scanner_key).collect());
     assert_eq!((second.candidates.len(), second.settled.len()), (0, 65));
+
+    let mut with_one_that_is_gone = second.still_reported.clone();
+    with_one_that_is_gone.insert("fixed since".to_owned());
+    assert_eq!(take(&with_one_that_is_gone).still_reported.len(), 60);
 }
 
 #[test]
@@ -289,4 +293,42 @@ fn past_the_limit_the_most_severe_findings_are_kept_and_the_review_is_incomplete
     assert!(flooded.failure.unwrap().contains("limit of 200"));
     assert_eq!(flooded.candidates.len(), 200);
     assert_eq!(flooded.candidates[0].title, "Fault 201");
+}
+
+#[test]
+fn a_suggestion_does_not_make_up_for_an_unreadable_critical() {
+    for (severity, is_complete) in [("suggestion", false), ("critical", true)] {
+        let later = json!([proposed("Later", json!({"severity": severity}))]);
+        let (_, finished) = submit(&[json!(["Critical: SQL injection in orders.py"]), later]);
+        assert_eq!(finished.failure.is_none(), is_complete, "{severity}");
+    }
+}
+
+#[test]
+fn a_placeholder_with_a_body_is_no_review() {
+    let stub = json!([{"title": "placeholder", "body": "Will fill in later", "severity": "suggestion"}]);
+    assert!(submit(&[stub.clone(), stub.clone(), stub]).1.failure.is_some());
+}
+
+#[test]
+fn a_slip_of_the_coordinator_drops_nothing() {
+    for arguments in [
+        json!({"summary": "placeholder", "candidates": [{"id": "c1", "ruling": "drop"}]}),
+        json!({"candidates": [{"id": "c1", "ruling": "drop_suggestion"}]}),
+    ] {
+        let mut rulings = Rulings::default();
+        let answer = rulings.take(&arguments, &candidates(&["critical"]), 0);
+        assert!(matches!(answer, SubmissionAnswer::Repair(_)) && !rulings.has_ruled_on(0), "{arguments}");
+    }
+}
+
+#[test]
+fn an_unusable_finding_stands_unless_it_is_refuted() {
+    let lost = json!([proposed("Lost", json!({"quote": "invented()", "severity": "warning"}))]);
+    let unusable = submit(&[lost]).1.candidates;
+    for (ruling, stands) in [("keep", 1), ("small", 1), ("preexisting", 1), ("drop", 0)] {
+        let (_, settled) = rule(&unusable, json!([{"id": "c1", "ruling": ruling}]));
+        let standing = settled.confirmed.iter().filter(|each| each.finding.is_unusable());
+        assert_eq!(standing.count(), stands, "{ruling}");
+    }
 }

@@ -232,7 +232,7 @@ async fn only_the_target_can_declare_a_file_generated() {
 
 #[test]
 fn utf_16_keeps_its_letters_and_a_false_mark_hides_no_script() {
-    let text = "SELECT N'Größe Привет 上海 ひらがなだけのながいぶんしょうです';\r\n";
+    let text = "SELECT N'Größe Привет ══════════ विश्वविद्यालय 上海 ひらがなだけのながいぶんしょうです';\r\n";
     let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
         assert_eq!(

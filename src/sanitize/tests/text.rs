@@ -88,6 +88,8 @@ fn break_glass_in_a_sentence_or_a_question_is_only_a_near_miss() {
         "break glass?",
         "break glass ?",
         "Break glass, or fix it?",
+        "Break glass, or wait?🤔",
+        "Break glass, maybe?:thinking:",
         "Break glass: are you sure?!",
         "Break glass. Really?",
         "break glass checkout is down",

@@ -147,8 +147,12 @@ fn check(forge: &Forge, said: &Said, story: &str) {
                 matches!(published.status, FindingStatus::Dismissed { .. }),
                 "nobody closed it: {story}"
             );
+            // Either of the two may have been ruled the other's duplicate.
+            let theirs = said.ruled.get(&finding.title).unwrap_or(&Value::Null);
+            let merged = ruling["ruling"] == "duplicate"
+                || (theirs["ruling"] == "duplicate" && candidate.ruled_by == RuledBy::Coordinator);
             assert!(
-                ruling["ruling"] == "duplicate" || finding.title == *title,
+                merged || finding.title == *title,
                 "another fault's dismissal covers it: {story}"
             );
             continue;

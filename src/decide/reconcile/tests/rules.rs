@@ -238,3 +238,16 @@ fn faults_of_two_categories_on_one_line_are_two_findings_whoever_raised_them() {
     judge(&mut forge, both);
     assert_eq!(history(&forge).state.findings.len(), 2);
 }
+
+#[test]
+fn a_dismissal_does_not_cover_a_critical_that_reaches_into_new_code() {
+    let (mut forge, thread) = reviewed(CRITICAL);
+    forge.resolve(&thread, Some(DEVELOPER));
+    JOB.run(&mut forge);
+    forge.replace("last", &["expose();", "last"]);
+    let mut wider = finding(&forge, CRITICAL).unwrap();
+    wider.code.lines = 2;
+    judge(&mut forge, raising([wider]));
+    let findings = history(&forge).state.findings;
+    assert_eq!(findings.iter().filter(|each| each.is_open()).count(), 1);
+}
