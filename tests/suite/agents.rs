@@ -23,7 +23,9 @@ impl Starts {
     fn record<'w>(world: &'w World, mr: &Mr, preamble: &str) -> (Job<'w>, Self) {
         let folder = world.new_folder("wrapper");
         let (log, opencode) = (folder.join("starts"), world.opencode());
-        let script = format!("[[ $1 == --version ]] && exec echo {VERSION}\necho $1 >> {log:?}\n{preamble}\nexec {opencode:?} \"$@\"");
+        let script = format!(
+            "[[ $1 == --version ]] && exec echo {VERSION}\necho $1 >> {log:?}\n{preamble}\nexec {opencode:?} \"$@\""
+        );
         let wrapper = write_script(&folder, &script);
         (world.ci(mr).env("TRIBUNAL_OPENCODE", wrapper), Self(log))
     }

@@ -170,7 +170,8 @@ fn a_companys_document_gets_no_other_secret_and_sends_the_token_to_no_other_host
 
 #[test]
 fn an_operators_own_key_and_address_are_not_mixed_with_a_clouds_variables() {
-    let proxy = "[providers.azure]\nbase_url = 'https://proxy.example/v1'\napi_key_env = 'PROXY_KEY'";
+    let proxy =
+        "[providers.azure]\nbase_url = 'https://proxy.example/v1'\napi_key_env = 'PROXY_KEY'";
     let deployment = "AZURE_CLIENT_ID=c AZURE_CLIENT_SECRET=s AZURE_TENANT_ID=t";
     let azure = provider(proxy, "azure/gpt-6.1-sol", deployment);
     assert!(azure.sign_in.is_none() && azure.missing == ["PROXY_KEY"]);

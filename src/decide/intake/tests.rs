@@ -306,8 +306,14 @@ fn a_suggestion_does_not_make_up_for_an_unreadable_critical() {
 
 #[test]
 fn a_placeholder_with_a_body_is_no_review() {
-    let stub = json!([{"title": "placeholder", "body": "Will fill in later", "severity": "suggestion"}]);
-    assert!(submit(&[stub.clone(), stub.clone(), stub]).1.failure.is_some());
+    let stub =
+        json!([{"title": "placeholder", "body": "Will fill in later", "severity": "suggestion"}]);
+    assert!(
+        submit(&[stub.clone(), stub.clone(), stub])
+            .1
+            .failure
+            .is_some()
+    );
 }
 
 #[test]
@@ -318,17 +324,26 @@ fn a_slip_of_the_coordinator_drops_nothing() {
     ] {
         let mut rulings = Rulings::default();
         let answer = rulings.take(&arguments, &candidates(&["critical"]), 0);
-        assert!(matches!(answer, SubmissionAnswer::Repair(_)) && !rulings.has_ruled_on(0), "{arguments}");
+        assert!(
+            matches!(answer, SubmissionAnswer::Repair(_)) && !rulings.has_ruled_on(0),
+            "{arguments}"
+        );
     }
 }
 
 #[test]
 fn an_unusable_finding_stands_unless_it_is_refuted() {
-    let lost = json!([proposed("Lost", json!({"quote": "invented()", "severity": "warning"}))]);
+    let lost = json!([proposed(
+        "Lost",
+        json!({"quote": "invented()", "severity": "warning"})
+    )]);
     let unusable = submit(&[lost]).1.candidates;
     for (ruling, stands) in [("keep", 1), ("small", 1), ("preexisting", 1), ("drop", 0)] {
         let (_, settled) = rule(&unusable, json!([{"id": "c1", "ruling": ruling}]));
-        let standing = settled.confirmed.iter().filter(|each| each.finding.is_unusable());
+        let standing = settled
+            .confirmed
+            .iter()
+            .filter(|each| each.finding.is_unusable());
         assert_eq!(standing.count(), stands, "{ruling}");
     }
 }
