@@ -33,6 +33,8 @@ async fn a_firewall_refuses_one_write_and_an_empty_write_states_its_length() {
     let refused = gitlab.send(&Custom::post("a".into())).await.err().unwrap();
     assert!(matches!(refused.error, WriteError::Filtered(text) if text.contains("firewall")));
     assert!(server.request(0).head.contains("content-length: 0\r\n"));
+    server.api().unapprove().await.unwrap_err();
+    assert!(server.request(1).head.contains("content-length: 0\r\n"));
     assert!(setup_message(gitlab.me().await.unwrap_err()).contains("firewall"));
 }
 
