@@ -324,11 +324,7 @@ pub(super) fn open_cache(cache: &Path, url: &str) -> Option<PathBuf> {
         .create(objects.join("pack"))
         .ok()?;
     tempfile::tempfile_in(objects.join("pack")).ok()?;
-    // The cache may lie inside a work tree, whose review must not take it in.
-    let ignore = periods.join(".gitignore");
-    if !ignore.exists() {
-        fs::write(ignore, "*\n").ok()?;
-    }
+    crate::io::cache::create_folder(&periods).ok()?;
     for entry in fs::read_dir(&periods).ok()?.flatten() {
         // A run that began in the period before may still be reading.
         if entry

@@ -1,6 +1,7 @@
 //! Network, file and process plumbing that several folders share.
 
 pub mod atomic;
+pub mod cache;
 pub mod checksum;
 mod mutex;
 pub mod net;

@@ -177,10 +177,7 @@ fn opencode_gets_findings_and_a_review_over_mcp() {
     };
     let title = sample::traversal().title;
     assert_holds(findings, &["# Fix the review findings", &title]);
-    assert_holds(
-        refused,
-        &["could not finish", "not the URL of a merge request"],
-    );
-    assert_holds(review, &[&title, "Blocked"]);
+    assert_holds(refused, &["not the URL of a merge request"]);
+    assert_holds(review, &[&title, "Changes required"]);
     assert!(!world.gitlab.calls()[earlier..].iter().any(Call::is_write));
 }

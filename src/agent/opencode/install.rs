@@ -86,7 +86,7 @@ impl Installation {
     }
 
     async fn install_alone(&self, registry: &str, env: &Environment) -> Result<PathBuf> {
-        fs::create_dir_all(&self.directory)?;
+        crate::io::cache::create_folder(&self.directory)?;
         let _lock = lock(&self.directory.join("lock")).await?;
         if let Some(binary) = self.cached(env).await {
             return Ok(binary);
@@ -349,8 +349,8 @@ mod tests {
             assert!(error.contains(cause), "{error}");
             assert_eq!(
                 fs::read_dir(&place.directory).unwrap().count(),
-                1,
-                "the lock"
+                2,
+                "the lock and .gitignore"
             );
         }
         assert!(!trace.exists());

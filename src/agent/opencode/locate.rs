@@ -151,7 +151,7 @@ async fn remembered_version(binary: &Path, cache: Option<&Path>) -> Option<Strin
     let version = version(binary).await.ok()?;
     if let (Some(notes), Some(note)) = (notes, note) {
         // Without the note the next run is only slower.
-        let _ = fs::create_dir_all(notes).and_then(|()| fs::write(note, &version));
+        let _ = crate::io::cache::create_folder(&notes).and_then(|()| fs::write(note, &version));
     }
     Some(version)
 }

@@ -98,6 +98,10 @@ impl Server {
             other => anyhow::bail!("There is no tool named {other}."),
         };
         if !url.is_empty() {
+            anyhow::ensure!(
+                crate::io::net::is_url(&url),
+                "{url:?} is not the URL of a merge request."
+            );
             line.extend(["--".to_owned(), url]);
         }
         Ok(line)

@@ -1,11 +1,13 @@
 //! Joins a confirmed finding to the earlier one that it repeats, or adds it.
 
 use super::identity::{repeats, same_finding};
+use super::places::last_pushes;
 use super::plan::FindingUpdate;
 use super::recover::is_recovered;
 use super::{EarlierFinding, ReconcileInput, ReplyMessage};
 use crate::domain::{
-    ConfirmedFinding, Finding, FindingStatus, Handling, PublishedFinding, Severity, digest,
+    ConfirmedFinding, Finding, FindingStatus, Handling, PublishedFinding, Severity, Side, diff,
+    digest,
 };
 
 /// Returns the index of the entry that stands for it.
@@ -45,7 +47,7 @@ pub fn admit(
         in_place
             && may_join(entry)
             && same_finding(finding, &previous.published.finding)
-            && !reaches_past_closed(finding, previous)
+            && !reaches_past_closed(input, finding, previous)
     };
     let once = |entry: &FindingUpdate| {
         !entry.raised && may_join(entry) && repeats(finding, &entry.previous)
@@ -60,13 +62,33 @@ pub fn admit(
     at.unwrap_or(entries.len() - 1)
 }
 
-/// Whoever closed a finding has not accepted a critical fault in code beside it, which a later push may have added.
-fn reaches_past_closed(finding: &Finding, previous: &EarlierFinding) -> bool {
-    let known = &previous.published.finding;
-    let (new, closed) = (finding.lines(), known.lines());
-    let is_within = closed.contains(new.start()) && closed.contains(new.end());
-    let can_be_new = previous.code_changed && !known.is_unusable() && !is_within;
-    finding.severity == Severity::Critical && !previous.published.is_open() && can_be_new
+/// Whoever closed a finding has not accepted a critical fault in code that a later push has put beside it.
+fn reaches_past_closed(
+    input: &ReconcileInput,
+    finding: &Finding,
+    previous: &EarlierFinding,
+) -> bool {
+    let published = &previous.published;
+    let applies = finding.severity == Severity::Critical
+        && !published.is_open()
+        && !published.finding.is_unusable()
+        && previous.code_changed;
+    let pushed = input
+        .since
+        .get(&published.checked_patch)
+        .map(|(all, _)| &all[..]);
+    let pushed = pushed.or(last_pushes(input.history, input.since));
+    let is_new = |line: u32| match pushed.filter(|_| finding.side == Side::New) {
+        Some(files) => files
+            .iter()
+            .any(|file| file.path == finding.path && diff::touches(file, Side::New, line..=line)),
+        None => true,
+    };
+    let closed = published.finding.lines();
+    applies
+        && finding
+            .lines()
+            .any(|line| !closed.contains(&line) && is_new(line))
 }
 
 /// The known finding has lost its evidence or never had any, and the new one has it.

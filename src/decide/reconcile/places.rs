@@ -35,7 +35,7 @@ pub fn files_to_search<'a>(
 }
 
 /// What has changed since the last complete review, if that is known.
-fn last_pushes<'a>(
+pub(super) fn last_pushes<'a>(
     history: &ReviewHistory,
     since: &'a ChangesSinceReview,
 ) -> Option<&'a [Arc<ChangedFile>]> {

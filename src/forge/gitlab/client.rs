@@ -343,7 +343,10 @@ impl GitLab {
         if let Some((mime, body)) = &request.body {
             builder = builder.header(CONTENT_TYPE, *mime).body(body.clone());
         }
-        let is_empty = request.body.as_ref().is_none_or(|(_, body)| body.is_empty());
+        let is_empty = request
+            .body
+            .as_ref()
+            .is_none_or(|(_, body)| body.is_empty());
         if is_empty && matches!(request.method, Method::POST | Method::PUT) {
             // Some load balancers answer 411 without it.
             builder = builder.header(CONTENT_LENGTH, 0);

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Pipeline, outcome, shown};
 use crate::rig::gitlab::{AUTHOR, BOT, DEVELOPER, MAINTAINER, Mr};
-use crate::rig::model::{judge, submit};
+use crate::rig::model::{Finding, judge, submit};
 use crate::rig::repo::git;
 use crate::rig::run::Run;
 use crate::rig::sample;
@@ -100,7 +100,10 @@ fn a_block_a_reply_a_fix_and_a_green_gate() {
     let mr = world
         .project
         .open([(sample::PATH, sample::only_traversal())]);
-    let fault = sample::traversal();
+    let fault = Finding {
+        suggestion: sample::SOUND.lines().nth(8).map(str::to_owned),
+        ..sample::traversal()
+    };
     world.model.script("general", [submit([fault.clone()])]);
     assert_eq!(review_job(&world, &mr), "FAIL");
     let before = jobs(&world).len();
@@ -127,10 +130,13 @@ fn a_block_a_reply_a_fix_and_a_green_gate() {
     let last = mr.thread(&fault.title).notes.pop().unwrap();
     assert!(last.author == BOT && last.body.contains(answer));
 
-    mr.push([(
-        sample::PATH,
-        format!("{}// Names stay inside the album.\n", sample::SOUND),
-    )]);
+    let clone = world.clone_project();
+    git(&clone, &["checkout", "--quiet", &mr.state().source_branch]);
+    let fix = world.tribunal(&["fix", &mr.url, "--all", "--bot-user", BOT.name]);
+    fix.in_folder(&clone).run().exits(0);
+    let fixed = std::fs::read_to_string(clone.join(sample::PATH)).unwrap();
+    assert_eq!(fixed, sample::SOUND);
+    mr.push([(sample::PATH, fixed + "// Names stay inside the album.\n")]);
     world.model.script("general", [submit([])]);
     world.model.script(
         "coordinator",

@@ -255,7 +255,7 @@ fn the_limits_of_an_instance_are_named() {
         .set("only_allow_merge_if_all_discussions_are_resolved", true);
     let expected = [
         "older than 17.0",
-        "an open thread stops a merge",
+        "advice goes in the summary",
         "its image cannot be pulled",
         "only SSH is allowed",
     ];
