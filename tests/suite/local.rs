@@ -38,10 +38,10 @@ fn a_second_run_pays_only_for_what_changed() {
     let review = local(&world, &tree, &["review"]).env("TRIBUNAL_CACHE", tree.join("cache"));
     let first = review.clone().run().exits(1);
     let again = review.clone().run().exits(1);
-    assert_eq!(
-        (again.calls.len(), again.report()["findings"].clone()),
-        (0, first.report()["findings"].clone())
-    );
+    let mut unchanged = first.report()["findings"].clone();
+    unchanged[0]["changed"] = json!(false);
+    assert!(again.calls.is_empty());
+    assert_eq!(again.report()["findings"], unchanged);
     assert_holds(&again.stdout, &["A photo name can leave the album folder"]);
 
     git(&tree, &["stash", "--quiet", "--include-untracked"]);
