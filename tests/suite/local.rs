@@ -44,7 +44,8 @@ fn a_second_run_pays_only_for_what_changed() {
     assert_eq!(again.report()["findings"], unchanged);
     assert_holds(&again.stdout, &["A photo name can leave the album folder"]);
 
-    git(&tree, &["stash", "--quiet", "--include-untracked"]);
+    git(&tree, &["add", "src"]);
+    git(&tree, &["stash", "--quiet"]);
     assert!(review.clone().run().exits(0).calls.is_empty());
     git(&tree, &["stash", "pop", "--quiet"]);
 
