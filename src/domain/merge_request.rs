@@ -119,6 +119,8 @@ pub struct Note {
 pub struct Resolution {
     pub by: Option<User>,
     pub at: Option<Time>,
+    /// A push did it, or may have done it, so it is nobody's decision.
+    pub by_push: bool,
 }
 
 /// A discussion. A plain note is a thread of one that is not resolvable.

@@ -70,8 +70,6 @@ pub struct TargetProject {
     pub path: String,
     /// Links in comments stay live only at or below this address.
     pub forge_url: String,
-    /// `None` when the forge does not show the setting to the token.
-    pub resolves_outdated_threads: Option<bool>,
     /// An open thread stops the merge.
     pub threads_block_merge: bool,
     pub note_format: NoteFormat,

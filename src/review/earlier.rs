@@ -66,9 +66,6 @@ impl LocatedHistory {
             places: &self.places,
             rules: context.missing.is_empty().then_some(&context.rules),
             refs: with_threads.map(|each| &each.snapshot.refs),
-            versions: forge.map_or(&[], |each| &each.snapshot.versions),
-            resolves_outdated_threads: forge
-                .and_then(|each| each.project.resolves_outdated_threads),
             author: forge.map(|each| &each.snapshot.merge_request.author),
             bot: forge.and_then(|each| each.account.is_bot.then_some(&each.account.user)),
             roles: &self.roles,

@@ -2,19 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use chrono::TimeDelta;
-
 use super::{FindingLocation, ReviewHistory};
 use crate::config::DismissCritical;
 use crate::decide::triage::ChangesSinceReview;
 use crate::domain::{
-    Change, DiffRefs, Finding, Note, NoteKind, Resolution, Revision, Role, Rule, Severity, Thread,
-    User, Version,
+    Change, DiffRefs, Finding, Note, Revision, Role, Rule, Severity, Thread, User,
 };
-
-/// A push resolves a thread and notes the changed line in one go; these bound the time between the two.
-const RESOLVED_BEFORE_NOTE: TimeDelta = TimeDelta::seconds(10);
-const RESOLVED_AFTER_NOTE: TimeDelta = TimeDelta::seconds(1);
 
 #[derive(Clone, Copy)]
 pub struct ReconcileInput<'a> {
@@ -28,8 +21,6 @@ pub struct ReconcileInput<'a> {
     pub rules: Option<&'a [Rule]>,
     /// `None` for a change that is on no forge.
     pub refs: Option<&'a DiffRefs>,
-    pub versions: &'a [Version],
-    pub resolves_outdated_threads: Option<bool>,
     pub author: Option<&'a User>,
     /// The token's user, unless that may be a person.
     pub bot: Option<&'a User>,
@@ -74,21 +65,6 @@ impl ReconcileInput<'_> {
         }
     }
 
-    /// GitLab can resolve an outdated thread in the pusher's name, and its API does not say that it did.
-    fn resolved_by_push(&self, thread: &Thread, by: &User, resolution: &Resolution) -> bool {
-        let outdated = |note: &&Note| note.kind == NoteKind::LineChanged && note.author.id == by.id;
-        self.resolves_outdated_threads != Some(false)
-            && thread.notes.iter().filter(outdated).any(|note| {
-                let pushes = self.versions.iter().map(|version| version.created_at);
-                let pushed = pushes.filter(|at| *at <= note.created_at).max();
-                let in_one_go =
-                    note.created_at - RESOLVED_BEFORE_NOTE..=note.created_at + RESOLVED_AFTER_NOTE;
-                resolution.at.is_none_or(|at| {
-                    pushed.is_none_or(|pushed| pushed <= at) && in_one_go.contains(&at)
-                })
-            })
-    }
-
     pub(super) fn is_us(&self, user: &User, thread: &Thread) -> bool {
         let wrote_as_us = |note: &Note| note.author.id == user.id && self.history.is_ours(note);
         self.bot.is_some_and(|bot| bot.id == user.id) || thread.notes.iter().any(wrote_as_us)
@@ -98,6 +74,6 @@ impl ReconcileInput<'_> {
     pub(super) fn resolver<'t>(&self, thread: &'t Thread) -> Option<&'t User> {
         let resolution = thread.resolved.as_ref()?;
         let by = resolution.by.as_ref()?;
-        (!self.is_us(by, thread) && !self.resolved_by_push(thread, by, resolution)).then_some(by)
+        (!self.is_us(by, thread) && !resolution.by_push).then_some(by)
     }
 }

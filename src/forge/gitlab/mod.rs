@@ -20,6 +20,7 @@ mod notes;
 pub mod project_host;
 mod projects;
 mod proposals;
+mod pushes;
 mod review_job;
 mod settings;
 pub(super) mod setup;

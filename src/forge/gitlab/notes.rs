@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::client::ApiResponse;
 use super::endpoint::{Custom, built};
 use super::failure::ApiError;
+use super::pushes::Pushes;
 use super::{MergeRequestApi, WriteError, wire};
 use crate::domain::{LinePair, Note, NoteKind, Position, Resolution, Thread, Time};
 
@@ -94,6 +95,7 @@ impl WireThread {
             .map(|note| Resolution {
                 by: note.resolved_by.take().map(Into::into),
                 at: note.resolved_at,
+                by_push: false,
             });
         Some(Thread {
             id: self.id,
@@ -209,6 +211,7 @@ impl MergeRequestApi {
         // Pages shift when someone comments between two of them.
         let mut seen = std::collections::HashSet::new();
         threads.retain(|thread| seen.insert(thread.id.clone()));
+        Pushes::default().mark_resolutions(&mut threads);
         Ok(threads)
     }
 

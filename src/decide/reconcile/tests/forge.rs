@@ -111,7 +111,11 @@ impl Forge {
             thread.notes.push(note);
             if resolves && thread.resolved.is_none() {
                 let by = Some(user(AUTHOR));
-                thread.resolved = Some(Resolution { by, at });
+                thread.resolved = Some(Resolution {
+                    by,
+                    at,
+                    by_push: true,
+                });
             }
         }
     }
@@ -174,6 +178,7 @@ impl Forge {
             thread.resolved = by.map(|by| Resolution {
                 by: Some(user(by)),
                 at,
+                by_push: false,
             });
         }
     }

@@ -81,7 +81,6 @@ impl MergeRequestHost for MemoryHost {
             id: 1,
             path: "shop".to_owned(),
             forge_url: "https://forge.test".to_owned(),
-            resolves_outdated_threads: Some(self.state().0.resolves_outdated_threads),
             threads_block_merge: false,
             note_format: NoteFormat {
                 max_bytes: 950_000,

@@ -196,8 +196,6 @@ impl Job {
             places: &follow(&change, &before, &texts, &Default::default()),
             rules: None,
             refs: Some(&refs),
-            versions: &[],
-            resolves_outdated_threads: Some(forge.resolves_outdated_threads),
             author: Some(&user(AUTHOR)),
             bot: Some(&user(BOT)),
             roles: &roles(),

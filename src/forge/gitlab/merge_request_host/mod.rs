@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
+use super::pushes::Pushes;
 use super::status::StatusPlace;
 use super::votes::Approval;
 use super::{GitLab, MergeRequestApi, Project, ProjectRef, links};
@@ -22,6 +23,7 @@ use crate::forge::merge_request::{
     CheckStatus, Delivery, LinkTarget, MergeRequestHost, MergeRequestSnapshot, NewComment,
     TargetProject, WriteError,
 };
+use crate::io::lock;
 
 pub const NOTE_FORMAT: NoteFormat = NoteFormat {
     // GitLab takes 1,000,000 characters and a little more in bytes.
@@ -39,6 +41,8 @@ pub struct GitLabMergeRequest {
     cancel: CancellationToken,
     account: OnceCell<Account>,
     project: OnceCell<Project>,
+    /// As the snapshot found them.
+    pushes: Mutex<Pushes>,
     /// The token's user has no draft that is not ours, so publishing all drafts is safe.
     may_draft: AtomicBool,
     /// The id of the draft that is this run's private note.
@@ -56,6 +60,7 @@ impl GitLabMergeRequest {
             cancel,
             account: OnceCell::new(),
             project: OnceCell::new(),
+            pushes: Mutex::default(),
             may_draft: AtomicBool::new(false),
             private_note: Mutex::default(),
             running_status: Mutex::default(),
@@ -118,7 +123,6 @@ impl MergeRequestHost for GitLabMergeRequest {
             id: project.id,
             path: project.path.clone(),
             forge_url: self.gitlab.instance().web_url().to_owned(),
-            resolves_outdated_threads: project.resolves_outdated_threads,
             note_format: NOTE_FORMAT,
             threads_block_merge: project.threads_must_be_resolved == Some(true),
         })
@@ -144,7 +148,9 @@ impl MergeRequestHost for GitLabMergeRequest {
     }
 
     async fn threads(&self) -> Result<Vec<Thread>> {
-        self.api().await?.threads().await
+        let mut threads = self.api().await?.threads().await?;
+        lock(&self.pushes).mark_resolutions(&mut threads);
+        Ok(threads)
     }
 
     async fn role(&self, user: u64) -> Result<Role> {

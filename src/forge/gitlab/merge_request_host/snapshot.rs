@@ -6,8 +6,10 @@ use anyhow::{Context, Result, bail};
 
 use super::GitLabMergeRequest;
 use crate::domain::{DiffRefs, MergeRequest, REPOSITORY_CONFIG, Sha, Version};
+use crate::forge::gitlab::pushes::Pushes;
 use crate::forge::gitlab::{GitLab, MergeRequestApi, links};
 use crate::forge::merge_request::MergeRequestSnapshot;
+use crate::io::lock;
 
 /// GitLab prepares a diff in the background; these waits add up to about a minute.
 const FIRST_WAIT: Duration = Duration::from_millis(100);
@@ -39,8 +41,14 @@ impl GitLabMergeRequest {
                 file.with_context(|| format!("cannot read {REPOSITORY_CONFIG}"))?,
             ))
         };
-        let (threads, versions, (target, config_file)) =
+        let (mut threads, versions, (target, config_file)) =
             tokio::try_join!(api.threads(), api.versions(), config)?;
+        let pushes = Pushes {
+            resolve_outdated_threads: project.resolves_outdated_threads,
+            times: versions.iter().map(|version| version.created_at).collect(),
+        };
+        pushes.mark_resolutions(&mut threads);
+        *lock(&self.pushes) = pushes;
         Ok(Some(MergeRequestSnapshot {
             fetch_hints: vec![
                 links::head_ref(self.iid),
