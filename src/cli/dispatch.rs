@@ -8,7 +8,7 @@ use clap::Args;
 use super::context::{Context, print};
 use super::target::read_event;
 use crate::commands::listen;
-use crate::forge::review_job::JobRestart;
+use crate::forge::merge_request::JobRestart;
 use crate::io::net;
 
 #[derive(Args)]

@@ -5,7 +5,8 @@ use clap::Args;
 
 use super::context::{Context, print};
 use crate::commands::init;
-use crate::forge::setup::{self, JobSource, SetupRequest};
+use crate::forge::project::connect;
+use crate::forge::setup::{JobSource, SetupRequest};
 use crate::io::net;
 
 #[derive(Args)]
@@ -81,7 +82,8 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         add_variables: !arguments.no_variables,
         add_listener: !arguments.no_listener,
     };
-    let plan = setup::plan(&context.env, net::client(&context.env)?, request).await?;
+    let host = connect(&context.env, &net::client(&context.env)?)?;
+    let plan = host.plan_setup(&context.env, request).await?;
     init::carry_out(plan, &shown, arguments.yes, print).await?;
     Ok(0)
 }

@@ -8,8 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Environment;
 use crate::decide::marker;
 use crate::domain::{Events, Note, NoteKind, Role, Thread, User};
-use crate::forge::merge_request::{MergeRequestAddress, WebhookEvent};
-use crate::forge::review_job::{self, JobRestart};
+use crate::forge::merge_request::{JobRestart, MergeRequestAddress, WebhookEvent};
 use crate::sanitize::{break_glass_words, mention_of};
 
 pub async fn restart_review(
@@ -34,7 +33,7 @@ pub async fn restart_review(
             "the comment's author is not a member of the project",
         ));
     }
-    review_job::restart(env, http, (event.project, event.iid), job, events).await
+    host.restart_job(job, env, events).await
 }
 
 /// The note with that id if it speaks to the bot, or else why it does not, as a clause.

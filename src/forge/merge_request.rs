@@ -15,8 +15,8 @@ use super::gitlab::merge_request_host::GitLabMergeRequest;
 use super::gitlab::{self, Instance, Job, ProjectRef};
 use crate::config::Environment;
 use crate::domain::{
-    Account, DiffRefs, Issue, JobIds, MergeRequest, NoteFormat, Position, Role, SetupError, Sha,
-    Thread, Version, Vote,
+    Account, DiffRefs, Events, Issue, JobIds, MergeRequest, NoteFormat, Position, Role, SetupError,
+    Sha, Thread, Version, Vote,
 };
 
 #[async_trait]
@@ -60,6 +60,14 @@ pub trait MergeRequestHost: Send + Sync {
     ///
     /// Returns a digest of a result, for [`CheckStatus::Result::last_digest`].
     async fn set_check(&self, head: Option<&Sha>, status: CheckStatus) -> Result<String>;
+    /// Makes sure that the merge request's job called `name` runs after the comment that started this process, so that
+    /// its result is still the one that gates the merge. It waits for a job that is running.
+    async fn restart_job(
+        &self,
+        name: &str,
+        env: &Environment,
+        events: &Events,
+    ) -> Result<JobRestart>;
 
     fn link(&self, merge_request: &MergeRequest, to: LinkTarget<'_>) -> String;
 }
@@ -132,6 +140,16 @@ pub enum CheckStatus {
     },
     /// For a run that has learnt nothing: a result that the commit already has stays.
     Fallback { passes: bool, description: String },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum JobRestart {
+    /// With a link to the new job.
+    Started(String),
+    /// Why nothing was started, as a clause.
+    Needless(&'static str),
+    /// Why nothing can be started, and what to do, in sentences.
+    Impossible(String),
 }
 
 pub enum LinkTarget<'a> {

@@ -3,6 +3,5 @@
 mod gitlab;
 pub mod merge_request;
 pub mod project;
-pub mod review_job;
 pub mod setup;
 pub mod sources;

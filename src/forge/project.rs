@@ -10,6 +10,7 @@ use secrecy::SecretString;
 pub use super::gitlab::ci_file as pipeline_file;
 pub use super::gitlab::project_host::{has_token, project_of_checkout, setup_scope};
 use super::gitlab::{GitLab, Instance};
+use super::setup::{SetupPlan, SetupRequest};
 use crate::config::{Environment, Mode, ReviewSettings};
 use crate::domain::{
     Checks, MergeRequest, MergeRequestState, NoteFormat, Role, SetupError, Sha, Thread, Time, User,
@@ -89,6 +90,11 @@ pub trait ProjectHost: Send + Sync {
         title: &str,
         description: &str,
     ) -> Result<MergeRequest>;
+
+    // Setting a project up.
+
+    /// Only the steps of the plan write to the host.
+    async fn plan_setup(&self, env: &Environment, request: SetupRequest) -> Result<SetupPlan>;
 
     // Checking the set-up. Each adds its results to `checks`, and writes nothing to the host.
 

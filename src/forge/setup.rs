@@ -3,8 +3,7 @@
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 
-use super::gitlab::{self, GitLab, Instance};
-use crate::config::Environment;
+use super::gitlab;
 
 /// Where jobs get their definition and the binary.
 #[derive(Clone)]
@@ -60,15 +59,6 @@ pub struct ManualSetup {
     /// A file that `snippet` refers to: its path and its text.
     pub file: Option<(&'static str, &'static str)>,
     pub snippet: String,
-}
-
-pub async fn plan(
-    env: &Environment,
-    http: reqwest::Client,
-    request: SetupRequest,
-) -> Result<SetupPlan> {
-    let gitlab = GitLab::new(Instance::from_env(env)?, env, http)?;
-    gitlab::setup::plan(gitlab, env, request).await
 }
 
 /// `pipeline` is the text of the project's CI file.

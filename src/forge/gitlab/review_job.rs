@@ -10,7 +10,7 @@ use super::MergeRequestApi;
 use super::endpoint::Custom;
 use crate::config::Environment;
 use crate::domain::{Events, SetupError, Time};
-use crate::forge::review_job::JobRestart;
+use crate::forge::merge_request::JobRestart;
 
 /// In multiples of the client's pause, which makes 10 seconds.
 const LONGEST_WAIT: u32 = 40;
@@ -37,7 +37,7 @@ struct WireJob {
 }
 
 impl MergeRequestApi {
-    pub(in crate::forge) async fn restart_job(
+    pub(super) async fn restart_job(
         &self,
         name: &str,
         env: &Environment,

@@ -7,13 +7,14 @@ use async_trait::async_trait;
 
 use super::forge::{AUTHOR, BOT, Forge, roles, user};
 use super::reviewer::Job;
+use crate::config::Environment;
 use crate::domain::{
-    Account, Issue, MergeRequest, MergeRequestState, NoteFormat, NoteKind, Role, Sha, Thread, Time,
-    Vote,
+    Account, Events, Issue, MergeRequest, MergeRequestState, NoteFormat, NoteKind, Role, Sha,
+    Thread, Time, Vote,
 };
 use crate::forge::merge_request::{
-    CheckStatus, CommentPlace, Delivery, LinkTarget, MergeRequestHost, MergeRequestSnapshot,
-    NewComment, TargetProject, WriteError,
+    CheckStatus, CommentPlace, Delivery, JobRestart, LinkTarget, MergeRequestHost,
+    MergeRequestSnapshot, NewComment, TargetProject, WriteError,
 };
 use crate::io::lock;
 
@@ -221,6 +222,10 @@ impl MergeRequestHost for MemoryHost {
 
     async fn set_check(&self, _: Option<&Sha>, _: CheckStatus) -> Result<String> {
         bail!("A job in the merge request's own pipeline sets no check.")
+    }
+
+    async fn restart_job(&self, _: &str, _: &Environment, _: &Events) -> Result<JobRestart> {
+        Ok(JobRestart::Impossible("This host runs no jobs.".to_owned()))
     }
 
     fn link(&self, merge_request: &MergeRequest, _: LinkTarget<'_>) -> String {

@@ -16,12 +16,13 @@ use super::pushes::Pushes;
 use super::status::StatusPlace;
 use super::votes::Approval;
 use super::{GitLab, MergeRequestApi, Project, ProjectRef, links};
+use crate::config::Environment;
 use crate::domain::{
-    Account, Issue, MergeRequest, NoteFormat, Role, SetupError, Sha, Thread, Vote,
+    Account, Events, Issue, MergeRequest, NoteFormat, Role, SetupError, Sha, Thread, Vote,
 };
 use crate::forge::merge_request::{
-    CheckStatus, Delivery, LinkTarget, MergeRequestHost, MergeRequestSnapshot, NewComment,
-    TargetProject, WriteError,
+    CheckStatus, Delivery, JobRestart, LinkTarget, MergeRequestHost, MergeRequestSnapshot,
+    NewComment, TargetProject, WriteError,
 };
 use crate::io::lock;
 
@@ -224,6 +225,15 @@ impl MergeRequestHost for GitLabMergeRequest {
 
     async fn set_check(&self, head: Option<&Sha>, status: CheckStatus) -> Result<String> {
         self.set_status(head, status).await
+    }
+
+    async fn restart_job(
+        &self,
+        name: &str,
+        env: &Environment,
+        events: &Events,
+    ) -> Result<JobRestart> {
+        self.api().await?.restart_job(name, env, events).await
     }
 
     fn link(&self, merge_request: &MergeRequest, to: LinkTarget<'_>) -> String {

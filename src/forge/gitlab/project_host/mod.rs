@@ -18,6 +18,7 @@ use crate::domain::{
 use crate::forge::project::{
     HostAccess, JobSearch, MergeRequestQuery, ProjectHost, ProjectSource, ReviewJob, SetupScope,
 };
+use crate::forge::setup::{SetupPlan, SetupRequest};
 
 /// Whether a token is set at all. Fails if the host's address is wrong, which no token would mend.
 pub fn has_token(env: &Environment) -> Result<bool, SetupError> {
@@ -189,6 +190,10 @@ impl ProjectHost for GitLab {
     ) -> Result<MergeRequest> {
         self.open_merge_request(project, branches, title, description)
             .await
+    }
+
+    async fn plan_setup(&self, env: &Environment, request: SetupRequest) -> Result<SetupPlan> {
+        super::setup::plan(self.clone(), env, request).await
     }
 
     async fn check_access(&self, checks: &mut Checks) -> Option<HostAccess> {

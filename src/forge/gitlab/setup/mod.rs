@@ -43,7 +43,7 @@ struct FileChange {
     is_new: bool,
 }
 
-pub(in crate::forge) async fn plan(
+pub(super) async fn plan(
     gitlab: GitLab,
     env: &Environment,
     request: SetupRequest,
