@@ -21,6 +21,7 @@ pub mod project_host;
 mod projects;
 mod proposals;
 mod pushes;
+mod response;
 mod review_job;
 mod settings;
 pub(super) mod setup;

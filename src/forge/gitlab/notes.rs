@@ -10,10 +10,10 @@ use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::client::ApiResponse;
 use super::endpoint::{Custom, built};
 use super::failure::ApiError;
 use super::pushes::Pushes;
+use super::response::ApiResponse;
 use super::{MergeRequestApi, WriteError, wire};
 use crate::domain::{LinePair, Note, NoteKind, Position, Resolution, Thread, Time};
 
