@@ -14,6 +14,10 @@ mod review;
 mod sanitize;
 mod view;
 
+#[cfg(test)]
+#[path = "../tests/rig/forge.rs"]
+mod rig;
+
 /// Runs the `tribunal` command with this process's arguments and environment.
 pub fn main() -> std::process::ExitCode {
     cli::main()

@@ -5,3 +5,6 @@ pub mod merge_request;
 pub mod project;
 pub mod setup;
 pub mod sources;
+
+#[cfg(test)]
+mod tests;

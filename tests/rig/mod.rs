@@ -7,6 +7,7 @@
 #![allow(dead_code)]
 
 pub mod gitlab;
+mod helpers;
 pub mod job;
 pub mod model;
 pub mod opencode;
@@ -18,15 +19,4 @@ pub mod server;
 mod shared_opencode;
 pub mod world;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Ignores poisoning, so that a failed assertion is reported once and not again by every server.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    use sha2::Digest;
-    let digest = sha2::Sha256::digest(bytes);
-    digest.iter().map(|byte| format!("{byte:02x}")).collect()
-}
+use helpers::{lock, sha256};

@@ -14,7 +14,7 @@ mod plan;
 mod recover;
 mod rulings;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod vote;
 
 pub use actions::{ReplyMessage, ThreadAction};

@@ -47,7 +47,12 @@ impl MemoryHost {
     }
 
     fn refuses(&self, comment: &NewComment) -> bool {
-        self.job.refused && matches!(comment.place, CommentPlace::NewThread(_))
+        let CommentPlace::NewThread(position) = &comment.place else {
+            return false;
+        };
+        let forge = &self.state().0;
+        let lines = forge.files().get(&position.new_path).map_or(0, Vec::len);
+        self.job.refused || position.at.new.is_none_or(|line| line as usize > lines)
     }
 }
 
@@ -162,7 +167,10 @@ impl MergeRequestHost for MemoryHost {
     }
 
     async fn send_comments(&self, comments: &[&NewComment], batch: bool) -> Result<Vec<Delivery>> {
-        let taken = comments.iter().filter(|comment| !self.refuses(comment));
+        let taken: Vec<_> = comments
+            .iter()
+            .filter(|comment| !self.refuses(comment))
+            .collect();
         if batch && !self.job.one_by_one {
             self.write(|forge| {
                 for comment in taken {
@@ -205,6 +213,9 @@ impl MergeRequestHost for MemoryHost {
     async fn acknowledge(&self, _: u64) {}
 
     async fn vote(&self, vote: &Vote) -> Result<(), WriteError> {
+        if matches!(vote, Vote::Approve(commit) if *commit != self.state().0.refs().head) {
+            return Err(WriteError::Refused("That is an old commit.".to_owned()));
+        }
         self.write(|forge| match vote {
             Vote::Unapprove => forge.approved = false,
             Vote::WithdrawChangeRequest(_) => forge.blocked = false,
@@ -212,8 +223,7 @@ impl MergeRequestHost for MemoryHost {
                 forge.blocked = true;
                 forge.system_note(NoteKind::ChangesRequested);
             }
-            Vote::Approve(commit) => {
-                assert_eq!(*commit, forge.refs().head);
+            Vote::Approve(_) => {
                 (forge.approved, forge.blocked) = (true, false);
                 forge.system_note(NoteKind::Approved);
             }

@@ -2,11 +2,11 @@
 
 mod coverage;
 mod fates;
-mod forge;
+pub mod forge;
 mod histories;
-mod host;
+pub mod host;
 mod markers;
-mod reviewer;
+pub mod reviewer;
 mod rules;
 
 use crate::domain::Sha;
