@@ -16,6 +16,7 @@ use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
+use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
@@ -97,11 +98,7 @@ impl EndpointState {
 
 /// Takes the same time wherever the two differ.
 fn same_secret(given: &str, secret: &str) -> bool {
-    let pairs = given.bytes().zip(secret.bytes());
-    let difference = pairs.fold(0, |difference, (a, b)| {
-        std::hint::black_box(difference | (a ^ b))
-    });
-    difference == 0 && given.len() == secret.len()
+    given.as_bytes().ct_eq(secret.as_bytes()).into()
 }
 
 async fn messages(State(state): State<EndpointState>, request: Request) -> Response {
