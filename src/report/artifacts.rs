@@ -30,11 +30,7 @@ pub fn prepare(out: &Path) -> Result<(), SetupError> {
         ))
     };
     // In CI it lies in the checkout, where the change could have put a link to somewhere else.
-    let is_link = |path: &Path| {
-        path.symlink_metadata()
-            .is_ok_and(|entry| entry.is_symlink())
-    };
-    if out.is_relative() && is_link(out) {
+    if out.is_relative() && out.is_symlink() {
         return Err(refuse("is a symbolic link".to_owned()));
     }
     let make = |directory: &Path| {
@@ -48,7 +44,7 @@ pub fn prepare(out: &Path) -> Result<(), SetupError> {
     });
     for (directory, suffix) in [("patches", ".patch"), ("events", ".jsonl")] {
         let path = out.join(directory);
-        if is_link(&path) {
+        if path.is_symlink() {
             return Err(refuse(format!("holds a symbolic link named {directory}")));
         }
         make(&path)?;
