@@ -30,7 +30,6 @@ mod wire;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -85,7 +84,7 @@ struct GatewayState {
 }
 
 impl Gateway {
-    pub async fn start(listener: Endpoint, settings: GatewaySettings) -> Result<Self> {
+    pub fn start(endpoint: Endpoint, settings: GatewaySettings) -> Self {
         let shared = Arc::new(GatewayState {
             ledger: ledger::Ledger::new(settings.budget.clone()),
             breaker: breaker::Breaker::default(),
@@ -95,11 +94,11 @@ impl Gateway {
             closed: CancellationToken::new(),
             settings,
         });
-        listener.serve(shared.clone());
-        Ok(Self {
+        endpoint.serve(shared.clone());
+        Self {
             _serving: Arc::new(shared.closed.clone().drop_guard()),
             shared,
-        })
+        }
     }
 
     /// Admit an agent before it queues for its turn: a prefix is cached only for readers that the

@@ -139,7 +139,7 @@ impl Runner {
             runtime,
             routes: settings.gateway.routes.clone(),
             events: settings.gateway.events.clone(),
-            gateway: Gateway::start(endpoint, settings.gateway).await?,
+            gateway: Gateway::start(endpoint, settings.gateway),
             slots: Arc::new(Semaphore::new(concurrency)),
             max_turns: settings.max_turns,
             patience: stall_timeout.clamp(LEAST_PATIENCE, MOST_PATIENCE),

@@ -212,7 +212,7 @@ impl Bench {
             events: Events::new(move |event| heard.lock().unwrap().push(event)),
         };
         Self {
-            gateway: Gateway::start(endpoint, settings).await.unwrap(),
+            gateway: Gateway::start(endpoint, settings),
             routes,
             agent_timeout: Duration::from_secs(300),
             leaves_time: Duration::ZERO,
