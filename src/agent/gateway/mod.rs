@@ -107,11 +107,6 @@ impl Gateway {
         AgentHandle::admit(self.shared.clone(), spec)
     }
 
-    /// A key for one `run` child. It opens nothing until an agent binds it.
-    pub fn new_api_key(&self) -> String {
-        random_token()
-    }
-
     /// Requests still in flight count as reserved.
     pub fn spend(&self) -> Spend {
         self.shared.ledger.spend(None)

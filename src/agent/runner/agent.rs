@@ -256,7 +256,7 @@ impl<'a> RunningAgent<'a> {
         let mut keyed = self
             .shared
             .runtime
-            .child(self.task.toolset, self.shared.gateway.new_api_key())
+            .child(self.task.toolset)
             .map_err(|error| AttemptResult::Lost(format!("would not start: {error:#}")))?;
         handle.bind_api_key(&keyed.api_key);
         let mut pieces = self.blocks();

@@ -162,8 +162,7 @@ impl Runner {
 
     /// Starts the next coordinator's process, so that its start-up overlaps the specialists' work.
     pub fn prepare_coordinator(&self) {
-        let api_key = self.0.gateway.new_api_key();
-        self.0.runtime.prepare_coordinator(api_key);
+        self.0.runtime.prepare_coordinator();
     }
 
     pub fn spend(&self) -> Spend {

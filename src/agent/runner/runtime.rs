@@ -112,25 +112,25 @@ impl Runtime {
         !matches!(was, ServerState::Retired)
     }
 
-    pub fn prepare_coordinator(&self, api_key: String) {
+    pub fn prepare_coordinator(&self) {
         let mut prepared = lock(&self.prepared);
         if prepared.is_none() {
             // A failure comes again when the coordinator runs, and is reported then.
-            *prepared = self.spawn(Toolset::Coordinator, api_key).ok();
+            *prepared = self.spawn(Toolset::Coordinator).ok();
         }
     }
 
-    /// The prepared child if it suits, or else a new one with this key.
-    pub fn child(&self, toolset: Toolset, api_key: String) -> Result<KeyedChild> {
+    /// The prepared child if it suits, or else a new one.
+    pub fn child(&self, toolset: Toolset) -> Result<KeyedChild> {
         let prepared = lock(&self.prepared).take_if(|_| toolset == Toolset::Coordinator);
-        prepared.map_or_else(|| self.spawn(toolset, api_key), Ok)
+        prepared.map_or_else(|| self.spawn(toolset), Ok)
     }
 
-    fn spawn(&self, toolset: Toolset, api_key: String) -> Result<KeyedChild> {
-        let child = RunChild::start(
-            &self.launch_settings.launcher,
-            &self.launch_settings.profile(toolset, &api_key),
-        )?;
+    fn spawn(&self, toolset: Toolset) -> Result<KeyedChild> {
+        // The key opens nothing until an agent binds it.
+        let api_key = random_token();
+        let profile = self.launch_settings.profile(toolset, &api_key);
+        let child = RunChild::start(&self.launch_settings.launcher, &profile)?;
         Ok(KeyedChild { child, api_key })
     }
 

@@ -235,10 +235,7 @@ impl Bench {
             may_use_held_back: false,
             shared_key: shared_key.map(str::to_owned),
         };
-        let (handle, key) = (
-            self.gateway.admit(spec).unwrap(),
-            self.gateway.new_api_key(),
-        );
+        let (handle, key) = (self.gateway.admit(spec).unwrap(), random_token());
         handle.bind_api_key(&key);
         let opening = format!(
             "{}{}Your role.",

@@ -168,7 +168,7 @@ async fn a_key_that_no_agent_has_opens_nothing() {
     let request = bench
         .http
         .post(&bench.url)
-        .header("x-api-key", bench.gateway.new_api_key())
+        .header("x-api-key", crate::agent::gateway::random_token())
         .header("x-opencode-session-id", "s");
     assert_eq!(request.send().await.unwrap().status(), 401);
 }
