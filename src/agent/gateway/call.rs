@@ -108,8 +108,18 @@ pub async fn make(
     );
     let exchange =
         exchange.map_err(|fault| CallFailure::Final(agent.halt(fault.failure(model))))?;
-    let mut meter = Meter::start(agent, model, reservation, size.likely, pinched);
+    let mut meter = Meter {
+        agent,
+        model,
+        reservation,
+        likely_prompt: size.likely,
+        started: (SystemTime::now(), Instant::now()),
+        spend: Spend::default(),
+        error: Some("abandoned"),
+        pinched,
+    };
     let mut latest = StreamProgress::default();
+    meter.charge(&latest);
     let mut observe = |progress: &StreamProgress| {
         if let Some(prompt) = progress.prompt.filter(|_| progress.prompt != latest.prompt) {
             shared.prefixes.counted(&prefix, prompt.prompt());
@@ -224,57 +234,25 @@ struct Meter<'a> {
     pinched: bool,
 }
 
-impl<'a> Meter<'a> {
-    fn start(
-        agent: &'a AgentState,
-        model: &'a Model,
-        reservation: Reservation<'a>,
-        likely_prompt: u64,
-        pinched: bool,
-    ) -> Self {
-        let unheard = bill(
-            model,
-            &StreamProgress::default(),
-            reservation.worst,
-            likely_prompt,
-        );
-        Self {
-            agent,
-            model,
-            spend: reservation.charge(unheard),
-            reservation,
-            likely_prompt,
-            started: (SystemTime::now(), Instant::now()),
-            error: Some("abandoned"),
-            pinched,
-        }
-    }
-
+impl Meter<'_> {
     fn charge(&mut self, progress: &StreamProgress) {
-        let spend = bill(
-            self.model,
-            progress,
-            self.reservation.worst,
-            self.likely_prompt,
-        );
-        self.spend = self.reservation.charge(spend);
+        let worst = self.reservation.worst;
+        self.spend = bill(self.model, progress, worst, self.likely_prompt);
+        self.reservation.charge(self.spend);
     }
 }
 
 impl Drop for Meter<'_> {
     fn drop(&mut self) {
-        self.agent
-            .shared
-            .settings
-            .events
-            .emit(RunEvent::ModelCall(ModelCall {
-                agent: self.agent.spec.label.clone(),
-                model: self.model.id.clone(),
-                started: self.started.0,
-                duration: self.started.1.elapsed(),
-                spend: self.spend,
-                error: self.error,
-                pinched: self.pinched,
-            }));
+        let events = &self.agent.shared.settings.events;
+        events.emit(RunEvent::ModelCall(ModelCall {
+            agent: self.agent.spec.label.clone(),
+            model: self.model.id.clone(),
+            started: self.started.0,
+            duration: self.started.1.elapsed(),
+            spend: self.spend,
+            error: self.error,
+            pinched: self.pinched,
+        }));
     }
 }

@@ -277,13 +277,12 @@ impl Ledger {
 
 impl Reservation<'_> {
     /// What the request costs if nothing more is heard of it.
-    pub fn charge(&self, amount: Spend) -> Spend {
+    pub fn charge(&self, amount: Spend) {
         self.ledger.state.send_modify(|state| {
             if let Some(request) = state.open.get_mut(&self.number) {
                 (request.amount, request.sent) = (amount, true);
             }
         });
-        amount
     }
 }
 
