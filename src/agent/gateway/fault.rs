@@ -74,6 +74,23 @@ impl ErrorCause {
         )
     }
 
+    fn kind(self) -> FailureKind {
+        match self {
+            _ if self.is_setup() => FailureKind::Setup,
+            Self::UnknownModel => FailureKind::Setup,
+            Self::Overflow | Self::PromptCut | Self::NoRoomForOutput => {
+                FailureKind::ContextOverflow
+            }
+            Self::Refusal => FailureKind::Refusal,
+            Self::BadToolCall
+            | Self::BadRequest
+            | Self::ForeignReasoning
+            | Self::ReasoningField
+            | Self::Malformed => FailureKind::BadRequest,
+            _ => FailureKind::Unavailable,
+        }
+    }
+
     pub fn label(self) -> &'static str {
         match self {
             Self::RateLimited => "rate limited",
@@ -110,69 +127,42 @@ impl ProviderError {
         let (id, provider) = (&model.id, &model.provider.name);
         let detail = self.quoted(model);
         let variables = credential_settings(&model.provider);
-        let (kind, reason) = match self.cause {
-            ErrorCause::KeyRefused if self.detail.starts_with("HTTP 3") => (
-                FailureKind::Setup,
-                format!(
-                    "{provider} redirects elsewhere{detail}, and no key follows; set its base_url to the final address, or if that is a sign-in page, check {variables}"
-                ),
+        let reason = match self.cause {
+            ErrorCause::KeyRefused if self.detail.starts_with("HTTP 3") => format!(
+                "{provider} redirects elsewhere{detail}, and no key follows; set its base_url to the final address, or if that is a sign-in page, check {variables}"
             ),
-            ErrorCause::KeyRefused => (
-                FailureKind::Setup,
-                format!("{provider} refused the credentials{detail}; check {variables}"),
+            ErrorCause::KeyRefused => {
+                format!("{provider} refused the credentials{detail}; check {variables}")
+            }
+            ErrorCause::SignInFailed => {
+                format!("no token could be had for {provider}{detail}; check {variables}")
+            }
+            ErrorCause::NoCredit => format!(
+                "{provider} has no credit left for this key{detail}; add credit, or change {variables}"
             ),
-            ErrorCause::SignInFailed => (
-                FailureKind::Setup,
-                format!("no token could be had for {provider}{detail}; check {variables}"),
+            ErrorCause::NoWorkspace => format!(
+                "{provider} needs to know the key's workspace{detail}; set ANTHROPIC_WORKSPACE_ID, or for a provider of your own send anthropic-workspace-id with header_env"
             ),
-            ErrorCause::NoCredit => (
-                FailureKind::Setup,
-                format!(
-                    "{provider} has no credit left for this key{detail}; add credit, or change {variables}"
-                ),
+            ErrorCause::UnknownModel => format!(
+                "{provider} does not know {id}{detail}; check the model's name and the provider's base_url"
             ),
-            ErrorCause::NoWorkspace => (
-                FailureKind::Setup,
-                format!(
-                    "{provider} needs to know the key's workspace{detail}; set ANTHROPIC_WORKSPACE_ID, or for a provider of your own send anthropic-workspace-id with header_env"
-                ),
-            ),
-            ErrorCause::UnknownModel => (
-                FailureKind::Setup,
-                format!(
-                    "{provider} does not know {id}{detail}; check the model's name and the provider's base_url"
-                ),
-            ),
-            ErrorCause::Overflow | ErrorCause::NoRoomForOutput => (
-                FailureKind::ContextOverflow,
-                format!("the prompt is too long for {id}{detail}; {CONTEXT_CURE}"),
-            ),
-            ErrorCause::PromptCut => (
-                FailureKind::ContextOverflow,
-                format!("{id} read only a part of the prompt{detail}; {CONTEXT_CURE}"),
-            ),
-            ErrorCause::BadToolCall => (
-                FailureKind::BadRequest,
-                format!("{id} wrote a tool call that its own server rejected{detail}"),
-            ),
-            ErrorCause::Refusal => (
-                FailureKind::Refusal,
-                format!("{id} declined to answer{detail}"),
-            ),
-            ErrorCause::BadRequest | ErrorCause::ForeignReasoning | ErrorCause::ReasoningField => (
-                FailureKind::BadRequest,
-                format!("{id} rejected the request{detail}"),
-            ),
-            ErrorCause::Malformed => (
-                FailureKind::BadRequest,
-                format!("the answer of {id} cannot be read{detail}"),
-            ),
-            outage => (
-                FailureKind::Unavailable,
-                format!("{id} is unavailable: {}{detail}", outage.label()),
-            ),
+            ErrorCause::Overflow | ErrorCause::NoRoomForOutput => {
+                format!("the prompt is too long for {id}{detail}; {CONTEXT_CURE}")
+            }
+            ErrorCause::PromptCut => {
+                format!("{id} read only a part of the prompt{detail}; {CONTEXT_CURE}")
+            }
+            ErrorCause::BadToolCall => {
+                format!("{id} wrote a tool call that its own server rejected{detail}")
+            }
+            ErrorCause::Refusal => format!("{id} declined to answer{detail}"),
+            ErrorCause::BadRequest | ErrorCause::ForeignReasoning | ErrorCause::ReasoningField => {
+                format!("{id} rejected the request{detail}")
+            }
+            ErrorCause::Malformed => format!("the answer of {id} cannot be read{detail}"),
+            outage => format!("{id} is unavailable: {}{detail}", outage.label()),
         };
-        AgentFailure::new(kind, reason)
+        AgentFailure::new(self.cause.kind(), reason)
     }
 
     /// In brackets, on one line, and without the key that some providers repeat.
