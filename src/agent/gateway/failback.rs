@@ -225,7 +225,7 @@ async fn persist(
             Err(CallFailure::Final(failure)) => return Err(AfterFailure::Stop(failure)),
             Err(CallFailure::Fault(fault)) => fault,
         };
-        let failure = fault.failure(model);
+        let mut failure = fault.failure(model);
         let entries = dialogue.conversation.entries.len();
         match fault.cause {
             cause if cause.is_outage() => {
@@ -236,14 +236,9 @@ async fn persist(
                     agent.clock.refund(agent.shared.settings.stall_timeout);
                 }
                 if agent.run_time_left() < NO_RETRY_WITHIN {
-                    let reason = format!(
-                        "{} (no retry with under two minutes of limits.total_timeout left)",
-                        failure.reason
-                    );
-                    return Err(AfterFailure::NextModel(AgentFailure::new(
-                        failure.kind,
-                        reason,
-                    )));
+                    failure.reason +=
+                        " (no retry with under two minutes of limits.total_timeout left)";
+                    return Err(AfterFailure::NextModel(failure));
                 }
                 if outages == MAX_ATTEMPTS || stalled && must_move_on(agent, model, outages) {
                     return Err(AfterFailure::NextModel(failure));
@@ -273,10 +268,8 @@ async fn persist(
             }
             // A failback that was retired or never deployed is one more model that is down.
             ErrorCause::UnknownModel if is_failback => {
-                return Err(AfterFailure::NextModel(AgentFailure::new(
-                    FailureKind::Unavailable,
-                    failure.reason,
-                )));
+                failure.kind = FailureKind::Unavailable;
+                return Err(AfterFailure::NextModel(failure));
             }
             ErrorCause::UnknownModel => return Err(AfterFailure::Stop(agent.halt(failure))),
             _ => return Err(AfterFailure::Stop(failure)),
