@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use chrono::{SecondsFormat, Utc};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::domain::{AgentOutcome, JobIds, RecordedEvent, Report, RunEvent, Severity};
 
@@ -39,7 +39,7 @@ impl Identity {
 }
 
 pub fn started(identity: &Identity) -> Value {
-    envelope("review_started", identity, identity.project.as_deref()).into()
+    envelope("review_started", identity, identity.project.as_deref())
 }
 
 pub fn finished(identity: &Identity, report: &Report, history: &[RecordedEvent]) -> Value {
@@ -51,41 +51,26 @@ pub fn finished(identity: &Identity, report: &Report, history: &[RecordedEvent])
     let reviewed = || report.files.iter().filter(|file| file.left_out.is_none());
     let count =
         |is_one: fn(&RunEvent) -> bool| history.iter().filter(|each| is_one(&each.event)).count();
-    let fields = [
-        ("head", json!(report.head)),
-        ("status", json!(report.completion())),
-        ("verdict", json!(report.verdict())),
-        ("exit_code", json!(report.exit_code())),
-        ("error", json!(error_kind(report))),
-        ("tier", json!(report.tier.as_ref().map(|(tier, _)| tier))),
-        ("rereview", json!(report.follows_a_review)),
-        ("posted", json!(report.posted)),
-        ("files", json!(reviewed().count())),
-        (
-            "lines",
-            json!(
-                reviewed()
-                    .map(|file| file.added + file.removed)
-                    .sum::<usize>()
-            ),
-        ),
-        ("findings", findings.into_iter().collect()),
-        ("agents", report.agents.iter().map(agent).collect()),
-        (
-            "model_calls",
-            json!(count(|event| matches!(event, RunEvent::ModelCall(_)))),
-        ),
-        (
-            "failbacks",
-            json!(count(|event| matches!(event, RunEvent::FailedBack { .. }))),
-        ),
-        ("tokens", json!(report.spend.usage)),
-        ("cost_usd", json!(report.spend.cost_usd())),
-        ("seconds", json!(report.duration.as_secs_f64())),
-    ];
+    let lines: usize = reviewed().map(|file| file.added + file.removed).sum();
     let mut event = envelope("review_finished", identity, identity.project(report));
-    event.extend(fields.map(|(name, value)| (name.to_owned(), value)));
-    event.into()
+    event["head"] = json!(report.head);
+    event["status"] = json!(report.completion());
+    event["verdict"] = json!(report.verdict());
+    event["exit_code"] = json!(report.exit_code());
+    event["error"] = json!(error_kind(report));
+    event["tier"] = json!(report.tier.as_ref().map(|(tier, _)| tier));
+    event["rereview"] = json!(report.follows_a_review);
+    event["posted"] = json!(report.posted);
+    event["files"] = json!(reviewed().count());
+    event["lines"] = json!(lines);
+    event["findings"] = findings.into_iter().collect();
+    event["agents"] = report.agents.iter().map(agent).collect();
+    event["model_calls"] = json!(count(|each| matches!(each, RunEvent::ModelCall(_))));
+    event["failbacks"] = json!(count(|each| matches!(each, RunEvent::FailedBack { .. })));
+    event["tokens"] = json!(report.spend.usage);
+    event["cost_usd"] = json!(report.spend.cost_usd());
+    event["seconds"] = json!(report.duration.as_secs_f64());
+    event
 }
 
 /// Never the message, which may quote a path, a setting or a provider.
@@ -94,22 +79,18 @@ pub fn error_kind(report: &Report) -> Option<&'static str> {
     Some(if error.setup { "setup" } else { "runtime" })
 }
 
-fn envelope(name: &str, identity: &Identity, project: Option<&str>) -> Map<String, Value> {
-    let fields = [
-        ("schema", json!(SCHEMA)),
-        ("event", json!(name)),
-        ("run_id", json!(identity.run_id)),
-        (
-            "at",
-            json!(Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true)),
-        ),
-        ("version", json!(env!("CARGO_PKG_VERSION"))),
-        ("project", json!(project)),
-        ("merge_request", json!(identity.iid)),
-        ("pipeline_id", json!(identity.pipeline_id)),
-        ("job_id", json!(identity.job_id)),
-    ];
-    Map::from_iter(fields.map(|(name, value)| (name.to_owned(), value)))
+fn envelope(name: &str, identity: &Identity, project: Option<&str>) -> Value {
+    json!({
+        "schema": SCHEMA,
+        "event": name,
+        "run_id": identity.run_id,
+        "at": Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true),
+        "version": env!("CARGO_PKG_VERSION"),
+        "project": project,
+        "merge_request": identity.iid,
+        "pipeline_id": identity.pipeline_id,
+        "job_id": identity.job_id,
+    })
 }
 
 fn agent(agent: &AgentOutcome) -> Value {
