@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::process::Git;
+use crate::config::Environment;
 use crate::domain::Sha;
 
 pub(super) struct Checkout {
@@ -52,6 +54,10 @@ impl Checkout {
             common_dir,
         };
         checkout.objects().is_dir().then_some(checkout)
+    }
+
+    pub fn git(&self, env: &Environment) -> Git {
+        Git::new(env, &self.root).variable("GIT_DIR", &self.git_dir)
     }
 
     pub fn objects(&self) -> PathBuf {

@@ -32,14 +32,9 @@ impl<'a> Comparison<'a> {
 
     pub fn add(&mut self, old: &str, new: &str) -> Result<()> {
         if old != new {
-            fs::write(
-                self.directory.path().join(format!("old/{}", self.pairs)),
-                old,
-            )?;
-            fs::write(
-                self.directory.path().join(format!("new/{}", self.pairs)),
-                new,
-            )?;
+            let path = |side: &str| self.directory.path().join(format!("{side}/{}", self.pairs));
+            fs::write(path("old"), old)?;
+            fs::write(path("new"), new)?;
         }
         self.pairs += 1;
         Ok(())

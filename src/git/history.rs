@@ -6,7 +6,6 @@ use anyhow::{Result, bail};
 
 use super::Repository;
 use super::checkout::Checkout;
-use super::process::Git;
 use super::store::ObjectStore;
 use super::tree::path_text;
 use crate::config::Environment;
@@ -43,7 +42,7 @@ impl Repository {
                 "{name} is not in a git repository. Give --history the directory of a clone."
             )));
         };
-        let git = Git::new(env, &checkout.root).variable("GIT_DIR", &checkout.git_dir);
+        let git = checkout.git(env);
         let head = git.text(&["rev-parse", "--revs-only", "HEAD"]).await?;
         let Some(head) = Sha::parse(&head) else {
             bail!(SetupError(format!(

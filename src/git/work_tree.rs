@@ -64,8 +64,7 @@ pub struct WorkTree {
 impl Repository {
     /// The address of the remote `origin` of the checkout around `dir`. It may hold a password.
     pub async fn origin_url(dir: &Path, env: &Environment) -> Option<String> {
-        let checkout = Checkout::around(dir)?;
-        let git = Git::new(env, &checkout.root).variable("GIT_DIR", &checkout.git_dir);
+        let git = Checkout::around(dir)?.git(env);
         git.text(&["config", "--get", "remote.origin.url"])
             .await
             .ok()
@@ -179,7 +178,8 @@ impl Repository {
 ///
 /// It reads the user's configuration, which decides what a commit would hold: ignored files, line ends, filters.
 async fn users_git(checkout: &Checkout, store: &ObjectStore, env: &Environment) -> Result<Git> {
-    let mut git = Git::new(env, &checkout.root)
+    let mut git = checkout
+        .git(env)
         .inherit(
             env,
             &[
@@ -189,7 +189,6 @@ async fn users_git(checkout: &Checkout, store: &ObjectStore, env: &Environment) 
                 "GIT_CONFIG_NOSYSTEM",
             ],
         )
-        .variable("GIT_DIR", &checkout.git_dir)
         .variable("GIT_WORK_TREE", &checkout.root)
         .variable("GIT_INDEX_FILE", store.path("work-index"))
         .variable("GIT_OBJECT_DIRECTORY", &store.objects)
