@@ -18,13 +18,13 @@ use crate::domain::{Events, RunEvent, ToolCall};
 use crate::sanitize::{Redactor, clip};
 
 const MAX_SHOWN_CHARS: usize = 300;
-const NO_LINE: &str =
+const UNKNOWN_TICKET: &str =
     "This call was not accepted. Send it again, with one JSON object as its arguments.";
 
 #[derive(Default)]
 pub(super) struct ToolRouter(Mutex<HashMap<String, Arc<ToolRoute>>>);
 
-/// One agent's end of the switchboard.
+/// What it takes to answer one agent's tool calls.
 pub(super) struct ToolRoute {
     pub label: String,
     pub toolset: Toolset,
@@ -38,7 +38,7 @@ pub(super) struct ToolRoute {
 #[derive(Default)]
 pub(super) struct RouteState {
     submission: SetOnce<OpenCodeEvent>,
-    hung_up: CancellationToken,
+    disconnected: CancellationToken,
     /// Of two submissions in one turn, the second must see that the first was accepted.
     submitting: tokio::sync::Mutex<()>,
     /// Each call in progress holds a clone.
@@ -46,46 +46,44 @@ pub(super) struct RouteState {
     heard: AtomicBool,
 }
 
-/// Dropping it disconnects the line, and drops its calls in progress.
+/// Dropping it removes the route, and drops its calls in progress.
 pub(super) struct Connection<'a> {
     tool_router: &'a ToolRouter,
-    ticket: String,
-    line: Arc<ToolRoute>,
+    route: Arc<ToolRoute>,
 }
 
 impl ToolRouter {
-    pub fn connect(&self, line: ToolRoute) -> Connection<'_> {
-        let (ticket, line) = (line.handle.ticket().to_owned(), Arc::new(line));
-        lock(&self.0).insert(ticket.clone(), line.clone());
+    pub fn connect(&self, route: ToolRoute) -> Connection<'_> {
+        let route = Arc::new(route);
+        lock(&self.0).insert(route.handle.ticket().to_owned(), route.clone());
         Connection {
             tool_router: self,
-            ticket,
-            line,
+            route,
         }
     }
 }
 
 impl Connection<'_> {
     pub async fn submitted(&self) -> OpenCodeEvent {
-        self.line.state.submission.wait().await.clone()
+        self.route.state.submission.wait().await.clone()
     }
 
     /// The call that was accepted, if one was.
     pub fn submission(&self) -> Option<OpenCodeEvent> {
-        self.line.state.submission.get().cloned()
+        self.route.state.submission.get().cloned()
     }
 
     /// Whether a call is in progress, or was made since this was last asked.
     pub fn was_busy(&self) -> bool {
-        let state = &self.line.state;
+        let state = &self.route.state;
         state.heard.swap(false, Ordering::Relaxed) || Arc::strong_count(&state.calls) > 1
     }
 }
 
 impl Drop for Connection<'_> {
     fn drop(&mut self) {
-        lock(&self.tool_router.0).remove(&self.ticket);
-        self.line.state.hung_up.cancel();
+        lock(&self.tool_router.0).remove(self.route.handle.ticket());
+        self.route.state.disconnected.cancel();
     }
 }
 
@@ -95,16 +93,16 @@ impl ToolHandler for ToolRouter {
         let fields = arguments.as_object_mut();
         let ticket = fields.and_then(|fields| fields.shift_remove(TICKET_ARGUMENT));
         let ticket = ticket.as_ref().and_then(Value::as_str).unwrap_or_default();
-        let Some(line) = lock(&self.0).get(ticket).cloned() else {
-            return ToolReply::error(NO_LINE);
+        let Some(route) = lock(&self.0).get(ticket).cloned() else {
+            return ToolReply::error(UNKNOWN_TICKET);
         };
-        line.state.heard.store(true, Ordering::Relaxed);
-        let _in_progress = line.state.calls.clone();
-        // The answer comes first, because an accepted submission is what makes the agent hang up.
+        route.state.heard.store(true, Ordering::Relaxed);
+        let _in_progress = route.state.calls.clone();
+        // The answer comes first, because an accepted submission is what makes the agent disconnect.
         tokio::select! {
             biased;
-            reply = line.answer(tool, arguments) => reply,
-            () = line.state.hung_up.cancelled() => ToolReply::error("The review has ended."),
+            reply = route.answer(tool, arguments) => reply,
+            () = route.state.disconnected.cancelled() => ToolReply::error("The review has ended."),
         }
     }
 }
