@@ -106,7 +106,7 @@ impl Launcher {
         customise: impl FnOnce(&mut Command),
     ) -> Result<(Launched, ChildStdout)> {
         let home = self
-            .furnish_home(profile)
+            .create_home(profile)
             .with_context(|| format!("cannot write to {}", self.root.path().display()))?;
         let mut command = Command::new(&self.binary);
         command
@@ -130,7 +130,7 @@ impl Launcher {
         Ok((launched, stdout))
     }
 
-    fn furnish_home(&self, profile: &Profile) -> std::io::Result<TempDir> {
+    fn create_home(&self, profile: &Profile) -> std::io::Result<TempDir> {
         let home = TempDir::with_prefix_in("home-", self.root.path())?;
         let settings = home.path().join(".config/opencode");
         fs::create_dir_all(settings.join("node_modules"))?;

@@ -5,14 +5,14 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 /// Above any tool's answer. What is longer is the echo of a prompt, which nobody needs.
 const MAX_LINE_BYTES: usize = 1 << 20;
 
-pub(super) struct Lines<StreamReader> {
-    reader: StreamReader,
+pub(super) struct Lines<Reader> {
+    reader: Reader,
     line: Vec<u8>,
     too_long: bool,
 }
 
-impl<StreamReader: AsyncBufRead + Unpin> Lines<StreamReader> {
-    pub fn new(reader: StreamReader) -> Self {
+impl<Reader: AsyncBufRead + Unpin> Lines<Reader> {
+    pub fn new(reader: Reader) -> Self {
         Self {
             reader,
             line: Vec::new(),

@@ -3,8 +3,8 @@
 mod build;
 mod config;
 mod event;
+mod event_log;
 mod install;
-mod journal;
 mod launcher;
 mod lines;
 mod locate;
@@ -14,7 +14,7 @@ mod serve;
 
 pub use config::Profile;
 pub use event::{EventKind, OpenCodeEvent};
-pub use journal::EventLog;
+pub use event_log::EventLog;
 pub use launcher::Launcher;
 pub use locate::{locate, version};
 pub use run::RunChild;

@@ -16,7 +16,7 @@ use crate::io::{ProcessGroup, lock};
 const STDERR_TAIL_BYTES: usize = 2048;
 const QUOTED_LINES: usize = 4;
 /// A grandchild that left the group could hold a pipe open for ever.
-const LAST_WORDS_WAIT: Duration = Duration::from_millis(500);
+const EXIT_WAIT: Duration = Duration::from_millis(500);
 
 /// The process groups that are running, so that all of them can be killed at once.
 #[derive(Clone, Default)]
@@ -80,8 +80,8 @@ impl OpenCodeProcess {
     pub async fn end(mut self) -> ProcessExit {
         let mut group = self.take_group().expect("it is taken once");
         group.kill();
-        let status = timeout(LAST_WORDS_WAIT, group.leader.wait()).await;
-        let stderr = timeout(LAST_WORDS_WAIT, &mut self.stderr).await;
+        let status = timeout(EXIT_WAIT, group.leader.wait()).await;
+        let stderr = timeout(EXIT_WAIT, &mut self.stderr).await;
         let stderr = stderr.ok().and_then(Result::ok).unwrap_or_default();
         ProcessExit {
             status: status.ok().and_then(Result::ok),

@@ -57,8 +57,8 @@ impl RunChild {
         }
     }
 
-    /// Ends the child, and gives its exit status and last words.
-    pub async fn post_mortem(self) -> String {
+    /// Ends the child, and gives its exit status and last lines of stderr.
+    pub async fn exit_description(self) -> String {
         self.launched.end().await.to_string()
     }
 }

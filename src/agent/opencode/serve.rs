@@ -19,8 +19,7 @@ use super::config::AGENT;
 use super::launcher::Launched;
 use super::lines::Lines;
 use super::{Launcher, OpenCodeEvent, Profile};
-use crate::io::lock;
-use crate::io::net;
+use crate::io::{lock, net};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
@@ -136,8 +135,8 @@ impl ServerSession {
         self.events.recv().await
     }
 
-    /// The server's exit status and last words, if it has died.
-    pub fn post_mortem(&self) -> Option<String> {
+    /// The server's exit status and last lines of stderr, if it has died.
+    pub fn exit_description(&self) -> Option<String> {
         self.api.state().ending.clone()
     }
 }

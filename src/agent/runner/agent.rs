@@ -19,7 +19,7 @@ use crate::sanitize::{clip, one_line};
 /// After a session, an agent may lose this many processes of its own.
 const MAX_LOST_PROCESSES: u32 = 2;
 /// An OpenCode that was silent twice may be starved rather than hung, so its last start gets this long.
-const LAST_PATIENCE: Duration = Duration::from_secs(120);
+const LAST_SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_REASON_CHARS: usize = 400;
 
@@ -43,9 +43,9 @@ enum ExecutionMode {
 enum AttemptResult {
     Submitted(OpenCodeEvent),
     Failed(AgentFailure),
-    /// OpenCode let the agent down, as the clause says.
+    /// OpenCode failed. The text continues a sentence that starts with "OpenCode".
     Lost(String),
-    /// The shared server did. With the clause, unless that has been said already.
+    /// The shared server failed. The text is `None` if that has been reported already.
     ServerLost(Option<String>),
 }
 
@@ -69,7 +69,7 @@ impl<'a> RunningAgent<'a> {
         self.conclude(failure)
     }
 
-    /// The seat comes before the queue, so that the gateway knows who will read a cached prefix.
+    /// The gateway admits it before it queues, and so knows who will read a cached prefix.
     async fn admit(&mut self) -> Result<(AgentHandle, Option<OwnedSemaphorePermit>), AgentFailure> {
         let (shared, task) = (self.shared, &self.task);
         let is_coordinator = task.toolset == Toolset::Coordinator;
@@ -114,29 +114,29 @@ impl<'a> RunningAgent<'a> {
     ) -> Result<(), AgentFailure> {
         let runtime = &self.shared.runtime;
         let mut record = self.open_record();
-        let mut execution_mode = match self.task.toolset {
+        let mut mode = match self.task.toolset {
             Toolset::Specialist if runtime.has_server() => ExecutionMode::Session,
             _ => ExecutionMode::Process,
         };
         let mut lost_processes = 0;
         loop {
             let mut conversation = None;
-            let patience = match lost_processes + 1 == MAX_LOST_PROCESSES {
-                true => LAST_PATIENCE,
-                false => self.shared.patience,
+            let silence_timeout = match lost_processes + 1 == MAX_LOST_PROCESSES {
+                true => LAST_SILENCE_TIMEOUT,
+                false => self.shared.silence_timeout,
             };
             match self
                 .attempt(
                     handle,
-                    execution_mode,
-                    patience,
+                    mode,
+                    silence_timeout,
                     &mut conversation,
                     &mut record,
                 )
                 .await
             {
                 AttemptResult::Submitted(call) => {
-                    self.record_epilogue(conversation, record, call, slot);
+                    self.finish_recording(conversation, record, call, slot);
                     return Ok(());
                 }
                 AttemptResult::Failed(failure) => return Err(failure),
@@ -144,20 +144,20 @@ impl<'a> RunningAgent<'a> {
                     if let Some(how) = how {
                         self.shared.events.warn(format!(
                             "OpenCode's server {}. Each agent goes on in a process of its own.",
-                            self.quotable(&how)
+                            self.safe_to_show(&how)
                         ));
                     }
-                    execution_mode = ExecutionMode::Process;
+                    mode = ExecutionMode::Process;
                 }
                 AttemptResult::Lost(how) => {
-                    let reason = format!("OpenCode {}", self.quotable(&how));
-                    lost_processes += u32::from(execution_mode == ExecutionMode::Process);
+                    let reason = format!("OpenCode {}", self.safe_to_show(&how));
+                    lost_processes += u32::from(mode == ExecutionMode::Process);
                     if lost_processes == MAX_LOST_PROCESSES {
                         return Err(AgentFailure::new(FailureKind::Runtime, reason));
                     }
                     let warning = format!("{reason}. Starting {} again.", self.label);
                     self.shared.events.warn(warning);
-                    execution_mode = ExecutionMode::Process;
+                    mode = ExecutionMode::Process;
                 }
             }
             handle.restart();
@@ -167,8 +167,8 @@ impl<'a> RunningAgent<'a> {
     async fn attempt(
         &self,
         handle: &AgentHandle,
-        execution_mode: ExecutionMode,
-        patience: Duration,
+        mode: ExecutionMode,
+        silence_timeout: Duration,
         place: &mut Option<OpenCodeRun>,
         record: &mut Record,
     ) -> AttemptResult {
@@ -182,16 +182,16 @@ impl<'a> RunningAgent<'a> {
             state: RouteState::default(),
         });
         let heard = AtomicBool::new(false);
-        // The gateway's verdict comes before OpenCode's end, which is only its echo.
+        // A failure at the gateway also ends OpenCode, so it is checked first.
         let ending = tokio::select! {
             biased;
             call = connection.submitted() => AttemptResult::Submitted(call),
             failure = self.shared.halted() => AttemptResult::Failed(failure),
             failure = handle.failed() => AttemptResult::Failed(failure),
-            ending = self.converse(handle, execution_mode, place, record, &heard) => ending,
-            () = silence(handle, &connection, &heard, patience) => {
-                let how = format!("did nothing for {}s", patience.as_secs());
-                match execution_mode {
+            ending = self.converse(handle, mode, place, record, &heard) => ending,
+            () = silence(handle, &connection, &heard, silence_timeout) => {
+                let how = format!("did nothing for {}s", silence_timeout.as_secs());
+                match mode {
                     ExecutionMode::Session => self.server_lost(how),
                     ExecutionMode::Process => AttemptResult::Lost(how),
                 }
@@ -206,12 +206,12 @@ impl<'a> RunningAgent<'a> {
     async fn converse(
         &self,
         handle: &AgentHandle,
-        execution_mode: ExecutionMode,
+        mode: ExecutionMode,
         place: &mut Option<OpenCodeRun>,
         record: &mut Record,
         heard: &AtomicBool,
     ) -> AttemptResult {
-        let opened = match execution_mode {
+        let opened = match mode {
             ExecutionMode::Session => self.open_session(handle).await,
             ExecutionMode::Process => self.start_process(handle),
         };
@@ -228,10 +228,11 @@ impl<'a> RunningAgent<'a> {
             }
         }
         match place.take() {
-            Some(OpenCodeRun::Process(child)) => {
-                AttemptResult::Lost(format!("ended{complaint} ({})", child.post_mortem().await))
-            }
-            Some(OpenCodeRun::Session(session)) if let Some(how) = session.post_mortem() => {
+            Some(OpenCodeRun::Process(child)) => AttemptResult::Lost(format!(
+                "ended{complaint} ({})",
+                child.exit_description().await
+            )),
+            Some(OpenCodeRun::Session(session)) if let Some(how) = session.exit_description() => {
                 self.server_lost(format!("died ({how})"))
             }
             _ => AttemptResult::Lost(format!("ended the session{complaint}")),
@@ -280,15 +281,15 @@ impl<'a> RunningAgent<'a> {
 
     fn open_record(&self) -> Record {
         let shared = self.shared;
-        let journal = shared.events_dir.as_ref().map(|directory| {
+        let log = shared.events_dir.as_ref().map(|directory| {
             let redactor = shared.redactor.clone();
             EventLog::create(directory, &self.label, redactor, TICKET_ARGUMENT)
         });
-        Record::new(journal, &self.label, &shared.events)
+        Record::new(log, &self.label, &shared.events)
     }
 
     /// In the background, so that the review goes on. The slot stands for OpenCode's memory.
-    fn record_epilogue(
+    fn finish_recording(
         &self,
         conversation: Option<OpenCodeRun>,
         mut record: Record,
@@ -298,15 +299,16 @@ impl<'a> RunningAgent<'a> {
         let Some(conversation) = conversation.filter(|_| record.is_kept()) else {
             return record.add(&submission);
         };
-        let epilogue = conversation.epilogue(record, submission, self.shared.stopping.clone());
-        lock(&self.shared.epilogues).spawn(async move {
-            epilogue.await;
+        let recording =
+            conversation.record_last_events(record, submission, self.shared.stopping.clone());
+        lock(&self.shared.recordings).spawn(async move {
+            recording.await;
             drop(slot);
         });
     }
 
     /// OpenCode's words may quote anything that it was given.
-    fn quotable(&self, text: &str) -> String {
+    fn safe_to_show(&self, text: &str) -> String {
         let text = one_line(&self.shared.redactor.redact(text));
         clip(&text, MAX_REASON_CHARS).into_owned()
     }
@@ -354,11 +356,11 @@ async fn silence(
     handle: &AgentHandle,
     connection: &Connection<'_>,
     heard: &AtomicBool,
-    patience: Duration,
+    silence_timeout: Duration,
 ) {
     // Counted in ticks, so that a machine which was suspended does not blame OpenCode.
     let mut silent = Duration::ZERO;
-    while silent < patience {
+    while silent < silence_timeout {
         sleep(WATCH_INTERVAL).await;
         silent += WATCH_INTERVAL;
         if heard.swap(false, Ordering::Relaxed) || connection.was_busy() || handle.is_busy() {

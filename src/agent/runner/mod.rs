@@ -30,8 +30,8 @@ use crate::sanitize::Redactor;
 
 /// How long OpenCode may do nothing at all: the stall time-out, within bounds that allow for a
 /// start on a busy machine.
-const LEAST_PATIENCE: Duration = Duration::from_secs(30);
-const MOST_PATIENCE: Duration = Duration::from_secs(60);
+const MIN_SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Trusted, fixed text.
 pub struct SystemPrompts {
@@ -112,12 +112,12 @@ struct Shared {
     events: Events,
     slots: Arc<Semaphore>,
     max_turns: u32,
-    patience: Duration,
+    silence_timeout: Duration,
     events_dir: Option<PathBuf>,
     redactor: Redactor,
     labels: Mutex<HashSet<String>>,
     /// Tasks that record the last events of agents which have submitted.
-    epilogues: Mutex<JoinSet<()>>,
+    recordings: Mutex<JoinSet<()>>,
     stopping: CancellationToken,
     /// Ends all agents: on cancellation, on `stop`, and on a failure of the set-up.
     halt: CancellationToken,
@@ -126,8 +126,8 @@ struct Shared {
 }
 
 impl Runner {
-    pub async fn start(warm: ReadyRuntime, settings: RunnerSettings) -> Result<Self> {
-        let ReadyRuntime { endpoint, runtime } = warm;
+    pub async fn start(ready: ReadyRuntime, settings: RunnerSettings) -> Result<Self> {
+        let ReadyRuntime { endpoint, runtime } = ready;
         if settings.isolation == Isolation::Process {
             runtime.retire_server("every agent has a process of its own");
         }
@@ -142,11 +142,11 @@ impl Runner {
             gateway: Gateway::start(endpoint, settings.gateway),
             slots: Arc::new(Semaphore::new(concurrency)),
             max_turns: settings.max_turns,
-            patience: stall_timeout.clamp(LEAST_PATIENCE, MOST_PATIENCE),
+            silence_timeout: stall_timeout.clamp(MIN_SILENCE_TIMEOUT, MAX_SILENCE_TIMEOUT),
             events_dir: settings.events_dir,
             redactor: settings.redactor,
             labels: Mutex::default(),
-            epilogues: Mutex::default(),
+            recordings: Mutex::default(),
             stopping: CancellationToken::new(),
             setup_failure: OnceLock::new(),
             _halt_on_drop: halt.clone().drop_guard(),
@@ -176,8 +176,8 @@ impl Runner {
     /// Completes the event files, and ends every agent and process.
     pub async fn stop(&self) {
         self.0.stopping.cancel();
-        let mut epilogues = std::mem::take(&mut *lock(&self.0.epilogues));
-        while epilogues.join_next().await.is_some() {}
+        let mut recordings = std::mem::take(&mut *lock(&self.0.recordings));
+        while recordings.join_next().await.is_some() {}
         // In this order, or agents would take the killing for a crash and start again.
         self.0.halt.cancel();
         self.0.runtime.close();

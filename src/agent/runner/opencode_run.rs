@@ -8,7 +8,7 @@ use crate::agent::opencode::{EventKind, EventLog, OpenCodeEvent, RunChild, Serve
 use crate::domain::Events;
 
 /// The events of a submission follow it within some tens of milliseconds.
-const EPILOGUE_WAIT: Duration = Duration::from_millis(500);
+const LAST_EVENTS_WAIT: Duration = Duration::from_millis(500);
 
 /// Dropping it ends it.
 pub(super) enum OpenCodeRun {
@@ -29,7 +29,7 @@ impl OpenCodeRun {
     /// Records what is still to come of the step that made the accepted submission. A stopping run
     /// waits for a process, but not for the shared server, which may have a backlog. Either way
     /// the record holds the submission.
-    pub async fn epilogue(
+    pub async fn record_last_events(
         mut self,
         mut record: Record,
         submission: OpenCodeEvent,
@@ -50,7 +50,7 @@ impl OpenCodeRun {
             biased;
             () = recording => {}
             () = stopping.cancelled(), if is_session => {}
-            () = tokio::time::sleep(EPILOGUE_WAIT) => {}
+            () = tokio::time::sleep(LAST_EVENTS_WAIT) => {}
         }
         if !recorded {
             record.add(&submission);
@@ -58,39 +58,39 @@ impl OpenCodeRun {
     }
 }
 
-/// An agent's journal, if one is kept. Failing to write it costs one warning.
+/// An agent's event log, if one is kept. Failing to write it costs one warning.
 pub(super) struct Record {
-    journal: Option<EventLog>,
+    log: Option<EventLog>,
     label: String,
     events: Events,
 }
 
 impl Record {
-    pub fn new(journal: Option<std::io::Result<EventLog>>, label: &str, events: &Events) -> Self {
+    pub fn new(log: Option<std::io::Result<EventLog>>, label: &str, events: &Events) -> Self {
         let mut record = Self {
-            journal: None,
+            log: None,
             label: label.to_owned(),
             events: events.clone(),
         };
-        match journal.transpose() {
-            Ok(journal) => record.journal = journal,
+        match log.transpose() {
+            Ok(log) => record.log = log,
             Err(error) => record.give_up(&error),
         }
         record
     }
 
     pub fn is_kept(&self) -> bool {
-        self.journal.is_some()
+        self.log.is_some()
     }
 
     pub fn add(&mut self, event: &OpenCodeEvent) {
-        if let Some(Err(error)) = self.journal.as_mut().map(|journal| journal.record(event)) {
+        if let Some(Err(error)) = self.log.as_mut().map(|log| log.record(event)) {
             self.give_up(&error);
         }
     }
 
     fn give_up(&mut self, error: &std::io::Error) {
-        self.journal = None;
+        self.log = None;
         let label = &self.label;
         self.events
             .warn(format!("Cannot write the events of {label}: {error}"));

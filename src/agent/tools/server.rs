@@ -43,11 +43,11 @@ impl ToolServer {
 
         let mut router = Router::new();
         for toolset in Toolset::ALL {
-            let offer = Offer {
+            let service = ToolsetService {
                 toolset,
                 handler: handler.clone(),
             };
-            router = router.route_service(&path(toolset), offer.into_service(&stop));
+            router = router.route_service(&path(toolset), service.into_service(&stop));
         }
         let router = router.layer(middleware::from_fn_with_state(
             authorization.clone(),
@@ -91,12 +91,12 @@ async fn authorize(State(expected): State<Arc<str>>, request: Request, next: Nex
 }
 
 #[derive(Clone)]
-struct Offer {
+struct ToolsetService {
     toolset: Toolset,
     handler: Arc<dyn ToolHandler>,
 }
 
-impl Offer {
+impl ToolsetService {
     fn into_service(
         self,
         stop: &CancellationToken,
@@ -111,7 +111,7 @@ impl Offer {
     }
 }
 
-impl ServerHandler for Offer {
+impl ServerHandler for ToolsetService {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
     }

@@ -56,12 +56,12 @@ mod tests {
     fn a_record_loses_secrets_and_the_ticket_and_stays_in_its_directory() {
         let directory = tempfile::tempdir().unwrap();
         let redactor = Redactor::new(["a-provider-key-1234".to_owned()]);
-        let mut journal = EventLog::create(directory.path(), "../db", redactor, "ticket").unwrap();
+        let mut log = EventLog::create(directory.path(), "../db", redactor, "ticket").unwrap();
         let input = json!({"path": "a.py", "ticket": "t"});
         let state = json!({"input": input, "output": "key = \"a-provider-key-1234\"\n"});
         let line = json!({"type": "tool_use", "part": {"state": state}}).to_string();
         let event = OpenCodeEvent::from_run(line.as_bytes()).unwrap();
-        journal.record(&event).unwrap();
+        log.record(&event).unwrap();
 
         let text = fs::read_to_string(directory.path().join(".._db.jsonl")).unwrap();
         let record: Value = serde_json::from_str(&text).unwrap();
