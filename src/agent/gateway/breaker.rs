@@ -28,9 +28,9 @@ pub struct Breaker(watch::Sender<HashMap<String, Circuit>>);
 struct Circuit {
     state: CircuitState,
     failures: u32,
-    /// Goes up with each failure that counts. A request from an earlier round brings no news.
+    /// Goes up with each failure that counts. A failure from an earlier round does not count.
     round: u64,
-    /// Whether the one request that may try a doubted or half-open model is out.
+    /// Whether the one request that may try the model after a failure is in flight.
     probing: bool,
     /// The last failure, for agents that never saw it.
     reason: String,
@@ -50,7 +50,7 @@ enum CircuitState {
     #[default]
     Closed,
     /// Closed, but backing off until then.
-    Doubted(Instant),
+    BackingOff(Instant),
     /// Half-open from then on.
     Open(Instant),
 }
@@ -61,7 +61,7 @@ enum Admission {
     Refuse(String),
 }
 
-/// Leave to send one request. Dropped with no verdict, it hands the probe to the next in line.
+/// Permission to send one request. Dropped with no outcome, it hands the probe to the next in line.
 pub struct Permit<'a> {
     breaker: &'a Breaker,
     model: &'a str,
@@ -118,7 +118,7 @@ impl Circuit {
                 probe: false,
             },
             CircuitState::Open(until) if now < until => Admission::Refuse(self.reason.clone()),
-            CircuitState::Doubted(until) if now < until => Admission::Wait(Some(until)),
+            CircuitState::BackingOff(until) if now < until => Admission::Wait(Some(until)),
             _ if self.probing => Admission::Wait(None),
             _ => {
                 self.probing = true;
@@ -127,9 +127,9 @@ impl Circuit {
         }
     }
 
-    fn lift_doubt(&mut self) {
+    fn end_back_off(&mut self) {
         match self.state {
-            CircuitState::Doubted(until) if until <= Instant::now() => {
+            CircuitState::BackingOff(until) if until <= Instant::now() => {
                 self.state = CircuitState::Closed
             }
             CircuitState::Open(until) if until <= Instant::now() && self.limit.is_some() => {
@@ -143,13 +143,13 @@ impl Circuit {
 impl Permit<'_> {
     /// The answer has begun, so those who back off need not wait for its end.
     pub fn begun(&self) {
-        self.update(Circuit::lift_doubt);
+        self.update(Circuit::end_back_off);
     }
 
     pub fn succeeded(self) {
         self.update(|circuit| {
             circuit.failures = 0;
-            circuit.lift_doubt();
+            circuit.end_back_off();
             if self.probe
                 && self.round == circuit.round
                 && matches!(circuit.state, CircuitState::Open(_))
@@ -161,8 +161,8 @@ impl Permit<'_> {
 
     pub fn failed(self, reason: &str, fault: &ProviderError) {
         self.update(|circuit| {
-            let is_news = self.round == circuit.round;
-            if is_news {
+            let is_current = self.round == circuit.round;
+            if is_current {
                 circuit.round += 1;
                 circuit.failures += 1;
             }
@@ -182,14 +182,14 @@ impl Permit<'_> {
             let wait = stated.unwrap_or_default().max(back_off(circuit.failures));
             let mut lifts = now + open_for;
             circuit.state = match circuit.state {
-                CircuitState::Open(_) if !is_news && stated.is_none() => return,
+                CircuitState::Open(_) if !is_current && stated.is_none() => return,
                 CircuitState::Open(until) => {
                     lifts = lifts.max(until);
                     CircuitState::Open(lifts)
                 }
                 _ if opens => CircuitState::Open(lifts),
-                CircuitState::Doubted(until) => CircuitState::Doubted(until.max(now + wait)),
-                CircuitState::Closed => CircuitState::Doubted(now + wait),
+                CircuitState::BackingOff(until) => CircuitState::BackingOff(until.max(now + wait)),
+                CircuitState::Closed => CircuitState::BackingOff(now + wait),
             };
             circuit.limit = passes.then_some(RateLimit {
                 lifts,

@@ -47,7 +47,7 @@ pub async fn make(
     // Real tokens are often shorter than four bytes.
     let is_cacheable = dialogue.prefix_size.likely * 2 >= model.min_cache_tokens;
     let shares =
-        is_cacheable && (agent.has_fellow_reader(&model.id) || shared.prefixes.is_cached(&prefix));
+        is_cacheable && (agent.shares_prefix(&model.id) || shared.prefixes.is_cached(&prefix));
     let _lead = if shares {
         shared.prefixes.lead_or_follow(&prefix).await
     } else {
@@ -74,7 +74,7 @@ pub async fn make(
         .await
         .map_err(CallFailure::Final)?;
     let pinched = is_tight || reservation.worst.output < current_claim().output;
-    let pass = shared
+    let permit = shared
         .breaker
         .pass(&model.id)
         .await
@@ -126,7 +126,7 @@ pub async fn make(
         }
         meter.charge(progress);
         if progress.begun && !latest.begun {
-            pass.begun();
+            permit.begun();
             if shares {
                 shared.prefixes.cached(&prefix);
             }
@@ -154,7 +154,7 @@ pub async fn make(
     // The verdict is in before the lead is dropped, so that no follower repeats a hopeless request.
     match outcome {
         Ok(answer) => {
-            pass.succeeded();
+            permit.succeeded();
             dialogue.accounting = PromptAccounting {
                 counted: latest.prompt.map(|prompt| (entries, prompt.prompt())),
                 cached: marks.tail.then_some(entries).or(marks.earlier),
@@ -166,7 +166,7 @@ pub async fn make(
         }
         Err(fault) => {
             if fault.cause.is_outage() || fault.cause == ErrorCause::DailyQuota {
-                pass.failed(&fault.failure(model).reason, &fault);
+                permit.failed(&fault.failure(model).reason, &fault);
             }
             Err(CallFailure::Fault(fault))
         }

@@ -29,34 +29,34 @@ impl ClockState {
 }
 
 fn adjust(clock: &watch::Sender<ClockState>, change: impl FnOnce(&mut ClockState)) {
-    clock.send_modify(|reading| {
-        reading.counted = reading.used();
-        change(reading);
-        reading.running_since = (reading.started && reading.pauses == 0).then(Instant::now);
+    clock.send_modify(|state| {
+        state.counted = state.used();
+        change(state);
+        state.running_since = (state.started && state.pauses == 0).then(Instant::now);
     });
 }
 
 impl Clock {
     pub fn start(&self) {
-        adjust(&self.0, |reading| reading.started = true);
+        adjust(&self.0, |state| state.started = true);
     }
 
     /// Back to zero, until the next `start`.
     pub fn reset(&self) {
-        adjust(&self.0, |reading| {
-            (reading.started, reading.counted) = (false, Duration::ZERO)
+        adjust(&self.0, |state| {
+            (state.started, state.counted) = (false, Duration::ZERO)
         });
     }
 
     pub fn pause(&self) -> PauseGuard {
-        adjust(&self.0, |reading| reading.pauses += 1);
+        adjust(&self.0, |state| state.pauses += 1);
         PauseGuard(self.0.clone())
     }
 
     /// Gives back time that turned out not to be the agent's doing.
     pub fn refund(&self, time: Duration) {
-        adjust(&self.0, |reading| {
-            reading.counted = reading.counted.saturating_sub(time)
+        adjust(&self.0, |state| {
+            state.counted = state.counted.saturating_sub(time)
         });
     }
 
@@ -67,13 +67,13 @@ impl Clock {
     pub async fn reaches(&self, limit: Duration) {
         let mut changes = self.0.subscribe();
         loop {
-            let reading = *changes.borrow_and_update();
-            let left = limit.saturating_sub(reading.used());
+            let state = *changes.borrow_and_update();
+            let left = limit.saturating_sub(state.used());
             if left.is_zero() {
                 return;
             }
             tokio::select! {
-                () = sleep(left), if reading.running_since.is_some() => {}
+                () = sleep(left), if state.running_since.is_some() => {}
                 _ = changes.changed() => {}
             }
         }
@@ -82,6 +82,6 @@ impl Clock {
 
 impl Drop for PauseGuard {
     fn drop(&mut self) {
-        adjust(&self.0, |reading| reading.pauses -= 1);
+        adjust(&self.0, |state| state.pauses -= 1);
     }
 }

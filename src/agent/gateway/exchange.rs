@@ -271,11 +271,11 @@ impl ResponseReader<'_> {
     ) -> Result<(), ProviderError> {
         let mut received = 0;
         while !self.progress.closed {
-            let patience = match self.progress.failed {
+            let limit = match self.progress.failed {
                 true => stall.min(WAIT_FOR_REASON),
                 false => stall,
             };
-            let chunk = match timeout(patience, response.chunk()).await {
+            let chunk = match timeout(limit, response.chunk()).await {
                 Ok(Ok(Some(chunk))) => chunk,
                 Ok(Ok(None)) => return self.end(),
                 // Only the usage or the last event is missing.

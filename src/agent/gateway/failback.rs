@@ -33,7 +33,7 @@ pub fn first_choice(routes: &Routes, spec: &AgentSpec) -> Result<Arc<Model>, Age
     let chain = routes.chain(&spec.name, spec.class);
     let callable = chain.iter().find(|model| routes.can_call(model));
     callable.cloned().ok_or_else(|| match chain.first() {
-        Some(model) => barred(routes, model),
+        Some(model) => why_not_callable(routes, model),
         None => AgentFailure::new(
             FailureKind::Setup,
             format!(
@@ -44,7 +44,7 @@ pub fn first_choice(routes: &Routes, spec: &AgentSpec) -> Result<Arc<Model>, Age
     })
 }
 
-fn barred(routes: &Routes, model: &Model) -> AgentFailure {
+fn why_not_callable(routes: &Routes, model: &Model) -> AgentFailure {
     let provider = &model.provider;
     if routes.disabled_providers.contains(&provider.name) || provider.missing.is_empty() {
         AgentFailure::new(
@@ -68,18 +68,18 @@ pub async fn answer(
     agent: &AgentState,
     dialogue: &mut Dialogue,
 ) -> Result<(Arc<Model>, ModelAnswer, Usage), AgentFailure> {
-    let mut left: Vec<AbandonedModel> = Vec::new();
+    let mut abandoned: Vec<AbandonedModel> = Vec::new();
     let mut waited_for: Vec<String> = Vec::new();
     loop {
-        let model = match next_model(agent, dialogue, &left) {
+        let model = match next_model(agent, dialogue, &abandoned) {
             Ok(model) => model,
             Err(failure) => {
-                let position = wait_for_one(agent, &left, &waited_for, failure).await?;
-                waited_for.push(left.remove(position).model);
+                let position = wait_for_one(agent, &abandoned, &waited_for, failure).await?;
+                waited_for.push(abandoned.remove(position).model);
                 continue;
             }
         };
-        if let Some(last) = left.last().filter(|_| waited_for.is_empty()) {
+        if let Some(last) = abandoned.last().filter(|_| waited_for.is_empty()) {
             agent.shared.settings.events.emit(RunEvent::FailedBack {
                 agent: agent.spec.label.clone(),
                 from: last.model.clone(),
@@ -87,15 +87,16 @@ pub async fn answer(
                 reason: last.failure.reason.clone(),
             });
         }
-        let is_failback = !left.is_empty() || model.id != agent.routed && dialogue.model.is_some();
+        let is_failback =
+            !abandoned.is_empty() || model.id != agent.routed && dialogue.model.is_some();
         let outcome = tokio::select! {
             biased;
             failure = switched_off(agent, &model) => Err(AfterFailure::NextModel(failure)),
-            outcome = persist(agent, dialogue, &model, is_failback) => outcome,
+            outcome = try_model(agent, dialogue, &model, is_failback) => outcome,
         };
         match outcome {
             Ok((answer, usage)) => return Ok((model, answer, usage)),
-            Err(AfterFailure::NextModel(failure)) => left.push(AbandonedModel {
+            Err(AfterFailure::NextModel(failure)) => abandoned.push(AbandonedModel {
                 model: model.id.clone(),
                 failure,
             }),
@@ -108,19 +109,19 @@ pub async fn answer(
 /// worth waiting for, `failure` stands.
 async fn wait_for_one(
     agent: &AgentState,
-    left: &[AbandonedModel],
+    abandoned: &[AbandonedModel],
     waited_for: &[String],
     mut failure: AgentFailure,
 ) -> Result<usize, AgentFailure> {
-    let limited = left.iter().enumerate().filter_map(|(position, each)| {
+    let limited = abandoned.iter().enumerate().filter_map(|(position, each)| {
         let limit = agent.shared.breaker.rate_limit(&each.model)?;
         let waits = waited_for.iter().filter(|id| **id == each.model).count();
         let most = match limit.is_stated {
             true => MAX_STATED_WAITS,
             false => MAX_GUESSED_WAITS,
         };
-        let is_hopeful = each.failure.kind == FailureKind::Unavailable && waits < most;
-        is_hopeful.then_some((limit.lifts, position))
+        let is_worth_waiting = each.failure.kind == FailureKind::Unavailable && waits < most;
+        is_worth_waiting.then_some((limit.lifts, position))
     });
     let Some((lifts, position)) = limited.min() else {
         return Err(failure);
@@ -134,7 +135,7 @@ async fn wait_for_one(
     if !wait.is_zero() {
         agent.shared.settings.events.info(format!(
             "{}: no other model is left, so it waits {seconds} s for {} to take requests again.",
-            agent.spec.label, left[position].model
+            agent.spec.label, abandoned[position].model
         ));
     }
     let _waiting = agent.clock.pause();
@@ -145,11 +146,11 @@ async fn wait_for_one(
 fn next_model(
     agent: &AgentState,
     dialogue: &Dialogue,
-    left: &[AbandonedModel],
+    abandoned: &[AbandonedModel],
 ) -> Result<Arc<Model>, AgentFailure> {
     let routes = agent.shared.settings.routes.borrow().clone();
     let is_untried = |model: &Arc<Model>| {
-        left.iter().all(|earlier| earlier.model != model.id)
+        abandoned.iter().all(|earlier| earlier.model != model.id)
             && !dialogue.refused_by.contains(&model.id)
     };
     // Its present model is tried even when switched off, so that leaving it is reported.
@@ -161,14 +162,14 @@ fn next_model(
     if let Some(model) = candidates.find(|model| is_untried(model)) {
         return Ok(model.clone());
     }
-    let Some(first) = left.first() else {
+    let Some(first) = abandoned.first() else {
         first_choice(&routes, &agent.spec)?;
         return Err(AgentFailure::new(
             FailureKind::Unavailable,
             "no model of its chain is left",
         ));
     };
-    let mut reasons: Vec<&str> = left
+    let mut reasons: Vec<&str> = abandoned
         .iter()
         .map(|each| each.failure.reason.as_str())
         .collect();
@@ -181,7 +182,7 @@ async fn switched_off(agent: &AgentState, model: &Model) -> AgentFailure {
     let found = routes
         .wait_for(|routes| !routes.can_call(model))
         .await
-        .map(|routes| barred(&routes, model))
+        .map(|routes| why_not_callable(&routes, model))
         .ok();
     match found {
         Some(failure) => failure,
@@ -195,8 +196,8 @@ enum AfterFailure {
     Stop(AgentFailure),
 }
 
-/// Tries one model for as long as there is hope.
-async fn persist(
+/// Asks one model, and retries for as long as that may help.
+async fn try_model(
     agent: &AgentState,
     dialogue: &mut Dialogue,
     model: &Model,

@@ -271,7 +271,7 @@ impl AgentState {
 
     /// Whether another agent will send the same prefix to this model. Those that were routed alike
     /// fail back alike.
-    pub fn has_fellow_reader(&self, model: &str) -> bool {
+    pub fn shares_prefix(&self, model: &str) -> bool {
         let Some(key) = &self.spec.shared_key else {
             return false;
         };
@@ -279,7 +279,7 @@ impl AgentState {
         others.retain(|other| {
             other.number != self.number && other.spec.shared_key.as_ref() == Some(key)
         });
-        // With a key and no other agent yet, its fellows are still to be admitted.
+        // With a key and no other agent yet, the others are still to be admitted.
         others.is_empty()
             || others.iter().any(|other| {
                 let is_at_work = !lock(&other.status).done && other.failure.borrow().is_none();

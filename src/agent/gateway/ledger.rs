@@ -44,8 +44,8 @@ struct LedgerState {
     requests_opened: u64,
     /// Tokens of models with no price whose provider stated a cost. The token ceiling bounds them too.
     stated_tokens: u64,
-    /// The dearest such request: all that is known of what the next one may cost.
-    dearest_stated_usd: f64,
+    /// The most expensive such request: all that is known of what the next one may cost.
+    highest_stated_usd: f64,
 }
 
 struct OpenRequest {
@@ -189,13 +189,13 @@ impl Ledger {
         account: usize,
         claim: &MaxUsage,
     ) -> Option<Result<Reservation<'_>, AgentFailure>> {
-        if claim.price.is_none() && state.dearest_stated_usd > 0.0 {
+        if claim.price.is_none() && state.highest_stated_usd > 0.0 {
             let in_dollars = MaxUsage {
                 price: Some(Price::default()),
                 ..*claim
             };
             let requests = (state.open.len() + 1) as f64;
-            if self.unspent(state, &in_dollars) < requests * state.dearest_stated_usd {
+            if self.unspent(state, &in_dollars) < requests * state.highest_stated_usd {
                 return state
                     .open
                     .is_empty()
@@ -297,7 +297,7 @@ impl Drop for Reservation<'_> {
                 *state.settled.entry(request.account).or_default() += request.amount;
                 if self.price.is_none() && request.amount.unpriced_tokens == 0 {
                     state.stated_tokens += request.amount.usage.total();
-                    state.dearest_stated_usd = state.dearest_stated_usd.max(request.amount.usd);
+                    state.highest_stated_usd = state.highest_stated_usd.max(request.amount.usd);
                 }
             }
         });
