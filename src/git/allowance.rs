@@ -17,7 +17,7 @@ const MAX_DIFF_LINES: usize = 2_100_000;
 const MAX_LEFT_OUT_BYTES: usize = 4 << 20;
 /// What a line takes in memory beside its text.
 const LINE_OVERHEAD: usize = 64;
-/// Below this size of all its files, a change is read whole sooner than the target branch is asked about them.
+/// Below this total size, reading a whole change is quicker than finding the files to leave out.
 const SMALL_CHANGE_BYTES: u64 = 1 << 20;
 
 /// What the target branch and the operator leave out of a review.

@@ -84,7 +84,7 @@ impl Repository {
         Ok(())
     }
 
-    /// Git calls a file binary for its size or for one NUL byte. Those that are text get their due.
+    /// Git calls a file binary for its size or for one NUL byte. Those that are text are compared here.
     async fn recover_text(
         &self,
         files: &mut [ChangedFile],

@@ -117,13 +117,13 @@ impl Repository {
         let mut known = origin.known.lock().await;
         self.0.store.use_hash_of(first)?;
         let (present, missing) = self
-            .sort_by_presence(origin, commits.iter().copied())
+            .split_by_presence(origin, commits.iter().copied())
             .await?;
         known.extend(present);
         if missing.is_empty() {
             return Ok(());
         }
-        self.advertise(&self.sort_by_presence(origin, known.iter()).await?.0)?;
+        self.advertise(&self.split_by_presence(origin, known.iter()).await?.0)?;
         let wanted: Vec<&str> = missing.iter().map(Sha::as_str).collect();
         if let Err(refusal) = origin.fetch("--depth=1", &wanted).await? {
             let absent = self.fetch_by_name(origin, &missing, hints).await?;
@@ -180,7 +180,7 @@ impl Repository {
         for depth in HINT_DEPTHS {
             for name in names() {
                 if origin.fetch(depth, &[name]).await?.is_ok() {
-                    missing = self.sort_by_presence(origin, commits.iter()).await?.1;
+                    missing = self.split_by_presence(origin, commits.iter()).await?.1;
                 }
                 if missing.is_empty() {
                     return Ok(missing);
@@ -191,7 +191,7 @@ impl Repository {
     }
 
     /// The commits that are here with all their files, and the others.
-    async fn sort_by_presence(
+    async fn split_by_presence(
         &self,
         origin: &FetchSource,
         commits: impl Iterator<Item = &Sha>,

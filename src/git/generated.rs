@@ -1,4 +1,4 @@
-//! Which changed files the target branch declares generated. The change's own say does not count.
+//! Which changed files the target branch declares generated. What the change itself declares does not count.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;

@@ -20,7 +20,7 @@ pub(super) struct Objects {
 impl Repository {
     /// None for an object that is not here.
     pub(super) async fn sizes(&self, ids: &[&Sha]) -> Result<Vec<Option<u64>>> {
-        let answers = self.ask(ids, None).await?;
+        let answers = self.cat_file(ids, None).await?;
         Ok(answers
             .into_iter()
             .map(|answer| answer.map(|(size, _)| size))
@@ -29,7 +29,7 @@ impl Repository {
 
     /// The first `limit` bytes of each. Git still sends the whole, so the caller has checked the sizes.
     pub(super) async fn contents(&self, ids: &[&Sha], limit: usize) -> Result<Vec<Vec<u8>>> {
-        let answers = self.ask(ids, Some(limit)).await?.into_iter().zip(ids);
+        let answers = self.cat_file(ids, Some(limit)).await?.into_iter().zip(ids);
         answers
             .map(|(answer, id)| Ok(answer.with_context(|| missing(id))?.1))
             .collect()
@@ -61,7 +61,7 @@ impl Repository {
         Ok(bytes)
     }
 
-    async fn ask(
+    async fn cat_file(
         &self,
         ids: &[&Sha],
         content_limit: Option<usize>,

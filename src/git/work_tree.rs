@@ -396,7 +396,7 @@ pub(super) async fn sha(git: &Git, arguments: &[&str]) -> Result<Sha> {
 }
 
 /// Replaces git's own complaint, but not a failure to run it.
-fn explained<Value>(result: Result<Value>, cure: String) -> Result<Value> {
+fn explained<T>(result: Result<T>, cure: String) -> Result<T> {
     result.map_err(|error| {
         if SetupError::caused(&error) {
             error

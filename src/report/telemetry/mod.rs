@@ -22,9 +22,9 @@ use crate::domain::{Events, JobIds, RecordedEvent, Report};
 use crate::io::net;
 
 /// All that a job ever waits for telemetry.
-const PATIENCE: Duration = Duration::from_millis(1800);
+const MAX_WAIT: Duration = Duration::from_millis(1800);
 /// After a signal, posting and stopping the children have the rest of five seconds.
-const PATIENCE_WHEN_CANCELLED: Duration = Duration::from_millis(700);
+const MAX_WAIT_WHEN_CANCELLED: Duration = Duration::from_millis(700);
 /// Lets the start event of a short run arrive before its finish event.
 const HEAD_START: Duration = Duration::from_millis(200);
 
@@ -95,21 +95,23 @@ impl Telemetry {
         cancel: &CancellationToken,
     ) {
         let delivery = async {
-            tokio::time::timeout(HEAD_START, self.settle()).await.ok();
+            tokio::time::timeout(HEAD_START, self.wait_for_answers())
+                .await
+                .ok();
             self.send_event(&events::finished(&self.identity, report, history));
             if let Some(exporter) = &self.exporter {
                 let spans = trace::spans(&self.identity, report, history, SystemTime::now());
                 self.send(COLLECTOR, exporter.request(&self.http, &spans));
             }
-            self.settle().await;
+            self.wait_for_answers().await;
         };
         let cancelled = async {
             cancel.cancelled().await;
-            sleep(PATIENCE_WHEN_CANCELLED).await;
+            sleep(MAX_WAIT_WHEN_CANCELLED).await;
         };
         tokio::select! {
             () = delivery => {}
-            () = sleep(PATIENCE) => {}
+            () = sleep(MAX_WAIT) => {}
             () = cancelled => {}
         }
         for (_, receiver) in std::mem::take(&mut self.awaited) {
@@ -142,7 +144,7 @@ impl Telemetry {
     }
 
     /// Waits for every answer. Cancel-safe.
-    async fn settle(&mut self) {
+    async fn wait_for_answers(&mut self) {
         while let Some(Ok((task, result))) = self.in_flight.join_next_with_id().await {
             let answered = self.awaited.extract_if(.., |(id, _)| *id == task).next();
             if let (Some((_, receiver)), Err(problem)) = (answered, result) {
