@@ -23,6 +23,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use futures_util::future::LocalBoxFuture;
 
 use self::context::Context;
 use crate::config::Mode;
@@ -142,6 +143,31 @@ fn path_from(given: Option<PathBuf>, context: &Context, variable: &str) -> Optio
     given.or_else(|| context.env.get(variable).map(PathBuf::from))
 }
 
+async fn run(context: &Context, command: Command) -> anyhow::Result<u8> {
+    let work: LocalBoxFuture<'_, anyhow::Result<u8>> = match command {
+        // These two handle a signal themselves, because they still report what they have done.
+        Command::Review(arguments) => return Box::pin(review::run(context, arguments)).await,
+        Command::Eval(arguments) => return Box::pin(eval::run(context, arguments)).await,
+        Command::Logout => return login::logout(context),
+        Command::Completions(arguments) => return manual::completions(&arguments),
+        Command::Man => return manual::man(),
+        Command::Plan(arguments) => Box::pin(plan::run(context, arguments)),
+        Command::Findings(arguments) => Box::pin(handoff::findings(context, arguments)),
+        Command::Fix(arguments) => Box::pin(handoff::fix(context, arguments)),
+        Command::Mcp(arguments) => Box::pin(handoff::mcp(context, arguments)),
+        Command::Learn(arguments) => Box::pin(learn::run(context, arguments)),
+        Command::Standards(command) => Box::pin(standards::run(context, command)),
+        Command::AgentsMd(command) => Box::pin(agents_md::run(context, command)),
+        Command::Config(command) => Box::pin(config::run(context, command)),
+        Command::Doctor(arguments) => Box::pin(doctor::run(context, arguments)),
+        Command::Login(arguments) => Box::pin(login::run(context, arguments)),
+        Command::Init(arguments) => Box::pin(init::run(context, arguments)),
+        Command::Stats(arguments) => Box::pin(stats::run(context, arguments)),
+        Command::Dispatch(arguments) => Box::pin(dispatch::run(context, arguments)),
+    };
+    context.unless_cancelled(work).await
+}
+
 pub fn main() -> ExitCode {
     let Cli { command, global } = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -159,80 +185,7 @@ pub fn main() -> ExitCode {
         .build();
     let runtime = runtime.expect("the system lets a process start threads");
     let context = runtime.block_on(async { Context::new(global) });
-    let result = runtime.block_on(async {
-        match command {
-            Command::Review(arguments) => Box::pin(review::run(&context, arguments)).await,
-            Command::Findings(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(handoff::findings(&context, arguments)))
-                    .await
-            }
-            Command::Fix(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(handoff::fix(&context, arguments)))
-                    .await
-            }
-            Command::Mcp(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(handoff::mcp(&context, arguments)))
-                    .await
-            }
-            Command::Learn(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(learn::run(&context, arguments)))
-                    .await
-            }
-            Command::Standards(command) => {
-                context
-                    .unless_cancelled(Box::pin(standards::run(&context, command)))
-                    .await
-            }
-            Command::AgentsMd(command) => {
-                context
-                    .unless_cancelled(Box::pin(agents_md::run(&context, command)))
-                    .await
-            }
-            Command::Config(command) => {
-                context
-                    .unless_cancelled(Box::pin(config::run(&context, command)))
-                    .await
-            }
-            Command::Doctor(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(doctor::run(&context, arguments)))
-                    .await
-            }
-            Command::Login(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(login::run(&context, arguments)))
-                    .await
-            }
-            Command::Logout => login::logout(&context),
-            Command::Init(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(init::run(&context, arguments)))
-                    .await
-            }
-            Command::Dispatch(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(dispatch::run(&context, arguments)))
-                    .await
-            }
-            Command::Completions(arguments) => manual::completions(&arguments),
-            Command::Man => manual::man(),
-            Command::Stats(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(stats::run(&context, arguments)))
-                    .await
-            }
-            Command::Eval(arguments) => Box::pin(eval::run(&context, arguments)).await,
-            Command::Plan(arguments) => {
-                context
-                    .unless_cancelled(Box::pin(plan::run(&context, arguments)))
-                    .await
-            }
-        }
-    });
+    let result = runtime.block_on(run(&context, command));
     let result = result.and_then(|code| context::check_output().map(|()| code));
     context.log.finish();
     // Tasks own the children, and the children must be gone before their directory is.
