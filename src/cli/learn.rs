@@ -28,10 +28,10 @@ pub struct Arguments {
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
-    let mut run = context.run().await?;
+    let run = context.run().await?;
     let host = project::connect(&run.env, &run.http)?;
     let path = host.path_in(&arguments.url)?;
-    run.operator = run.operator.map(|layers| layers.for_project(&path));
+    let run = run.for_project(&path);
     let outside = || {
         SetupError::new(
             "This is not a git repository. Run it in a checkout of the project, or add --propose.",

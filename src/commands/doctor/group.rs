@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use super::history::{LastReview, RecentReviews};
 use super::repository::{SUBJECT, misplaced};
 use crate::commands::progress::Progress;
-use crate::config::{Config, Mode, SettingsFile};
+use crate::config::Mode;
 use crate::domain::{Checks, RunFailure, SetupError, User, clean_text};
 use crate::forge::project::{JobSearch, Project, ProjectHost};
 use crate::review::{REPOSITORY_CONFIG, Run, check_allowed};
@@ -69,7 +69,9 @@ impl GroupCheck<'_> {
             true => host.file_at(project.id, &tip, REPOSITORY_CONFIG).await?,
             false => None,
         };
-        let config = checks.require(SUBJECT, self.config(project, file));
+        let run = self.run.for_project(&project.path);
+        let effective = run.config(file.as_deref().map(clean_text));
+        let config = checks.require(SUBJECT, effective.map(|effective| effective.config));
         let settings = config.clone().unwrap_or_default();
         let bot_users = [&settings.bot_users, self.bot_users].concat();
         let recent = RecentReviews::read(host, project, self.me, &bot_users, &settings).await?;
@@ -110,15 +112,5 @@ impl GroupCheck<'_> {
         };
         row.last_review = recent.last;
         Ok(())
-    }
-
-    fn config(&self, project: &Project, file: Option<Vec<u8>>) -> Result<Config, SetupError> {
-        let layers = self.run.operator.clone()?.for_project(&project.path);
-        match file {
-            Some(bytes) => layers
-                .with_repository(&SettingsFile::new(REPOSITORY_CONFIG, clean_text(&bytes)))?
-                .config(),
-            None => layers.config(),
-        }
     }
 }

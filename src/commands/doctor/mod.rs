@@ -148,14 +148,7 @@ impl ForgeCheck<'_> {
         checks: &mut Checks,
     ) -> Option<Config> {
         let scope = &self.scope;
-        let run = &Run {
-            operator: self
-                .run
-                .operator
-                .clone()
-                .map(|layers| layers.for_project(&project.path)),
-            ..self.run.clone()
-        };
+        let run = &self.run.for_project(&project.path);
         if scope.central && self.operator.is_some() {
             checks.require(
                 "central mode",
