@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use clap::{Subcommand, ValueEnum};
+use clap::Subcommand;
 use serde_json::{Value, json};
 
-use super::context::{Context, checkout_root, print, warn_of_misplaced_files};
+use super::context::{Context, Format, checkout_root, print, warn_of_misplaced_files};
 use crate::config::{
     self, Layers, SettingSource, SettingsFile, builtin_reviewers, is_settings_file,
 };
@@ -33,13 +33,6 @@ pub enum Command {
     },
     /// Print the JSON Schema of a configuration file
     Schema,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
 }
 
 pub async fn run(context: &Context, command: Command) -> Result<u8> {

@@ -1,9 +1,9 @@
 //! `tribunal plan`.
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use super::context::{Context, print};
+use super::context::{Context, Format, print};
 use super::target::{TargetArguments, Writing};
 use crate::domain::ReviewEstimate;
 use crate::report;
@@ -16,13 +16,6 @@ pub struct Arguments {
     target: TargetArguments,
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
 }
 
 pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
