@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Subcommand;
 
-use super::context::{Context, checkout_root, print};
+use super::context::{Context, checkout_root, print, save_draft};
 use crate::commands::draft::agents_md;
 use crate::domain::{SetupError, counted};
-use crate::io::atomic::{self, Existing};
+use crate::io::atomic;
 use crate::view::render;
 
 const NAME: &str = "AGENTS.md";
@@ -56,13 +56,7 @@ pub async fn run(context: &Context, Command::Draft { force, stdout }: Command) -
         print(&draft.text);
         return Ok(0);
     };
-    let existing = if force {
-        Existing::Replace
-    } else {
-        Existing::Refuse
-    };
-    // The draft has been paid for, so it is not lost with the file.
-    atomic::write(&path, &draft.text, existing).inspect_err(|_| print(&draft.text))?;
+    save_draft(&path, &draft.text, force)?;
     let cost = draft
         .cost_usd
         .map(|usd| format!(", {}", render::dollars(Some(usd))));

@@ -17,6 +17,7 @@ use crate::commands::login;
 use crate::config::{self, Config, Environment, Layers, MAX_SETTINGS_BYTES, Overrides};
 use crate::domain::SetupError;
 use crate::forge::sources::SourceReader;
+use crate::io::atomic::{self, Existing};
 use crate::io::{lock, net};
 use crate::report::Log;
 use crate::review::{Run, RunLog};
@@ -71,6 +72,16 @@ pub fn check_output() -> Result<()> {
             "The output cannot be written to stdout: {error}. Make room for it, or send it elsewhere."
         ))
     })
+}
+
+/// A draft has been paid for, so it is printed if it cannot be saved.
+pub fn save_draft(path: &Path, text: &str, force: bool) -> Result<(), SetupError> {
+    let existing = if force {
+        Existing::Replace
+    } else {
+        Existing::Refuse
+    };
+    atomic::write(path, text, existing).inspect_err(|_| print(text))
 }
 
 /// For commands that read the checkout's files, and not a commit's.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::Args;
 
-use super::context::{Context, checkout_root, print};
+use super::context::{Context, checkout_root, print, save_draft};
 use crate::commands::draft::standards::{self, DraftedRfc, SourceDocument};
 use crate::domain::{REPOSITORY_CONFIG, SetupError, clean_text, counted};
-use crate::io::atomic::{self, Existing};
+use crate::io::atomic;
 use crate::review::plugins::standards::sources::REPOSITORY_STANDARDS;
 use crate::sanitize::one_line;
 use crate::view::render;
@@ -68,20 +68,11 @@ fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(value).expect("a draft has only text keys") + "\n"
 }
 
-/// Returns what to tell the person.
-fn save(rfc: &DraftedRfc, path: &Path, force: bool) -> Result<String> {
-    let existing = if force {
-        Existing::Replace
-    } else {
-        Existing::Refuse
-    };
-    // The draft has been paid for, so it is not lost with the file.
-    atomic::write(path, json(rfc), existing).inspect_err(|_| print(&json(rfc)))?;
-    Ok(format!(
-        "Wrote {} ({}).",
-        path.display(),
-        counted(rfc.statements.len(), "rule")
-    ))
+fn save(rfc: &DraftedRfc, path: &Path, force: bool) -> Result<()> {
+    save_draft(path, &json(rfc), force)?;
+    let rules = counted(rfc.statements.len(), "rule");
+    print(&(one_line(&format!("Wrote {} ({rules}).", path.display())) + "\n"));
+    Ok(())
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
@@ -110,10 +101,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
                 return Ok(());
             }
             if !arguments.stdout {
-                print(
-                    &(one_line(&save(&rfc, &destination(&root, document), arguments.force)?)
-                        + "\n"),
-                );
+                save(&rfc, &destination(&root, document), arguments.force)?;
             }
             drafts.push(rfc);
             Ok(())
