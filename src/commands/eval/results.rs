@@ -178,19 +178,12 @@ impl Results {
 
 impl Gates {
     fn apply(self, score: &Score) -> Vec<GateResult> {
-        let (
-            counts,
-            CaseCounts {
-                failed,
-                gone,
-                not_run,
-                ..
-            },
-        ) = (score.overall.quality.counts, &score.reviews);
+        let (counts, reviews) = (score.overall.quality.counts, &score.reviews);
+        let all_reviewed = reviews.failed + reviews.gone + reviews.not_run == 0;
         let gate = |flag, limit: Option<f64>, value: Option<f64>, holds: fn(&f64, &f64) -> bool| {
             let limit = limit?;
             let passed = value
-                .filter(|_| failed + gone + not_run == 0)
+                .filter(|_| all_reviewed)
                 .map(|value| holds(&value, &limit));
             Some(GateResult {
                 flag,
@@ -231,41 +224,30 @@ impl Score {
             .collect();
         let reviewer = |name: &String| {
             let quality = Quality::of(&by_group(trials, |trial| trial.counts_for(name)));
-            (
-                name.clone(),
-                PartScore {
-                    quality,
-                    effort: MeanUsage::of(trials, Some(name)),
-                },
-            )
+            let effort = MeanUsage::of(trials, Some(name));
+            (name.clone(), PartScore { quality, effort })
         };
         let kinds: BTreeSet<&String> = trials.iter().flat_map(|trial| &trial.case.kinds).collect();
         let kind = |kind: &String| {
             let trials = trials
                 .iter()
                 .filter(|trial| trial.case.kinds.contains(kind));
-            (
-                kind.clone(),
-                Quality::of(&by_group(trials, |trial| trial.counts())),
-            )
+            let groups = by_group(trials, |trial| trial.counts());
+            (kind.clone(), Quality::of(&groups))
         };
         let effort = MeanUsage::of(trials, None);
-        let monthly = traffic.map(
-            |Traffic {
-                 opened_in_30_days,
-                 mean_pushes,
-             }| {
-                let low_usd = effort
-                    .mean_cost_usd
-                    .map(|mean| mean * opened_in_30_days as f64);
-                Monthly {
-                    merge_requests: opened_in_30_days,
-                    mean_pushes,
-                    low_usd,
-                    high_usd: low_usd.map(|low| low * mean_pushes),
-                }
-            },
-        );
+        let monthly = traffic.map(|traffic| {
+            let merge_requests = traffic.opened_in_30_days;
+            let low_usd = effort
+                .mean_cost_usd
+                .map(|mean| mean * merge_requests as f64);
+            Monthly {
+                merge_requests,
+                mean_pushes: traffic.mean_pushes,
+                low_usd,
+                high_usd: low_usd.map(|low| low * traffic.mean_pushes),
+            }
+        });
         let by_location = || {
             estimate(
                 &by_group(trials, |trial| trial.counts_by_location()),

@@ -102,27 +102,16 @@ pub struct ReportedFinding {
 
 impl ReportedFinding {
     fn of(candidate: Candidate, stage: Stage) -> Self {
-        let Candidate {
-            reviewer,
-            path,
-            side,
-            line,
-            end_line,
-            severity,
-            title,
-            body,
-            ..
-        } = candidate;
         Self {
             stage,
-            reviewer,
-            path,
-            side,
-            line,
-            end_line,
-            severity,
-            title,
-            body,
+            reviewer: candidate.reviewer,
+            path: candidate.path,
+            side: candidate.side,
+            line: candidate.line,
+            end_line: candidate.end_line,
+            severity: candidate.severity,
+            title: candidate.title,
+            body: candidate.body,
         }
     }
 }

@@ -110,12 +110,9 @@ fn overview(results: &Results) -> Section {
                 interval(score.f1_by_location)
             ));
         }
-        lines.extend(
-            score
-                .monthly
-                .as_ref()
-                .map(|monthly| format!("{name}: {}", bill(monthly))),
-        );
+        if let Some(monthly) = &score.monthly {
+            lines.push(format!("{name}: {}", bill(monthly)));
+        }
     }
     if !results.complete {
         lines.push(
@@ -123,14 +120,12 @@ fn overview(results: &Results) -> Section {
                 .to_owned(),
         );
     }
+    let method = match &results.judge {
+        Some(judge) => format!("meaning, as {judge} judges it"),
+        None => "location".to_owned(),
+    };
     lines.push(format!(
-        "Brackets hold 95% intervals. Findings are matched by {}. Spent in all: {}.",
-        results
-            .judge
-            .as_ref()
-            .map_or("location".to_owned(), |judge| format!(
-                "meaning, as {judge} judges it"
-            )),
+        "Brackets hold 95% intervals. Findings are matched by {method}. Spent in all: {}.",
         render::dollars(results.spent_usd),
     ));
     lines.extend(results.notes.iter().cloned());
@@ -318,23 +313,17 @@ fn mistakes(score: &Score) -> Section {
 
 fn gates(gates: &[GateResult]) -> Section {
     let mut table = Table::new(["Gate", "Limit", "Measured", "Result"]);
-    for GateResult {
-        flag,
-        limit,
-        value,
-        passed,
-    } in gates
-    {
-        let result = match (passed, value) {
+    for gate in gates {
+        let result = match (gate.passed, gate.value) {
             (Some(true), _) => "passed",
             (Some(false), _) => "FAILED",
             (None, Some(_)) => "NOT PASSED: some cases were not reviewed",
             (None, None) => "NOT PASSED: no reviewed case measures this",
         };
-        let [limit, value] = [Some(*limit), *value].map(|share| {
+        let [limit, value] = [Some(gate.limit), gate.value].map(|share| {
             share.map_or(NOTHING.to_owned(), |share| format!("{:.1}%", share * 100.0))
         });
-        table.row([(*flag).to_owned(), limit, value, result.to_owned()]);
+        table.row([gate.flag.to_owned(), limit, value, result.to_owned()]);
     }
     Section {
         title: "Gates".to_owned(),
@@ -355,6 +344,15 @@ impl Section {
     fn says_something(&self) -> bool {
         !self.table.is_empty() || !self.lines.is_empty()
     }
+
+    fn text(&self) -> String {
+        let lines: String = self
+            .lines
+            .iter()
+            .map(|line| one_line(line) + "\n")
+            .collect();
+        format!("{}\n{}{lines}", one_line(&self.title), self.table)
+    }
 }
 
 pub fn text(results: &Results) -> String {
@@ -368,17 +366,9 @@ pub fn text(results: &Results) -> String {
         .iter()
         .flat_map(details)
         .chain(answers(results));
-    let written = |Section {
-                       title,
-                       table,
-                       lines,
-                   }| {
-        let lines: String = lines.iter().map(|line| one_line(line) + "\n").collect();
-        format!("{}\n{table}{lines}", one_line(&title))
-    };
     sections
         .filter(Section::says_something)
-        .map(written)
+        .map(|section| section.text())
         .collect::<Vec<_>>()
         .join("\n")
 }

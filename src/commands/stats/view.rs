@@ -135,15 +135,12 @@ fn findings_table(input: &str, rows: &[Row<Findings>], by_severity: bool) -> Tab
         &["Fixed", "Dismissed", "Withdrawn", "Open"],
     ];
     let mut table = Table::new(titles.concat()).numbers_from(1);
-    for Row {
-        name,
-        figures: found,
-    } in rows
-    {
+    for row in rows {
+        let found = &row.figures;
         let graded = [found.critical, found.warning, found.suggestion];
         let fates = [found.fixed, found.dismissed, found.withdrawn, found.open];
         let counts = [&[found.total], &graded[..severities.len()], &fates].concat();
-        table.row(std::iter::once(name.clone()).chain(counts.iter().map(usize::to_string)));
+        table.row(std::iter::once(row.name.clone()).chain(counts.iter().map(usize::to_string)));
     }
     table
 }
@@ -245,12 +242,8 @@ fn spread_bar(row: &Row<TierRuns>, values: Option<Percentiles>, word: fn(f64) ->
     }
 }
 
-fn fate_bar(
-    Row {
-        name,
-        figures: found,
-    }: &Row<Findings>,
-) -> Bar {
+fn fate_bar(row: &Row<Findings>) -> Bar {
+    let found = &row.figures;
     let parts = [
         (found.fixed, Tone::Good),
         (found.dismissed, Tone::Warn),
@@ -258,7 +251,7 @@ fn fate_bar(
         (found.open, Tone::Muted),
     ];
     Bar {
-        label: name.clone(),
+        label: row.name.clone(),
         parts: parts.map(|(count, tone)| (count as f64, tone)).into(),
         note: format!("{} of {} fixed", found.fixed, found.total),
     }
