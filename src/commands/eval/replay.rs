@@ -20,18 +20,13 @@ use crate::view::prompt::ChangeDescription;
 const CAVEAT: &str = "The labels are people's threads on lines that a later push changed. People miss faults, so a \
                       finding with no label may be right: read the findings before you trust precision or false alarms.";
 
-/// What the cases lack, for the reader of the scores.
-#[derive(Default)]
-struct Omissions {
-    descriptions: usize,
-    threads: usize,
-}
-
 struct Replay<'a> {
     host: &'a dyn ProjectHost,
     repository: Repository,
     bot_users: &'a [String],
-    omitted: Omissions,
+    /// What the cases lack, for the reader of the scores.
+    omitted_descriptions: usize,
+    omitted_threads: usize,
 }
 
 pub async fn replay(host: &dyn ProjectHost, url: &str, last: usize, run: &Run) -> Result<Suite> {
@@ -71,7 +66,8 @@ pub async fn replay(host: &dyn ProjectHost, url: &str, last: usize, run: &Run) -
         repository: Repository::for_remote(remote, None, cache.as_deref(), &run.scratch, &run.env)
             .await?,
         bot_users: &run.operator.clone()?.config()?.bot_users,
-        omitted: Omissions::default(),
+        omitted_descriptions: 0,
+        omitted_threads: 0,
     };
 
     let (mut cases, mut pushes) = (Vec::new(), 0);
@@ -88,20 +84,14 @@ pub async fn replay(host: &dyn ProjectHost, url: &str, last: usize, run: &Run) -
     }
 
     let mut notes = vec![CAVEAT.to_owned()];
-    let Omissions {
-        descriptions,
-        threads,
-    } = replay.omitted;
-    if descriptions > 0 {
-        notes.push(format!(
-            "Left out: {}, edited later.",
-            counted(descriptions, "description")
-        ));
+    if replay.omitted_descriptions > 0 {
+        let count = counted(replay.omitted_descriptions, "description");
+        notes.push(format!("Left out: {count}, edited later."));
     }
-    if threads > 0 {
+    if replay.omitted_threads > 0 {
+        let count = counted(replay.omitted_threads, "thread");
         notes.push(format!(
-            "Left out: {} on code that the first version lacks.",
-            counted(threads, "thread")
+            "Left out: {count} on code that the first version lacks."
         ));
     }
     Ok(Suite {
@@ -154,7 +144,7 @@ impl Replay<'_> {
             },
         };
         let (details, edited) = first_details(merge_request, threads);
-        self.omitted.descriptions += usize::from(edited);
+        self.omitted_descriptions += usize::from(edited);
         let name = format!("!{}", merge_request.iid);
         Ok(Case {
             group: name.clone(),
@@ -206,7 +196,7 @@ impl Replay<'_> {
                     ..label
                 }),
                 Err(error) if !is_gone(&error) => return Err(error),
-                _ => self.omitted.threads += 1,
+                _ => self.omitted_threads += 1,
             }
         }
         Ok(labels)
