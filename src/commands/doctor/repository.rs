@@ -13,6 +13,7 @@ use crate::review::{self, REPOSITORY_CONFIG, ReviewInput, Run};
 use crate::view::prompt::ChangeDescription;
 
 pub const SUBJECT: &str = "configuration";
+const SETTINGS: &str = "the repository's settings";
 
 /// Returns the review job of that branch, and the settings that hold there if they load.
 pub async fn check(
@@ -24,11 +25,7 @@ pub async fn check(
 ) -> (JobSearch, Option<Config>) {
     let Some((branch, tip)) = checks.require("repository", target(host, project, scope.iid).await)
     else {
-        checks.unchecked(
-            SUBJECT,
-            "the repository's settings",
-            "the target branch was not found.",
-        );
+        checks.unchecked(SUBJECT, SETTINGS, "the target branch was not found.");
         return (JobSearch::Unknown, None);
     };
     let search = match scope.central {
@@ -52,11 +49,7 @@ pub async fn check(
         ),
         Err(error) => checks.problem("repository", error),
     }
-    checks.unchecked(
-        SUBJECT,
-        "the repository's settings",
-        "the target branch was not fetched.",
-    );
+    checks.unchecked(SUBJECT, SETTINGS, "the target branch was not fetched.");
     (search, None)
 }
 
@@ -115,8 +108,7 @@ async fn fetch(
 
 async fn settings(run: &Run, input: ReviewInput, checks: &mut Checks) -> Result<Option<Config>> {
     let Ok(operator) = &run.operator else {
-        let why = "the operator's do not load.";
-        checks.unchecked(SUBJECT, "the repository's settings", why);
+        checks.unchecked(SUBJECT, SETTINGS, "the operator's do not load.");
         return Ok(None);
     };
     let (repository, tip) = (&input.repository, &input.target);

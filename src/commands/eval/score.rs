@@ -59,21 +59,17 @@ impl Trial<'_> {
         }
     }
 
+    fn reported_counts(&self, pairs: &Pairs) -> MatchCounts {
+        self.counts_of(pairs, |finding| finding.stage == Stage::Reported, |_| true)
+    }
+
     pub fn counts(&self) -> MatchCounts {
-        self.counts_of(
-            &self.pairs,
-            |reported| reported.stage == Stage::Reported,
-            |_| true,
-        )
+        self.reported_counts(&self.pairs)
     }
 
     pub fn counts_by_location(&self) -> MatchCounts {
         let pairs = matching::by_location(&self.review.remarks, &self.case.labels);
-        self.counts_of(
-            &pairs,
-            |reported| reported.stage == Stage::Reported,
-            |_| true,
-        )
+        self.reported_counts(&pairs)
     }
 
     /// A reviewer gets credit for a finding that was merged into another's, and answers for the labels of its field.
@@ -234,13 +230,8 @@ impl Removed {
         for trial in trials.iter().filter(|trial| trial.reviewed()) {
             let lost = trial.matched_with(stage).len() - trial.matched().len();
             removed.wrongly += lost;
-            removed.rightly += trial
-                .review
-                .remarks
-                .iter()
-                .filter(|reported| reported.stage == stage)
-                .count()
-                - lost;
+            let remarks = trial.review.remarks.iter();
+            removed.rightly += remarks.filter(|each| each.stage == stage).count() - lost;
         }
         removed
     }
