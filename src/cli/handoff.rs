@@ -70,10 +70,9 @@ pub async fn fix(context: &Context, arguments: FixArguments) -> Result<u8> {
     let run = context.run().await?;
     let host = project::connect(&run.env, &run.http)?;
     let found = handoff::read(&run, &*host, &arguments.url, &arguments.trusted.bot_user).await?;
-    found
-        .warnings
-        .iter()
-        .for_each(|warning| run.events.warn(warning));
+    for warning in &found.warnings {
+        run.events.warn(warning);
+    }
     let chosen = handoff::choose(&found, &arguments.ids, arguments.all)?;
     let results = handoff::apply(&*host, &found, &chosen, &root).await?;
 

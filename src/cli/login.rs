@@ -24,10 +24,9 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let company = Company::new(&arguments.url, hosts)?;
     let url = company.url.clone();
     let signed_in = login::login(&net::client(env)?, env, company).await?;
-    signed_in
-        .left_out
-        .iter()
-        .for_each(|reason| events.warn(reason));
+    for reason in &signed_in.left_out {
+        events.warn(reason);
+    }
     if env.get("TRIBUNAL_CONFIG").is_some() {
         events.warn("TRIBUNAL_CONFIG is set, and takes the place of the sign-in. Unset it to use the company's models.");
     }

@@ -96,9 +96,9 @@ async fn check(context: &Context, places: Vec<String>) -> Result<u8> {
         counted(file_count, "file"),
         counted(problems.len(), "problem")
     );
-    problems
-        .iter()
-        .for_each(|problem| context.log.error(problem));
+    for problem in &problems {
+        context.log.error(problem);
+    }
     print(&run.redactor.redact(&text));
     Ok(if problems.is_empty() { 0 } else { 2 })
 }

@@ -67,10 +67,9 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         ));
     }
     let stats = tally.finish(&scope, &scanned, Utc::now().trunc_subsecs(0));
-    stats
-        .warnings
-        .iter()
-        .for_each(|warning| run.events.warn(warning));
+    for warning in &stats.warnings {
+        run.events.warn(warning);
+    }
     print(&match arguments.format {
         Format::Table => stats::text(&stats),
         Format::Json => serde_json::to_string_pretty(&stats)? + "\n",

@@ -82,9 +82,9 @@ async fn brief(run: &Run, config: &Config, repository: &Repository, head: &Sha) 
         .complete(&config.backstage, &run.http, &run.env)
         .await;
     warnings.extend(completed.err().map(|error| format!("{error:#}")));
-    warnings
-        .into_iter()
-        .for_each(|warning| run.events.warn(warning));
+    for warning in warnings {
+        run.events.warn(warning);
+    }
     Ok(prompt::drafter_brief(&files, catalogue.lines()))
 }
 

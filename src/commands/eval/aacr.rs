@@ -61,10 +61,9 @@ pub async fn aacr_bench(file: &Path, run: &Run) -> Result<Suite> {
     let bytes = net::read_file(file, MAX_FILE_BYTES);
     let bytes = bytes.map_err(|error| refuse(format!("cannot be read ({error})")))?;
     let decoded = SettingsFile::decode(&file.to_string_lossy(), &bytes);
-    decoded
-        .encoding_problem
-        .into_iter()
-        .for_each(|problem| run.events.warn(problem));
+    if let Some(problem) = decoded.encoding_problem {
+        run.events.warn(problem);
+    }
     let records: Vec<AacrRecord> = serde_json::from_str(&decoded.text)
         .map_err(|error| refuse(format!("is in another format ({error})")))?;
     if records.is_empty() {

@@ -195,9 +195,7 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let call = async { run(self.command_line(request)?, &context).await };
         let result = context.ct.run_until_cancelled(call).await;
-        let result = result
-            .context("The call was cancelled.")
-            .and_then(|result| result);
+        let result = result.context("The call was cancelled.").flatten();
         Ok(CallToolResponse::Complete(result.unwrap_or_else(|error| {
             CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))])
         })))

@@ -82,10 +82,9 @@ impl Learner<'_> {
                 closed.extend(lessons::closed_in(&merge_request, &history, note_url));
             })
             .await?;
-        scanned
-            .warnings()
-            .into_iter()
-            .for_each(|warning| run.events.warn(warning));
+        for warning in scanned.warnings() {
+            run.events.warn(warning);
+        }
         run.events.info(format!(
             "Tribunal reviewed {} of {} merged since {}.",
             scanned.reviewed,
