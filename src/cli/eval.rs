@@ -116,7 +116,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let evaluation = context
         .unless_cancelled(prepare(context, &arguments, &out))
         .await?;
-    let eval_run = evaluation.hold().await;
+    let eval_run = evaluation.execute().await;
     let gates = Gates {
         min_f1: arguments.min_f1,
         max_false_alarms: arguments.max_false_alarms,

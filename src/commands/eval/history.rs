@@ -133,10 +133,10 @@ impl FixTracer {
         if size > MAX_CHANGE_LINES {
             return Ok(());
         }
-        let (mut origins, mut mended) = (Vec::new(), 0);
+        let (mut origins, mut fixed_count) = (Vec::new(), 0);
         for file in source_files(change) {
-            let (lines, since) = (mended_lines(file), fix.time - MAX_SECONDS_TO_FIX);
-            mended += lines.len();
+            let (lines, since) = (fixed_lines(file), fix.time - MAX_SECONDS_TO_FIX);
+            fixed_count += lines.len();
             origins.extend(
                 self.repository
                     .line_origins(&fix.parent, &file.old_path, &lines, since)
@@ -154,7 +154,7 @@ impl FixTracer {
         if size <= MAX_LABELLING_FIX_LINES
             && !CHORE.is_match(&fix.subject)
             && let Some(lines) = (origins.iter().map(|origin| lines_of(&origin.commit)))
-                .find(|lines| 2 * lines.len() > mended)
+                .find(|lines| 2 * lines.len() > fixed_count)
         {
             let labels = self.labels.entry(lines[0].commit.clone()).or_default();
             labels.extend(label(&lines, fix, change));
@@ -173,7 +173,7 @@ fn source_lines(change: &Change) -> usize {
 }
 
 /// The old numbers of the statements that a fix removes or, in a hunk that only adds, of those on either side.
-fn mended_lines(file: &ChangedFile) -> Vec<u32> {
+fn fixed_lines(file: &ChangedFile) -> Vec<u32> {
     let mut numbers = Vec::new();
     for hunk in file.hunks() {
         let statements = hunk

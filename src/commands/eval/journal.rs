@@ -47,7 +47,7 @@ impl Drop for JournalState {
 }
 
 impl JournalState {
-    fn take(&mut self, entry: JournalEntry) {
+    fn apply(&mut self, entry: JournalEntry) {
         match entry {
             JournalEntry::Spent(key, cost) => {
                 let total = self.spent.entry(key).or_default();
@@ -98,7 +98,7 @@ impl Journal {
         let lines = bytes[..whole].split(|byte| *byte == b'\n');
         lines
             .filter_map(|line| serde_json::from_slice(line).ok())
-            .for_each(|entry| state.take(entry));
+            .for_each(|entry| state.apply(entry));
         Ok(Self(Arc::new(Mutex::new(state))))
     }
 
@@ -114,7 +114,7 @@ impl Journal {
         if let Err(error) = state.file.write_all(&line) {
             state.failure = Some(error.to_string());
         }
-        state.take(entry);
+        state.apply(entry);
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -134,7 +134,7 @@ impl Journal {
         self.state().reviews.get(key).cloned()
     }
 
-    pub(super) fn rulings(&self, key: &str) -> Option<Pairs> {
+    pub(super) fn judgement(&self, key: &str) -> Option<Pairs> {
         self.state().judgements.get(key).cloned()
     }
 }

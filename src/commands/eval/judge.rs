@@ -87,7 +87,7 @@ impl Judge {
     }
 
     /// The most that the question can cost: no token is shorter than a byte.
-    pub(super) fn ceiling(&self, question: &JudgeQuestion) -> Cost {
+    pub(super) fn max_cost(&self, question: &JudgeQuestion) -> Cost {
         let usage = Usage {
             input: (PROMPT.len() + question.text.len()) as u64,
             output: MAX_OUTPUT_TOKENS.min(self.0.max_output),
@@ -131,7 +131,7 @@ impl Judge {
             }
             // An answer that was cut off has been paid for.
             Err(failure) if failure.kind == FailureKind::NoSubmission => {
-                (Err(failure), self.ceiling(question))
+                (Err(failure), self.max_cost(question))
             }
             Err(failure) => (Err(failure), Cost::default()),
         }

@@ -115,9 +115,9 @@ impl Replay<'_> {
         first: Option<&DiffRefs>,
         threads: &[Thread],
     ) -> Result<Case> {
-        let heeded: Vec<_> = threads
+        let acted_on: Vec<_> = threads
             .iter()
-            .filter_map(|thread| self.heeded(thread, merge_request))
+            .filter_map(|thread| self.acted_on(thread, merge_request))
             .collect();
         let hints = vec![
             self.host.head_ref(merge_request),
@@ -128,7 +128,7 @@ impl Replay<'_> {
                 Vec::new(),
                 Code::Gone("GitLab keeps no version of it".to_owned()),
             ),
-            Some(first) => match self.labels(first, &heeded, &hints).await {
+            Some(first) => match self.labels(first, &acted_on, &hints).await {
                 Err(error) if is_gone(&error) => (Vec::new(), Code::Gone(format!("{error:#}"))),
                 labels => (
                     labels?,
@@ -149,7 +149,7 @@ impl Replay<'_> {
         Ok(Case {
             group: name.clone(),
             name,
-            clean: heeded.is_empty(),
+            clean: acted_on.is_empty(),
             labels,
             kinds: Vec::new(),
             details,
@@ -158,7 +158,7 @@ impl Replay<'_> {
     }
 
     /// The thread's place and words, if a person other than the author began it and a push then changed its line.
-    fn heeded<'t>(
+    fn acted_on<'t>(
         &self,
         thread: &'t Thread,
         merge_request: &MergeRequest,
@@ -178,10 +178,10 @@ impl Replay<'_> {
     async fn labels(
         &mut self,
         first: &DiffRefs,
-        heeded: &[(&Position, &Note)],
+        acted_on: &[(&Position, &Note)],
         hints: &[String],
     ) -> Result<Vec<Label>> {
-        if heeded.is_empty() {
+        if acted_on.is_empty() {
             return Ok(Vec::new());
         }
         self.repository
@@ -189,7 +189,7 @@ impl Replay<'_> {
             .await?;
         let change = self.repository.change(&first.base, &first.head).await?;
         let mut labels = Vec::new();
-        for (position, note) in heeded {
+        for (position, note) in acted_on {
             match self.trace(position, &change, hints).await {
                 Ok(Some(label)) => labels.push(Label {
                     description: note.body.clone(),

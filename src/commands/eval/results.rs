@@ -53,7 +53,7 @@ pub struct PartScore {
     #[serde(flatten)]
     pub quality: Quality,
     #[serde(flatten)]
-    pub effort: MeanUsage,
+    pub usage: MeanUsage,
 }
 
 #[derive(Default, Serialize)]
@@ -86,7 +86,7 @@ pub struct Detail {
     pub case: String,
     pub repeat: u32,
     #[serde(flatten)]
-    pub ending: CaseStatus,
+    pub status: CaseStatus,
     pub blocks: bool,
     pub cost_usd: Option<f64>,
     pub seconds: f64,
@@ -209,7 +209,7 @@ impl Score {
     fn new(name: &str, trials: &[Trial], judged: bool, traffic: Option<Traffic>) -> Self {
         let mut reviews = CaseCounts::default();
         for trial in trials {
-            *match trial.review.ending {
+            *match trial.review.status {
                 CaseStatus::Reviewed => &mut reviews.reviewed,
                 CaseStatus::Skipped(_) => &mut reviews.skipped,
                 CaseStatus::Failed(_) => &mut reviews.failed,
@@ -224,8 +224,8 @@ impl Score {
             .collect();
         let reviewer = |name: &String| {
             let quality = Quality::of(&by_group(trials, |trial| trial.counts_for(name)));
-            let effort = MeanUsage::of(trials, Some(name));
-            (name.clone(), PartScore { quality, effort })
+            let usage = MeanUsage::of(trials, Some(name));
+            (name.clone(), PartScore { quality, usage })
         };
         let kinds: BTreeSet<&String> = trials.iter().flat_map(|trial| &trial.case.kinds).collect();
         let kind = |kind: &String| {
@@ -235,12 +235,10 @@ impl Score {
             let groups = by_group(trials, |trial| trial.counts());
             (kind.clone(), Quality::of(&groups))
         };
-        let effort = MeanUsage::of(trials, None);
+        let usage = MeanUsage::of(trials, None);
         let monthly = traffic.map(|traffic| {
             let merge_requests = traffic.opened_in_30_days;
-            let low_usd = effort
-                .mean_cost_usd
-                .map(|mean| mean * merge_requests as f64);
+            let low_usd = usage.mean_cost_usd.map(|mean| mean * merge_requests as f64);
             Monthly {
                 merge_requests,
                 mean_pushes: traffic.mean_pushes,
@@ -259,7 +257,7 @@ impl Score {
             reviews,
             overall: PartScore {
                 quality: Quality::of(&by_group(trials, |trial| trial.counts())),
-                effort,
+                usage,
             },
             f1_by_location: judged.then(by_location).flatten(),
             reviewers: agents.into_iter().map(reviewer).collect(),
@@ -293,7 +291,7 @@ impl Detail {
         Self {
             case: case.name.clone(),
             repeat: trial.repeat,
-            ending: review.ending.clone(),
+            status: review.status.clone(),
             blocks: review.blocks,
             cost_usd: review.cost.known_usd().filter(|_| review.ran()),
             seconds: review.seconds,

@@ -128,7 +128,7 @@ pub struct AgentWork {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CaseReview {
     #[serde(flatten)]
-    pub ending: CaseStatus,
+    pub status: CaseStatus,
     pub remarks: Vec<ReportedFinding>,
     /// The verdict would block, whether or not the mode lets it.
     pub blocks: bool,
@@ -138,15 +138,15 @@ pub struct CaseReview {
 }
 
 impl CaseReview {
-    pub fn ended(ending: CaseStatus) -> Self {
+    pub fn ended(status: CaseStatus) -> Self {
         Self {
-            ending,
+            status,
             ..Self::default()
         }
     }
 
     pub fn of(report: &Report) -> Self {
-        let ending = match report.completion() {
+        let status = match report.completion() {
             Completion::Complete => CaseStatus::Reviewed,
             Completion::Skipped => CaseStatus::Skipped(report.skipped.clone().unwrap_or_default()),
             Completion::Incomplete => CaseStatus::Failed(match &report.error {
@@ -180,7 +180,7 @@ impl CaseReview {
             seconds: agent.duration.as_secs_f64(),
         });
         Self {
-            ending,
+            status,
             remarks: reported.chain(removed).collect(),
             blocks: report.verdict() == Some(Verdict::SignificantConcerns),
             work: work.collect(),
@@ -191,6 +191,6 @@ impl CaseReview {
 
     /// It was paid for, whatever came of it.
     pub fn ran(&self) -> bool {
-        !matches!(self.ending, CaseStatus::Gone(_) | CaseStatus::NotRun)
+        !matches!(self.status, CaseStatus::Gone(_) | CaseStatus::NotRun)
     }
 }

@@ -16,7 +16,7 @@ use super::judge::Judge;
 use super::matching::{self, Pairs};
 use super::review::{CaseReview, CaseStatus, Cost};
 use super::score::Trial;
-use super::spoiled::{SpoiledReview, Watch};
+use super::spoiled::{CallObserver, SpoiledReview};
 use crate::agent::opencode;
 use crate::domain::{Events, FailureKind, Report, RunError, RunEvent, SetupError, counted, digest};
 use crate::review::{self, EvalOverrides, Run, RunLog, Target};
@@ -25,7 +25,7 @@ use crate::view::render;
 /// After a signal, the time in which a review may still end its children and settle its bill.
 const GRACE: Duration = Duration::from_millis(2500);
 /// So many reviews in a row with no model to be had end the evaluation.
-const OUTAGE: usize = 3;
+const MAX_OUTAGES_IN_A_ROW: usize = 3;
 
 pub struct Evaluation {
     pub run: Run,
@@ -57,7 +57,7 @@ struct Slot<'a> {
 
 /// What a finished slot means for the others.
 enum SlotResult {
-    GoOn,
+    Continue,
     Outage(String),
     Stop(anyhow::Error),
 }
@@ -85,13 +85,13 @@ impl Evaluation {
         slots
     }
 
-    pub async fn hold(&self) -> EvalRun<'_> {
+    pub async fn execute(&self) -> EvalRun<'_> {
         let mut slots = self.slots();
         let keys: Vec<String> = slots.iter().map(|slot| slot.key.clone()).collect();
         let spent = || keys.iter().map(|key| self.journal.spent(key)).sum::<Cost>();
         let pending: Vec<_> = slots
             .iter_mut()
-            .filter_map(|slot| (!self.recall(slot)).then_some(slot))
+            .filter_map(|slot| (!self.load_from_journal(slot)).then_some(slot))
             .collect();
         self.run.events.info(format!(
             "{} of {}: {} done before, {} to do, within {}",
@@ -101,7 +101,7 @@ impl Evaluation {
             pending.len(),
             render::dollars(Some(self.budget_usd)),
         ));
-        let stopped = self.work_through(pending, keys.len(), &spent).await.err();
+        let stopped = self.run_pending(pending, keys.len(), &spent).await.err();
         let mut trials: Vec<Vec<Trial>> = self.eval_configs.iter().map(|_| Vec::new()).collect();
         for (index, slot) in slots.into_iter().enumerate() {
             trials[index % self.eval_configs.len()].push(slot.trial);
@@ -114,7 +114,7 @@ impl Evaluation {
     }
 
     /// Fills the slot from the journal, and says whether that leaves nothing to do.
-    fn recall(&self, slot: &mut Slot<'_>) -> bool {
+    fn load_from_journal(&self, slot: &mut Slot<'_>) -> bool {
         let Some(review) = self.journal.review(&slot.key) else {
             return false;
         };
@@ -122,10 +122,10 @@ impl Evaluation {
         let judge = self
             .judge
             .as_ref()
-            .filter(|_| review.ending == CaseStatus::Reviewed);
+            .filter(|_| review.status == CaseStatus::Reviewed);
         let pairs = match judge.and_then(|judge| judge.question(&review.remarks, labels, &self.run))
         {
-            Some(question) => self.journal.rulings(&question.key),
+            Some(question) => self.journal.judgement(&question.key),
             None => Some(matching::by_location(&review.remarks, labels)),
         };
         let Some(pairs) = pairs else {
@@ -135,7 +135,7 @@ impl Evaluation {
         true
     }
 
-    async fn work_through(
+    async fn run_pending(
         &self,
         pending: Vec<&mut Slot<'_>>,
         total: usize,
@@ -159,7 +159,7 @@ impl Evaluation {
             unpriced_tokens: self.budget_tokens,
         };
         let (mut pending, mut running) = (pending.into_iter().peekable(), FuturesUnordered::new());
-        let (mut promised, mut outages, mut stop) = (Cost::default(), 0, None);
+        let (mut reserved, mut outages, mut stop) = (Cost::default(), 0, None);
         loop {
             while running.len() < self.jobs && stop.is_none() && !cancel.is_cancelled() {
                 let Some(next) = pending.peek() else { break };
@@ -168,8 +168,8 @@ impl Evaluation {
                     .as_ref()
                     .map_or(Cost::default(), |_| JUDGE_ALLOWANCE);
                 let (left, full) = (
-                    budget.less(spent()).less(promised),
-                    ceiling(next.eval_config) + judging,
+                    budget.less(spent()).less(reserved),
+                    max_cost(next.eval_config) + judging,
                 );
                 // What the running reviews do not use comes back, so a lowered budget is the last resort.
                 if !left.covers(full) && !running.is_empty() {
@@ -179,31 +179,31 @@ impl Evaluation {
                     usd: left.usd.min(full.usd),
                     unpriced_tokens: left.unpriced_tokens.min(full.unpriced_tokens),
                 };
-                promised = promised + allowance;
+                reserved = reserved + allowance;
                 running.extend(pending.next().map(|slot| async move {
-                    let sign = Box::pin(self.fill(slot, allowance)).await;
-                    (slot, allowance, sign)
+                    let slot_result = Box::pin(self.run_slot(slot, allowance)).await;
+                    (slot, allowance, slot_result)
                 }));
             }
-            let Some((slot, allowance, sign)) = running.next().await else {
+            let Some((slot, allowance, slot_result)) = running.next().await else {
                 break;
             };
-            promised = promised.less(allowance);
-            if slot.trial.review.ending != CaseStatus::NotRun {
+            reserved = reserved.less(allowance);
+            if slot.trial.review.status != CaseStatus::NotRun {
                 bar.inc(1);
                 bar.set_message(render::dollars(spent().known_usd()));
                 let line = format!("[{}/{total}] {}", bar.position(), slot.describe());
                 bar.suspend(|| events.info(line));
             }
-            outages = if matches!(sign, SlotResult::Outage(_)) {
+            outages = if matches!(slot_result, SlotResult::Outage(_)) {
                 outages + 1
             } else {
                 0
             };
-            stop = stop.or(self.journal.check().err()).or(match sign {
+            stop = stop.or(self.journal.check().err()).or(match slot_result {
                 SlotResult::Stop(error) => Some(error),
-                SlotResult::Outage(reason) if outages >= OUTAGE => Some(anyhow!(
-                    "{OUTAGE} reviews in a row could not be measured. In the last, {reason}. Run the same command again to go on."
+                SlotResult::Outage(reason) if outages >= MAX_OUTAGES_IN_A_ROW => Some(anyhow!(
+                    "{MAX_OUTAGES_IN_A_ROW} reviews in a row could not be measured. In the last, {reason}. Run the same command again to go on."
                 )),
                 _ => None,
             });
@@ -228,7 +228,7 @@ impl Evaluation {
         bar
     }
 
-    fn out_of_money(&self) -> SlotResult {
+    fn over_budget(&self) -> SlotResult {
         SlotResult::Stop(anyhow!(
             "The budget of {} (--budget), or of {} tokens with no price (--token-budget), does not cover the next review. \
              Raise it and run the same command again to go on.",
@@ -237,12 +237,12 @@ impl Evaluation {
         ))
     }
 
-    async fn fill(&self, slot: &mut Slot<'_>, allowance: Cost) -> SlotResult {
+    async fn run_slot(&self, slot: &mut Slot<'_>, allowance: Cost) -> SlotResult {
         let before = self.journal.spent(&slot.key);
         if self.journal.review(&slot.key).is_none() {
-            let (mut outcome, watch) = (Report::default(), Watch::default());
+            let (mut outcome, observer) = (Report::default(), CallObserver::default());
             let result = self
-                .review(slot, allowance, &mut outcome, watch.clone())
+                .review(slot, allowance, &mut outcome, observer.clone())
                 .await;
             // The gateway also charges for requests that it abandoned.
             let unseen = Cost::from(outcome.spend).less(self.journal.spent(&slot.key).less(before));
@@ -252,22 +252,22 @@ impl Evaluation {
                 Ok(None) => {}
                 Ok(Some(reason)) => {
                     slot.trial.review = CaseReview::ended(CaseStatus::Gone(reason));
-                    return SlotResult::GoOn;
+                    return SlotResult::Continue;
                 }
                 Err(error) => outcome.error = Some(RunError::of(&error)),
             }
-            if let Some(sign) = self.spoiled(slot, allowance, &outcome, &watch) {
-                return sign;
+            if let Some(slot_result) = self.spoiled(slot, allowance, &outcome, &observer) {
+                return slot_result;
             }
             self.journal.write(JournalEntry::Reviewed(
                 slot.key.clone(),
                 self.record(&outcome),
             ));
         }
-        if self.recall(slot) {
-            return SlotResult::GoOn;
+        if self.load_from_journal(slot) {
+            return SlotResult::Continue;
         }
-        self.consult_judge(
+        self.ask_judge(
             slot,
             allowance.less(self.journal.spent(&slot.key).less(before)),
         )
@@ -276,7 +276,7 @@ impl Evaluation {
 
     fn record(&self, outcome: &Report) -> CaseReview {
         let mut review = CaseReview::of(outcome);
-        if let CaseStatus::Failed(reason) = &mut review.ending {
+        if let CaseStatus::Failed(reason) = &mut review.status {
             *reason = self.run.redactor.redact(reason).into_owned();
         }
         review
@@ -288,24 +288,25 @@ impl Evaluation {
         slot: &mut Slot<'_>,
         allowance: Cost,
         outcome: &Report,
-        watch: &Watch,
+        observer: &CallObserver,
     ) -> Option<SlotResult> {
         let mut review = self.record(outcome);
-        if self.run.cancel.is_cancelled() && matches!(review.ending, CaseStatus::Failed(_)) {
-            return Some(SlotResult::GoOn);
+        if self.run.cancel.is_cancelled() && matches!(review.status, CaseStatus::Failed(_)) {
+            return Some(SlotResult::Continue);
         }
-        let sign = match watch.spoiled(outcome, !allowance.covers(ceiling(slot.eval_config)))? {
-            SpoiledReview::OutOfMoney => return Some(self.out_of_money()),
-            SpoiledReview::Setup(reason) => SlotResult::Stop(SetupError(reason).into()),
-            SpoiledReview::Accident => SlotResult::GoOn,
-            SpoiledReview::Outage(reason) => {
-                let reason = self.run.redactor.redact(&reason).into_owned();
-                review.ending = CaseStatus::Failed(reason.clone());
-                SlotResult::Outage(reason)
-            }
-        };
+        let slot_result =
+            match observer.spoiled(outcome, !allowance.covers(max_cost(slot.eval_config)))? {
+                SpoiledReview::OverBudget => return Some(self.over_budget()),
+                SpoiledReview::Setup(reason) => SlotResult::Stop(SetupError(reason).into()),
+                SpoiledReview::Accident => SlotResult::Continue,
+                SpoiledReview::Outage(reason) => {
+                    let reason = self.run.redactor.redact(&reason).into_owned();
+                    review.status = CaseStatus::Failed(reason.clone());
+                    SlotResult::Outage(reason)
+                }
+            };
         slot.trial.review = review;
-        Some(sign)
+        Some(slot_result)
     }
 
     /// `Some` says why the case's commits are gone.
@@ -314,7 +315,7 @@ impl Evaluation {
         slot: &Slot<'_>,
         allowance: Cost,
         outcome: &mut Report,
-        watch: Watch,
+        observer: CallObserver,
     ) -> Result<Option<String>> {
         let scratch =
             tempfile::tempdir_in(&self.run.scratch).context("cannot make a temporary directory")?;
@@ -324,7 +325,7 @@ impl Evaluation {
             self.run.events.clone(),
         );
         let events = Events::new(move |event| {
-            watch.note(&event);
+            observer.note(&event);
             if let RunEvent::ModelCall(call) = &event {
                 journal.write(JournalEntry::Spent(key.clone(), call.spend.into()));
             }
@@ -339,7 +340,7 @@ impl Evaluation {
             log: RunLog::default(),
             ..self.run.clone()
         };
-        let variation = EvalOverrides {
+        let overrides = EvalOverrides {
             most_usd: allowance.usd,
             most_tokens: allowance.unpriced_tokens,
             naive: slot.eval_config.naive,
@@ -350,7 +351,7 @@ impl Evaluation {
                 Err(reason) => return Ok(Some(reason)),
             };
             run.started = Instant::now();
-            review::review(&run, &Target::Change(Box::new(input), variation)).await;
+            review::review(&run, &Target::Change(Box::new(input), overrides)).await;
             Ok(None)
         };
         let given_up = async {
@@ -368,16 +369,16 @@ impl Evaluation {
         result
     }
 
-    async fn consult_judge(&self, slot: &mut Slot<'_>, allowance: Cost) -> SlotResult {
+    async fn ask_judge(&self, slot: &mut Slot<'_>, allowance: Cost) -> SlotResult {
         let (Some(judge), Some(review)) = (&self.judge, self.journal.review(&slot.key)) else {
-            return SlotResult::GoOn;
+            return SlotResult::Continue;
         };
         let Some(question) = judge.question(&review.remarks, &slot.trial.case.labels, &self.run)
         else {
-            return SlotResult::GoOn;
+            return SlotResult::Continue;
         };
-        if !allowance.covers(judge.ceiling(&question)) {
-            return self.out_of_money();
+        if !allowance.covers(judge.max_cost(&question)) {
+            return self.over_budget();
         }
         let answer = self
             .run
@@ -386,15 +387,15 @@ impl Evaluation {
             .await;
         let cost = answer
             .as_ref()
-            .map_or(judge.ceiling(&question), |(_, cost)| *cost);
+            .map_or(judge.max_cost(&question), |(_, cost)| *cost);
         self.journal
             .write(JournalEntry::Spent(slot.key.clone(), cost));
         match answer {
             Some((Ok(pairs), _)) => {
                 self.journal
                     .write(JournalEntry::Judged(question.key, pairs));
-                self.recall(slot);
-                SlotResult::GoOn
+                self.load_from_journal(slot);
+                SlotResult::Continue
             }
             Some((Err(failure), _)) => {
                 let reason = format!(
@@ -402,7 +403,7 @@ impl Evaluation {
                     self.run.redactor.redact(&failure.reason)
                 );
                 slot.trial.review = CaseReview {
-                    ending: CaseStatus::Failed(reason.clone()),
+                    status: CaseStatus::Failed(reason.clone()),
                     ..review
                 };
                 match failure.kind {
@@ -410,7 +411,7 @@ impl Evaluation {
                     _ => SlotResult::Outage(reason),
                 }
             }
-            None => SlotResult::GoOn,
+            None => SlotResult::Continue,
         }
     }
 }
@@ -422,7 +423,7 @@ const JUDGE_ALLOWANCE: Cost = Cost {
 };
 
 /// The most that one of its reviews may spend.
-fn ceiling(eval_config: &EvalConfig) -> Cost {
+fn max_cost(eval_config: &EvalConfig) -> Cost {
     let limits = &eval_config.config.limits;
     Cost {
         usd: limits.run_usd,

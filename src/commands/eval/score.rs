@@ -21,41 +21,42 @@ pub struct Trial<'a> {
 
 impl Trial<'_> {
     fn reviewed(&self) -> bool {
-        self.review.ending == CaseStatus::Reviewed
+        self.review.status == CaseStatus::Reviewed
     }
 
     /// A review that did not finish earns nothing: its labels are missed, and it is no clean review.
     fn counts_of(
         &self,
         pairs: &Pairs,
-        said: impl Fn(&ReportedFinding) -> bool,
-        owed: impl Fn(&Label) -> bool,
+        counts_finding: impl Fn(&ReportedFinding) -> bool,
+        expects_label: impl Fn(&Label) -> bool,
     ) -> MatchCounts {
         let (remarks, labels) = (&self.review.remarks, &self.case.labels);
-        if matches!(self.review.ending, CaseStatus::Gone(_)) {
+        if matches!(self.review.status, CaseStatus::Gone(_)) {
             return MatchCounts::default();
         }
-        let owing = MatchCounts {
-            labels: labels.iter().filter(|label| owed(label)).count(),
+        let labels_only = MatchCounts {
+            labels: labels.iter().filter(|label| expects_label(label)).count(),
             ..MatchCounts::default()
         };
         if !self.reviewed() {
-            return owing;
+            return labels_only;
         }
-        let findings = || remarks.iter().filter(|reported| said(reported));
+        let findings = || remarks.iter().filter(|reported| counts_finding(reported));
         let critical = findings().any(|reported| reported.severity == Some(Severity::Critical));
         let clean = self.case.clean;
         MatchCounts {
             findings: findings().count(),
-            right_findings: one_to_one(pairs, |reported, _| said(&remarks[reported])).len(),
+            right_findings: one_to_one(pairs, |reported, _| counts_finding(&remarks[reported]))
+                .len(),
             found_labels: one_to_one(pairs, |reported, label| {
-                said(&remarks[reported]) && owed(&labels[label])
+                counts_finding(&remarks[reported]) && expects_label(&labels[label])
             })
             .len(),
             clean_reviews: usize::from(clean),
             false_alarms: usize::from(clean && findings().next().is_some()),
             wrong_blocks: usize::from(clean && self.review.blocks && critical),
-            ..owing
+            ..labels_only
         }
     }
 
@@ -74,7 +75,7 @@ impl Trial<'_> {
 
     /// A reviewer gets credit for a finding that was merged into another's, and answers for the labels of its field.
     pub fn counts_for(&self, reviewer: &str) -> MatchCounts {
-        let sat = self.review.work.iter().any(|work| work.agent == reviewer);
+        let took_part = self.review.work.iter().any(|work| work.agent == reviewer);
         let counts = self.counts_of(
             &self.pairs,
             |reported| {
@@ -83,11 +84,11 @@ impl Trial<'_> {
             },
             |label| match &label.reviewer {
                 Some(field) if ![GENERAL, BASELINE].contains(&reviewer) => field == reviewer,
-                field => sat || field.as_deref() == Some(reviewer),
+                field => took_part || field.as_deref() == Some(reviewer),
             },
         );
         MatchCounts {
-            clean_reviews: if sat { counts.clean_reviews } else { 0 },
+            clean_reviews: if took_part { counts.clean_reviews } else { 0 },
             ..counts
         }
     }
@@ -112,7 +113,7 @@ impl Trial<'_> {
             ..
         } = self.counts();
         let cost = render::dollars(self.review.cost.known_usd());
-        match &self.review.ending {
+        match &self.review.status {
             CaseStatus::Reviewed if labels == 0 => {
                 format!("{}, {cost}", counted(findings, "finding"))
             }
@@ -136,7 +137,7 @@ pub fn by_group<'t, 'c: 't>(
     let mut groups: BTreeMap<&str, MatchCounts> = BTreeMap::new();
     for trial in trials
         .into_iter()
-        .filter(|trial| !matches!(trial.review.ending, CaseStatus::Gone(_)))
+        .filter(|trial| !matches!(trial.review.status, CaseStatus::Gone(_)))
     {
         let total = groups.entry(&trial.case.group).or_default();
         *total = *total + counts(trial);
@@ -195,7 +196,7 @@ impl MeanUsage {
             models.extend(work().map(|work| work.model.clone()));
             let (its_cost, its_seconds) = match agent {
                 // One that failed before any agent began would only make the mean look better.
-                None if work().count() == 0 && matches!(review.ending, CaseStatus::Failed(_)) => {
+                None if work().count() == 0 && matches!(review.status, CaseStatus::Failed(_)) => {
                     continue;
                 }
                 None => (review.cost, review.seconds),
@@ -278,14 +279,14 @@ mod tests {
         }
     }
 
-    fn trial(case: &Case, ending: CaseStatus, remarks: Vec<ReportedFinding>) -> Trial<'_> {
+    fn trial(case: &Case, status: CaseStatus, remarks: Vec<ReportedFinding>) -> Trial<'_> {
         let pairs = matching::by_location(&remarks, &case.labels);
         Trial {
             case,
             repeat: 1,
             review: CaseReview {
                 remarks,
-                ..CaseReview::ended(ending)
+                ..CaseReview::ended(status)
             },
             pairs,
         }
@@ -328,21 +329,21 @@ mod tests {
 
     #[test]
     fn a_review_that_did_not_finish_misses_its_labels_and_is_not_clean() {
-        for ending in [
+        for status in [
             CaseStatus::Failed(String::new()),
             CaseStatus::Skipped(String::new()),
             CaseStatus::NotRun,
         ] {
             let right = vec![reported(10, Stage::Reported, "general")];
             assert_eq!(
-                trial(&case(&[10]), ending.clone(), right).counts(),
+                trial(&case(&[10]), status.clone(), right).counts(),
                 MatchCounts {
                     labels: 1,
                     ..MatchCounts::default()
                 }
             );
             assert_eq!(
-                trial(&case(&[]), ending, Vec::new()).counts(),
+                trial(&case(&[]), status, Vec::new()).counts(),
                 MatchCounts::default()
             );
         }

@@ -10,7 +10,7 @@ use crate::io::lock;
 
 pub enum SpoiledReview {
     /// What was left of the evaluation's budget was less than the review wanted.
-    OutOfMoney,
+    OverBudget,
     Setup(String),
     Outage(String),
     /// A fetch failed, or a process died.
@@ -19,17 +19,17 @@ pub enum SpoiledReview {
 
 /// What a review's outcome does not show.
 #[derive(Clone, Default)]
-pub struct Watch(Arc<Mutex<Seen>>);
+pub struct CallObserver(Arc<Mutex<Seen>>);
 
 #[derive(Clone, Default)]
 struct Seen {
     pinched: bool,
     /// A failback after a refusal is the model's own doing.
     refused: Vec<(String, String)>,
-    stand_in: Option<String>,
+    failback: Option<String>,
 }
 
-impl Watch {
+impl CallObserver {
     pub fn note(&self, event: &RunEvent) {
         let mut seen = lock(&self.0);
         match event {
@@ -45,7 +45,7 @@ impl Watch {
                 to,
                 reason,
             } if !seen.refused.contains(&(agent.clone(), from.clone())) => {
-                seen.stand_in = Some(format!("{to} stood in for {from}: {reason}"));
+                seen.failback = Some(format!("{to} stood in for {from}: {reason}"));
             }
             _ => {}
         }
@@ -66,8 +66,8 @@ impl Watch {
         if let Some(reason) = failure(FailureKind::Setup) {
             Some(SpoiledReview::Setup(reason))
         } else if lowered && (seen.pinched || failure(FailureKind::Budget).is_some()) {
-            Some(SpoiledReview::OutOfMoney)
-        } else if let Some(reason) = failure(FailureKind::Unavailable).or(seen.stand_in) {
+            Some(SpoiledReview::OverBudget)
+        } else if let Some(reason) = failure(FailureKind::Unavailable).or(seen.failback) {
             Some(SpoiledReview::Outage(reason))
         } else {
             let broke = outcome.error.is_some() || failure(FailureKind::Runtime).is_some();

@@ -103,11 +103,11 @@ pub fn estimate(groups: &[MatchCounts], measure: Measure) -> Option<Estimate> {
     let mut values: Vec<f64> = (0..RESAMPLES).filter_map(|_| measure(resample())).collect();
     values.sort_by(f64::total_cmp);
     let tail = values.len() / 40;
-    let telling = groups
+    let measurable = groups
         .iter()
         .filter(|group| measure(**group).is_some())
         .count();
-    let (low, high) = wilson(value, telling as f64);
+    let (low, high) = wilson(value, measurable as f64);
     Some(Estimate {
         value,
         low: low.min(*values.get(tail)?).clamp(0.0, value),

@@ -58,10 +58,10 @@ fn parts<'a>(first: &str, parts: impl Iterator<Item = (&'a String, &'a PartScore
         .chain(RATES)
         .chain(["Mean cost", "Mean time"]);
     let mut table = Table::new(titles).numbers_from(1);
-    for (name, PartScore { quality, effort }) in parts {
-        let effort = effort.mean_seconds.map(|seconds| {
+    for (name, PartScore { quality, usage }) in parts {
+        let usage = usage.mean_seconds.map(|seconds| {
             [
-                render::dollars(effort.mean_cost_usd),
+                render::dollars(usage.mean_cost_usd),
                 format!("{seconds:.1} s"),
             ]
         });
@@ -75,7 +75,7 @@ fn parts<'a>(first: &str, parts: impl Iterator<Item = (&'a String, &'a PartScore
             [name.clone()]
                 .into_iter()
                 .chain(rates)
-                .chain(effort.unwrap_or([NOTHING; 2].map(str::to_owned))),
+                .chain(usage.unwrap_or([NOTHING; 2].map(str::to_owned))),
         );
     }
     table
@@ -102,7 +102,7 @@ fn overview(results: &Results) -> Section {
             counts.found_labels,
             counted(counts.labels, "label"),
             counted(counts.findings, "finding"),
-            render::dollars(score.overall.effort.cost_usd),
+            render::dollars(score.overall.usage.cost_usd),
         ));
         if score.f1_by_location.is_some() {
             lines.push(format!(
@@ -251,7 +251,7 @@ fn breakdown(score: &Score) -> [Section; 3] {
 
 fn unfinished(score: &Score, most: usize) -> Section {
     let mut table = Table::new(["Case", "Repeat", "Reason"]);
-    let mut reasons = score.trials.iter().filter_map(|trial| match &trial.ending {
+    let mut reasons = score.trials.iter().filter_map(|trial| match &trial.status {
         CaseStatus::Failed(reason) | CaseStatus::Gone(reason) => Some((trial, reason)),
         _ => None,
     });
@@ -275,7 +275,7 @@ fn mistakes(score: &Score) -> Section {
     for trial in score
         .trials
         .iter()
-        .filter(|trial| trial.ending == CaseStatus::Reviewed)
+        .filter(|trial| trial.status == CaseStatus::Reviewed)
     {
         let mut row = |mistake: &str, path: &str, line: u32, text: &str| {
             let text = clip(text, REASON_CHARS).into_owned();
@@ -341,7 +341,7 @@ fn answers(results: &Results) -> Vec<Section> {
 }
 
 impl Section {
-    fn says_something(&self) -> bool {
+    fn has_content(&self) -> bool {
         !self.table.is_empty() || !self.lines.is_empty()
     }
 
@@ -367,7 +367,7 @@ pub fn text(results: &Results) -> String {
         .flat_map(details)
         .chain(answers(results));
     sections
-        .filter(Section::says_something)
+        .filter(Section::has_content)
         .map(|section| section.text())
         .collect::<Vec<_>>()
         .join("\n")
@@ -386,7 +386,7 @@ const PAGE: &str = r"<section><h2>Quality against cost</h2>
 pub fn html(results: &Results) -> Result<String> {
     let (mut points, mut unplotted) = (Vec::new(), Vec::new());
     for Score { name, overall, .. } in &results.configurations {
-        match overall.effort.mean_cost_usd.zip(overall.quality.f1) {
+        match overall.usage.mean_cost_usd.zip(overall.quality.f1) {
             Some((x, f1)) => points.push(Point {
                 label: name.clone(),
                 x,
@@ -417,7 +417,7 @@ pub fn html(results: &Results) -> Result<String> {
         "chart": page::scatter(&points, &cost, &quality),
         "plotted": !points.is_empty(),
         "unplotted": unplotted,
-        "sections": sections.filter(Section::says_something).collect::<Vec<_>>(),
+        "sections": sections.filter(Section::has_content).collect::<Vec<_>>(),
     });
     page::render("Tribunal evaluation", PAGE, &data)
 }
