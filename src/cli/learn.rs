@@ -52,11 +52,11 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         None => learner.propose().await?,
     };
     context.log.finish();
-    print(&run.redactor.redact(&account(&revised, &proposal)));
+    print(&run.redactor.redact(&summary(&revised, &proposal)));
     Ok(0)
 }
 
-fn account(revised: &Revised, proposal: &MemoryProposal) -> String {
+fn summary(revised: &Revised, proposal: &MemoryProposal) -> String {
     let changes = [
         ("Added", &revised.added),
         ("Seen again", &revised.repeated),

@@ -24,7 +24,7 @@ pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
         branch_config: arguments.target.branch_config,
         ..context.run().await?
     };
-    let estimate = match arguments.target.idle_event()? {
+    let estimate = match arguments.target.event_skip_reason()? {
         Some(reason) => {
             run.log.record(StageResult::Skipped(reason.to_owned()));
             ReviewEstimate::default()

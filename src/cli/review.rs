@@ -18,7 +18,7 @@ use crate::sanitize::Redactor;
 use crate::view::{self, render};
 
 /// After a signal, the time in which what has been done may still be posted.
-const LAST_WORDS: Duration = Duration::from_millis(2500);
+const GRACE: Duration = Duration::from_millis(2500);
 
 #[derive(Args)]
 pub struct Arguments {
@@ -67,7 +67,7 @@ pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
     let mut progress = Progress::default();
     let given_up = async {
         context.cancel.cancelled().await;
-        tokio::time::sleep(LAST_WORDS).await;
+        tokio::time::sleep(GRACE).await;
     };
     let result = tokio::select! {
         result = work(context, &mut arguments, prepared.err(), &mut progress) => result,
@@ -133,7 +133,7 @@ async fn work(
     progress: &mut Progress,
 ) -> Result<()> {
     // An event that needs nothing is no review, and must end without touching the network.
-    if let Some(reason) = arguments.target.idle_event()? {
+    if let Some(reason) = arguments.target.event_skip_reason()? {
         progress.log.record(StageResult::Skipped(reason.to_owned()));
         return bad_out.map_or(Ok(()), |error| Err(error.into()));
     }
@@ -151,7 +151,7 @@ async fn work(
     let writing = match (arguments.post, arguments.dry_run) {
         (true, _) => Writing::Always,
         (_, true) => Writing::Never,
-        _ => Writing::AsUsual,
+        _ => Writing::UnlessUrl,
     };
     let problem = bad_out.or(scratch.err());
     let target = match (arguments.target.resolve(run, writing), &problem) {

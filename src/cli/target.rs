@@ -32,7 +32,7 @@ pub struct TargetArguments {
     event: Option<PathBuf>,
     /// The event's file may be a pipe, so it is read once.
     #[arg(skip)]
-    hint: Option<WebhookEvent>,
+    parsed_event: Option<WebhookEvent>,
     /// Ignore what earlier reviews covered, and read everything again
     #[arg(long)]
     pub full: bool,
@@ -45,7 +45,7 @@ pub struct TargetArguments {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Writing {
     /// In a pipeline and for an event, but not for a URL.
-    AsUsual,
+    UnlessUrl,
     Always,
     Never,
 }
@@ -66,19 +66,19 @@ pub fn read_event(file: &Path) -> Result<Result<WebhookEvent, &'static str>> {
 
 impl TargetArguments {
     /// Why the event needs nothing, if so. It takes no configuration and no network.
-    pub fn idle_event(&mut self) -> Result<Option<&'static str>> {
+    pub fn event_skip_reason(&mut self) -> Result<Option<&'static str>> {
         let Some(file) = self.event.take() else {
             return Ok(None);
         };
         let event = read_event(&file)?;
-        self.hint = event.clone().ok();
+        self.parsed_event = event.clone().ok();
         Ok(event.err())
     }
 
-    /// `None` for local work. [`Self::idle_event`] must have been asked first.
+    /// `None` for local work. [`Self::event_skip_reason`] must have been asked first.
     pub fn address(&self, env: &Environment) -> Result<Option<MergeRequestAddress>, SetupError> {
         let is_local = self.staged || self.base.is_some();
-        match (&self.subjects[..], &self.hint) {
+        match (&self.subjects[..], &self.parsed_event) {
             ([url], _) if is_url(url) && !is_local => {
                 MergeRequestAddress::of_url(env, url).map(Some)
             }
@@ -127,7 +127,7 @@ impl TargetArguments {
             return Ok(Target::Local(self.local_change()?));
         };
         let post = match writing {
-            Writing::AsUsual => !matches!(address.trigger, Trigger::Url),
+            Writing::UnlessUrl => !matches!(address.trigger, Trigger::Url),
             Writing::Always => true,
             Writing::Never => false,
         };

@@ -50,8 +50,8 @@ async fn start_opencode(
         rule_drafter: prompt::RULE_DRAFTER.to_owned(),
         answerer: prompt::ANSWERER.to_owned(),
     };
-    let warm = ReadyRuntime::start(binary.clone(), env, scratch?, prompts, true).await?;
-    let serving = warm.serving().await;
+    let runtime = ReadyRuntime::start(binary.clone(), env, scratch?, prompts, true).await?;
+    let serving = runtime.serving().await;
     serving.with_context(|| format!("{}. This one does not start", cure()))?;
     let text = format!("OpenCode {version} starts, from {}", binary.display());
     checks.fine("OpenCode", text);

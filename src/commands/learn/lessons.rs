@@ -48,25 +48,25 @@ enum CloseReason {
 }
 
 /// A lesson, if the person who closed it turns out to be a member.
-pub struct Closed {
+pub struct ClosedFinding {
     finding: Finding,
     merge_request: u64,
     link: String,
-    ending: CloseReason,
+    close_reason: CloseReason,
 }
 
 pub fn closed_in(
     merge_request: &MergeRequest,
     history: &ReviewHistory,
     note_url: impl Fn(u64) -> String,
-) -> Vec<Closed> {
+) -> Vec<ClosedFinding> {
     let closed = |published: &PublishedFinding| {
-        let venue = history.reply_thread_of(published)?;
-        Some(Closed {
-            ending: ending(merge_request, history, published, venue)?,
+        let thread = history.reply_thread_of(published)?;
+        Some(ClosedFinding {
+            close_reason: close_reason(merge_request, history, published, thread)?,
             finding: published.finding.clone(),
             merge_request: merge_request.iid,
-            link: note_url(venue.notes.first()?.id),
+            link: note_url(thread.notes.first()?.id),
         })
     };
     let findings = history.state.findings.iter();
@@ -76,13 +76,13 @@ pub fn closed_in(
         .collect()
 }
 
-fn ending(
+fn close_reason(
     merge_request: &MergeRequest,
     history: &ReviewHistory,
     published: &PublishedFinding,
-    venue: &Thread,
+    thread: &Thread,
 ) -> Option<CloseReason> {
-    let resolver = venue
+    let resolver = thread
         .resolved
         .as_ref()
         .and_then(|resolution| resolution.by.as_ref());
@@ -97,29 +97,29 @@ fn ending(
         }),
         // A person has reopened it.
         FindingStatus::Dismissed { .. }
-            if has_thread && venue.resolvable && venue.resolved.is_none() =>
+            if has_thread && thread.resolvable && thread.resolved.is_none() =>
         {
             None
         }
         FindingStatus::Dismissed { by, reason, .. } => {
-            let mut present = venue.notes.iter().map(|note| &note.author).chain(resolver);
+            let mut present = thread.notes.iter().map(|note| &note.author).chain(resolver);
             let by = present.find(|user| user.username == *by)?.id;
             Some(CloseReason::Dismissed {
                 by,
                 reason: reason.clone(),
             })
         }
-        FindingStatus::Open => resolved_late(
+        FindingStatus::Open => resolved_after_last_run(
             merge_request,
             history,
-            venue,
+            thread,
             resolver.filter(|_| has_thread)?,
         ),
     }
 }
 
 /// Only while the code is as the last run saw it: after a push, resolving a thread most likely closes a fix.
-fn resolved_late(
+fn resolved_after_last_run(
     merge_request: &MergeRequest,
     history: &ReviewHistory,
     thread: &Thread,
@@ -143,10 +143,10 @@ fn resolved_late(
     })
 }
 
-impl Closed {
+impl ClosedFinding {
     /// The users whose roles `lesson` needs.
     pub fn people(&self) -> Vec<u64> {
-        match &self.ending {
+        match &self.close_reason {
             CloseReason::Withdrawn { .. } => Vec::new(),
             CloseReason::Dismissed { by, .. } => vec![*by],
             CloseReason::Resolved { by, replies, .. } => replies
@@ -167,7 +167,7 @@ impl Closed {
         let role = |user: &u64| roles.get(user).copied().unwrap_or(Role::Outsider);
         let is_member = |user: &u64| role(user) >= Role::Developer;
         let finding = &self.finding;
-        let (outcome, reason) = match &self.ending {
+        let (outcome, reason) = match &self.close_reason {
             CloseReason::Withdrawn { reason } => (MemoryOutcome::Withdrawn, reason.as_str()),
             CloseReason::Dismissed { by, reason } if is_member(by) => {
                 (MemoryOutcome::Dismissed, reason.as_str())

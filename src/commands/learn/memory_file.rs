@@ -131,14 +131,14 @@ impl MemoryFile {
         keys.set_trailing("\n");
         let root = self.document.as_table_mut();
         if !root.contains_key("version") {
-            set_explained(
+            set_with_comment(
                 root,
                 "version",
                 value(MEMORY_VERSION.cast_signed()),
                 HEADING,
             );
         }
-        set_explained(root, "learned", value(keys), ABOUT_LEARNED);
+        set_with_comment(root, "learned", value(keys), ABOUT_LEARNED);
         let tables: ArrayOfTables = self.entries.into_iter().map(|(_, table)| table).collect();
         root.insert("entry", Item::ArrayOfTables(tables));
         let text = self.document.to_string();
@@ -162,7 +162,7 @@ fn strings(item: Option<&Item>) -> impl Iterator<Item = String> {
 }
 
 /// The comment is written only above a new key.
-fn set_explained(table: &mut Table, key: &str, item: Item, comment: &str) {
+fn set_with_comment(table: &mut Table, key: &str, item: Item, comment: &str) {
     let is_new = !table.contains_key(key);
     table[key] = item;
     if let Some(mut key) = table.key_mut(key).filter(|_| is_new) {
@@ -181,7 +181,7 @@ fn push(table: &mut Table, key: &str, text: &str) {
 }
 
 /// The pattern that matches this path and no other.
-fn exactly(path: &str) -> String {
+fn exact_pattern(path: &str) -> String {
     let mut pattern = String::new();
     // Without a slash, a pattern matches at any depth; the others have a meaning only at its start.
     if !path.contains('/') || path.starts_with(['!', '#', ' ']) {
@@ -230,8 +230,8 @@ fn repeats(lesson: &Lesson, entry: &MemoryEntry) -> bool {
 fn merge(lesson: &Lesson, entry: &mut MemoryEntry, table: &mut Table) {
     // With the same id, it is a person who has taken the path out.
     if entry.id != lesson.id && !covers(entry, &lesson.path) {
-        entry.paths.push(exactly(&lesson.path));
-        push(table, "paths", &exactly(&lesson.path));
+        entry.paths.push(exact_pattern(&lesson.path));
+        push(table, "paths", &exact_pattern(&lesson.path));
     }
     if entry.links.len() < MAX_LINKS && !entry.links.contains(&lesson.link) {
         entry.links.push(lesson.link.clone());
@@ -248,7 +248,7 @@ fn new_entry(lesson: &Lesson) -> (MemoryEntry, Table) {
         id: lesson.id.clone(),
         title: lesson.title.clone(),
         category: Some(lesson.category.clone()),
-        paths: vec![exactly(&lesson.path)],
+        paths: vec![exact_pattern(&lesson.path)],
         outcome: lesson.outcome,
         reason: reason(lesson).to_owned(),
         links: vec![lesson.link.clone()],

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use self::lessons::{Closed, Lesson};
+use self::lessons::{ClosedFinding, Lesson};
 use self::memory_file::MemoryFile;
 pub use self::memory_file::Revised;
 pub use self::proposal::MemoryProposal;
@@ -75,7 +75,7 @@ impl Learner<'_> {
             bot_users: &[&effective.config.bot_users, self.bot_users].concat(),
             run,
         };
-        let mut closed: Vec<Closed> = Vec::new();
+        let mut closed: Vec<ClosedFinding> = Vec::new();
         let scanned = scan
             .run(|_, merge_request, history| {
                 let note_url = |note| host.note_url(&merge_request, note);
@@ -94,7 +94,7 @@ impl Learner<'_> {
         let mut roles = BTreeMap::new();
         for user in closed
             .iter()
-            .flat_map(Closed::people)
+            .flat_map(ClosedFinding::people)
             .collect::<BTreeSet<u64>>()
         {
             roles.insert(user, host.role(project.id, user).await?);

@@ -63,7 +63,7 @@ fn headlines(stats: &Stats) -> [(&'static str, String, String); 6] {
         (Some(usd), count) => format!("{} per merge request", price(usd / count as f64)),
         (None, _) => format!("{} without a price", counted(bill.unpriced_runs, "run")),
     };
-    let fates = format!(
+    let statuses = format!(
         "{} fixed, {} dismissed, {} withdrawn, {} open",
         found.fixed, found.dismissed, found.withdrawn, found.open
     );
@@ -93,14 +93,14 @@ fn headlines(stats: &Stats) -> [(&'static str, String, String); 6] {
             share(stats.cache_share),
             format!("of {} prompt tokens", tokens(stats.tokens.prompt())),
         ),
-        ("Findings", found.total.to_string(), fates),
+        ("Findings", found.total.to_string(), statuses),
         ("Break glass", stats.break_glass.to_string(), String::new()),
     ]
 }
 
-fn spread(values: Option<Percentiles>, word: fn(f64) -> String) -> [String; 3] {
+fn percentile_cells(values: Option<Percentiles>, to_text: fn(f64) -> String) -> [String; 3] {
     match values {
-        Some(each) => [each.p50, each.p90, each.p99].map(word),
+        Some(each) => [each.p50, each.p90, each.p99].map(to_text),
         None => [UNKNOWN; 3].map(str::to_owned),
     }
 }
@@ -115,22 +115,22 @@ fn tier_table(stats: &Stats) -> Table {
         let cells = [tier_name(row), tier.bill.runs.to_string(), cost(&tier.bill)].into_iter();
         table.row(
             cells
-                .chain(spread(tier.run_cost_usd, price))
-                .chain(spread(tier.seconds, time_taken))
+                .chain(percentile_cells(tier.run_cost_usd, price))
+                .chain(percentile_cells(tier.seconds, time_taken))
                 .chain([share(tier.cache_share)]),
         );
     }
     table
 }
 
-fn findings_table(input: &str, rows: &[Row<Findings>], by_severity: bool) -> Table {
+fn findings_table(first_title: &str, rows: &[Row<Findings>], by_severity: bool) -> Table {
     let severities: &[&str] = if by_severity {
         &["Critical", "Warning", "Suggestion"]
     } else {
         &[]
     };
     let titles = [
-        &[input, "Findings"],
+        &[first_title, "Findings"],
         severities,
         &["Fixed", "Dismissed", "Withdrawn", "Open"],
     ];
@@ -138,8 +138,8 @@ fn findings_table(input: &str, rows: &[Row<Findings>], by_severity: bool) -> Tab
     for row in rows {
         let found = &row.figures;
         let graded = [found.critical, found.warning, found.suggestion];
-        let fates = [found.fixed, found.dismissed, found.withdrawn, found.open];
-        let counts = [&[found.total], &graded[..severities.len()], &fates].concat();
+        let statuses = [found.fixed, found.dismissed, found.withdrawn, found.open];
+        let counts = [&[found.total], &graded[..severities.len()], &statuses].concat();
         table.row(std::iter::once(row.name.clone()).chain(counts.iter().map(usize::to_string)));
     }
     table
@@ -232,17 +232,21 @@ fn bill_bar(name: &str, bill: &Bill) -> Bar {
     }
 }
 
-fn spread_bar(row: &Row<TierRuns>, values: Option<Percentiles>, word: fn(f64) -> String) -> Bar {
+fn percentile_bar(
+    row: &Row<TierRuns>,
+    values: Option<Percentiles>,
+    to_text: fn(f64) -> String,
+) -> Bar {
     let parts =
         |each: Percentiles| vec![(each.p50, Tone::Accent), (each.p90 - each.p50, Tone::Muted)];
     Bar {
         label: tier_name(row),
         parts: values.map(parts).unwrap_or_default(),
-        note: values.map_or("unknown".to_owned(), |each| word(each.p50)),
+        note: values.map_or("unknown".to_owned(), |each| to_text(each.p50)),
     }
 }
 
-fn fate_bar(row: &Row<Findings>) -> Bar {
+fn status_bar(row: &Row<Findings>) -> Bar {
     let found = &row.figures;
     let parts = [
         (found.fixed, Tone::Good),
@@ -280,10 +284,10 @@ fn verdict_bars(stats: &Stats) -> impl Iterator<Item = Bar> {
 }
 
 pub fn html(stats: &Stats) -> Result<String> {
-    let findings = |input, rows: &[Row<Findings>], by_severity| {
+    let findings = |first_title, rows: &[Row<Findings>], by_severity| {
         json!({
-            "bars": page::bars(rows.iter().take(MOST_BARS).map(fate_bar)),
-            "table": findings_table(input, rows, by_severity),
+            "bars": page::bars(rows.iter().take(MOST_BARS).map(status_bar)),
+            "table": findings_table(first_title, rows, by_severity),
         })
     };
     let (tiers, projects) = (|| stats.tiers.iter(), stats.projects.iter().take(MOST_BARS));
@@ -303,8 +307,8 @@ pub fn html(stats: &Stats) -> Result<String> {
         "periods": page::bars(stats.periods.iter().map(|row| bill_bar(&row.name, &row.figures))),
         "verdicts": page::bars(verdict_bars(stats)),
         "tiers": tier_table(stats),
-        "tier_costs": page::bars(tiers().map(|row| spread_bar(row, row.figures.run_cost_usd, price))),
-        "tier_times": page::bars(tiers().map(|row| spread_bar(row, row.figures.seconds, time_taken))),
+        "tier_costs": page::bars(tiers().map(|row| percentile_bar(row, row.figures.run_cost_usd, price))),
+        "tier_times": page::bars(tiers().map(|row| percentile_bar(row, row.figures.seconds, time_taken))),
         "findings": [
             ["Findings by reviewer", findings("Reviewer", &stats.reviewers, true)],
             ["Findings by severity", findings("Severity", &stats.severities, false)],
