@@ -1,4 +1,4 @@
-//! The command line: arguments, wiring and exit codes. One file a command.
+//! The command line: arguments, wiring and exit codes. About one file per command.
 
 mod agents_md;
 mod config;

@@ -104,7 +104,7 @@ pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
             }
         }
         let report = final_report();
-        // Whatever part of the artifacts can be written must tell the same story as the exit code.
+        // Whatever part of the artifacts can be written must agree with the exit code.
         save(&report).ok();
         report
     };

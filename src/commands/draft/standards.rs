@@ -27,7 +27,7 @@ const MAX_DOCUMENT_BYTES: usize = 200 << 10;
 const MAX_SLUG_CHARS: usize = 56;
 const SHOWN_CHARS: usize = 100;
 
-/// The key words of RFC 2119. Each stands before any that it holds.
+/// The key words of RFC 2119. A phrase comes before the words in it, so that it matches first.
 const KEY_WORDS: [(&str, RuleLevel); 11] = [
     ("MUST NOT", RuleLevel::MustNot),
     ("SHALL NOT", RuleLevel::MustNot),

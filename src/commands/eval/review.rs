@@ -129,6 +129,7 @@ pub struct AgentWork {
 pub struct CaseReview {
     #[serde(flatten)]
     pub status: CaseStatus,
+    /// Every proposed finding, at the stage that it reached.
     pub remarks: Vec<ReportedFinding>,
     /// The verdict would block, whether or not the mode lets it.
     pub blocks: bool,

@@ -73,7 +73,7 @@ impl Trial<'_> {
         self.reported_counts(&pairs)
     }
 
-    /// A reviewer gets credit for a finding that was merged into another's, and answers for the labels of its field.
+    /// A reviewer gets credit for a finding that was merged into another's, and is expected to find the labels of its field.
     pub fn counts_for(&self, reviewer: &str) -> MatchCounts {
         let took_part = self.review.work.iter().any(|work| work.agent == reviewer);
         let counts = self.counts_of(
@@ -178,7 +178,7 @@ pub struct MeanUsage {
 }
 
 impl MeanUsage {
-    /// Of whole reviews, or of one agent's part in those that it sat on.
+    /// Of whole reviews, or of one agent's part in those that it worked on.
     pub fn of(trials: &[Trial], agent: Option<&str>) -> Self {
         let (mut cost, mut seconds, mut reviews, mut models) =
             (Cost::default(), 0.0, 0, BTreeSet::new());

@@ -17,7 +17,7 @@ pub enum SpoiledReview {
     Accident,
 }
 
-/// What a review's outcome does not show.
+/// Collects from a review's events what its report does not show.
 #[derive(Clone, Default)]
 pub struct CallObserver(Arc<Mutex<Seen>>);
 

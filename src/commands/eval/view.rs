@@ -332,7 +332,7 @@ fn gates(gates: &[GateResult]) -> Section {
     }
 }
 
-/// What was asked, which ends the terminal's output and begins the page.
+/// The main results. They end the terminal's output and begin the page.
 fn answers(results: &Results) -> Vec<Section> {
     let mut sections = vec![overview(results)];
     sections.extend(results.comparisons.iter().map(comparison));

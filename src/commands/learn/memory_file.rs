@@ -219,7 +219,7 @@ fn reason(lesson: &Lesson) -> &str {
     }
 }
 
-/// In another file it takes the same reason too, or one file's excuse would be recorded for the other.
+/// In another file the reasons must be alike too, or one file's reason would be recorded for the other.
 fn repeats(lesson: &Lesson, entry: &MemoryEntry) -> bool {
     entry.id == lesson.id
         || (entry.rule == lesson.rule
