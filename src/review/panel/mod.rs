@@ -4,6 +4,7 @@ mod batch;
 mod callers;
 mod coordinator;
 mod coordinator_tools;
+mod estimate;
 mod evidence;
 mod sharding;
 mod specialist_tools;

@@ -6,24 +6,20 @@ use std::sync::Arc;
 use super::callers;
 use crate::config::{Limits, Model, Routes};
 use crate::decide::callers::SymbolUses;
-use crate::decide::triage;
-use crate::decide::triage::Assignment;
-use crate::domain::diff;
+use crate::decide::triage::{self, Assignment};
 use crate::domain::{
-    AgentEstimate, COORDINATOR, Change, ChangedFile, FileOutcome, Globs, ModelClass,
-    ReviewEstimate, Reviewer, Rule, RuleIndex, Usage,
+    Change, ChangedFile, FileOutcome, Globs, ModelClass, Reviewer, Rule, RuleIndex, diff,
 };
 use crate::git::Repository;
 use crate::view::prompt::{self, ShardScope, SharedContext};
 
 /// Code is dense, so sizing assumes fewer bytes a token than an estimate does.
 const SIZING_BYTES_PER_TOKEN: u64 = 3;
-const USUAL_BYTES_PER_TOKEN: u64 = 4;
 /// The share of the context that the first request may fill. The rest is for tool answers.
 const FIRST_REQUEST_PERCENT: u64 = 60;
 const USUAL_CONTEXT: u64 = 128_000;
 /// The system prompt, the tools and a role.
-const FIXED_BYTES: usize = 12_000;
+pub(super) const FIXED_BYTES: usize = 12_000;
 const MIN_SHARD_BYTES: usize = 4000;
 /// The share of a run's budget that a first request may reserve, at up to a token a byte.
 const FIRST_REQUEST_BUDGET_SHARE: f64 = 0.375;
@@ -89,10 +85,10 @@ pub struct ShardPlanner {
 }
 
 /// An assignment's shards, and the list of all files that goes with each.
-struct Shards {
-    shards: Vec<Files>,
-    file_list: String,
-    partial: bool,
+pub(super) struct Shards {
+    pub shards: Vec<Files>,
+    pub file_list: String,
+    pub partial: bool,
     room: usize,
 }
 
@@ -101,7 +97,7 @@ fn code_bytes(files: &[Arc<ChangedFile>]) -> usize {
 }
 
 impl ShardPlanner {
-    fn model(&self, name: &str, class: ModelClass) -> Option<Arc<Model>> {
+    pub(super) fn model(&self, name: &str, class: ModelClass) -> Option<Arc<Model>> {
         self.routes
             .chain(name, class)
             .into_iter()
@@ -142,7 +138,7 @@ impl ShardPlanner {
     }
 
     /// What the assignment's reviewer is sent with these files.
-    fn rule_bytes(&self, assignment: &Assignment, files: &[Arc<ChangedFile>]) -> usize {
+    pub(super) fn rule_bytes(&self, assignment: &Assignment, files: &[Arc<ChangedFile>]) -> usize {
         match assignment.holds_rules {
             true => prompt::rules(&self.rules_for(files)).len(),
             false => 0,
@@ -168,6 +164,11 @@ impl ShardPlanner {
             .min(room.usual / 2)
     }
 
+    /// What the first request of every shard holds beside its code and rules.
+    pub(super) fn overhead_bytes(&self, file_list: &str, scope: ShardScope) -> usize {
+        prompt::shared_context(&self.shared_context, file_list, scope, &[]).len() + FIXED_BYTES
+    }
+
     fn cut(&self, files: &[Arc<ChangedFile>], room: PromptBudget, rule_bytes: usize) -> Shards {
         let file_list = prompt::file_list(&self.files, room.usual / 6);
         let partial = files.iter().any(|file| file.since_review)
@@ -182,11 +183,7 @@ impl ShardPlanner {
             shards: 2,
             partial,
         };
-        let beside_code = prompt::shared_context(&self.shared_context, &file_list, scope, &[])
-            .len()
-            + rule_bytes
-            + FIXED_BYTES;
-        let room = room.for_code(beside_code);
+        let room = room.for_code(self.overhead_bytes(&file_list, scope) + rule_bytes);
         let mut shards = triage::shards(files, room, &self.sensitive);
         // An overlong line goes last, since a shard that exhausts the budget stops those after it.
         shards.sort_by_cached_key(|shard| code_bytes(shard) > room);
@@ -199,7 +196,7 @@ impl ShardPlanner {
     }
 
     /// Reviewers with the same files and the same room get the very same cut.
-    fn cuts(&self, assignments: &[Assignment]) -> (Vec<Shards>, Vec<usize>) {
+    pub(super) fn cuts(&self, assignments: &[Assignment]) -> (Vec<Shards>, Vec<usize>) {
         let mut keys: Vec<(&Files, PromptBudget, usize)> = Vec::new();
         let mut indexes = Vec::new();
         for assignment in assignments {
@@ -368,96 +365,6 @@ impl ShardPlanner {
             self.block(&cut, shard, &uses).await,
             question,
         ))
-    }
-
-    /// Supposes three turns an agent and one candidate, with a block cached once for each model that reads it.
-    pub fn estimate(&self, assignments: &[Assignment], coordinator: ModelClass) -> ReviewEstimate {
-        const TOOL_TOKENS: u64 = 3000;
-        const OUTPUT_TOKENS: u64 = 1500;
-        let (cuts, indexes) = self.cuts(assignments);
-        let shard_tokens = |cut: &Shards| -> u64 {
-            let code: usize = cut
-                .shards
-                .iter()
-                .flatten()
-                .flat_map(|file| file.lines())
-                .map(|line| line.text.len() + 8)
-                .sum();
-            let scope = ShardScope {
-                shard: 1,
-                shards: cut.shards.len(),
-                partial: cut.partial,
-            };
-            let beside = prompt::shared_context(&self.shared_context, &cut.file_list, scope, &[])
-                .len()
-                + FIXED_BYTES;
-            (code + beside * cut.shards.len()) as u64 / USUAL_BYTES_PER_TOKEN
-        };
-        let tokens: Vec<u64> = cuts.iter().map(shard_tokens).collect();
-        let mut estimate = ReviewEstimate {
-            cost_usd: Some(0.0),
-            ..ReviewEstimate::default()
-        };
-        let mut cached = Vec::new();
-        let specialists = assignments.iter().zip(&indexes).map(|(each, index)| {
-            let shards = cuts[*index].shards.iter();
-            let rule_bytes: usize = shards.map(|shard| self.rule_bytes(each, shard)).sum();
-            (
-                each.reviewer.name.as_str(),
-                each.reviewer.class,
-                Some(*index),
-                cuts[*index].shards.len(),
-                tokens[*index],
-                rule_bytes as u64 / USUAL_BYTES_PER_TOKEN,
-            )
-        });
-        let judging = (
-            COORDINATOR,
-            coordinator,
-            None,
-            1,
-            FIXED_BYTES as u64 / USUAL_BYTES_PER_TOKEN,
-            0,
-        );
-        for (name, class, cut, shards, shared_tokens, own_tokens) in
-            specialists.chain((!assignments.is_empty()).then_some(judging))
-        {
-            let model = self
-                .model(name, class)
-                .or_else(|| self.routes.chain(name, class).first().cloned());
-            let key = (cut, model.as_ref().map(|model| model.id.clone()));
-            let input_tokens = shared_tokens + own_tokens;
-            let written = if cached.contains(&key) {
-                own_tokens
-            } else {
-                input_tokens
-            };
-            let passes = 1 + u64::from(self.reads_twice && name != COORDINATOR);
-            let usage = Usage {
-                input: TOOL_TOKENS * passes * shards as u64,
-                output: OUTPUT_TOKENS * passes * shards as u64,
-                cache_read: 3 * passes * input_tokens - written,
-                cache_write: written,
-            };
-            let cost = model
-                .and_then(|model| model.price)
-                .map(|price| price.of(&usage));
-            estimate.cost_usd = estimate
-                .cost_usd
-                .zip(cost)
-                .map(|(so_far, cost)| so_far + cost);
-            estimate.panel.push(AgentEstimate {
-                name: name.to_owned(),
-                model: key.1.clone(),
-                shards,
-                input_tokens,
-            });
-            cached.push(key);
-        }
-        let paths = |shard: &Files| shard.iter().map(|file| file.path.clone()).collect();
-        let finest = cuts.iter().max_by_key(|cut| cut.shards.len());
-        estimate.shards = finest.map_or(Vec::new(), |cut| cut.shards.iter().map(paths).collect());
-        estimate
     }
 }
 
