@@ -195,32 +195,23 @@ impl ShardPlanner {
         }
     }
 
-    /// Reviewers with the same files and the same room get the very same cut.
+    /// The distinct ways to shard the assignments, and for each assignment the index of its own.
+    /// Reviewers with the same files and the same room share one.
     pub(super) fn cuts(&self, assignments: &[Assignment]) -> (Vec<Shards>, Vec<usize>) {
         let mut keys: Vec<(&Files, PromptBudget, usize)> = Vec::new();
-        let mut indexes = Vec::new();
+        let (mut cuts, mut indexes) = (Vec::new(), Vec::new());
         for assignment in assignments {
             let room = self.affordable_room(&assignment.reviewer);
-            let key = (
-                &assignment.files,
-                room,
-                self.room_for_rules(assignment, room),
-            );
-            indexes.push(
-                keys.iter()
-                    .position(|earlier| *earlier == key)
-                    .unwrap_or_else(|| {
-                        keys.push(key);
-                        keys.len() - 1
-                    }),
-            );
+            let rule_bytes = self.room_for_rules(assignment, room);
+            let key = (&assignment.files, room, rule_bytes);
+            let known = keys.iter().position(|earlier| *earlier == key);
+            indexes.push(known.unwrap_or(keys.len()));
+            if known.is_none() {
+                keys.push(key);
+                cuts.push(self.cut(&assignment.files, room, rule_bytes));
+            }
         }
-        (
-            keys.into_iter()
-                .map(|(files, room, rule_bytes)| self.cut(files, room, rule_bytes))
-                .collect(),
-            indexes,
-        )
+        (cuts, indexes)
     }
 
     /// Gives the first request what a reviewer would otherwise fetch: the functions that enclose the hunks.
@@ -306,28 +297,34 @@ impl ShardPlanner {
         let mut sessions = Vec::new();
         for shard in 0..cuts.iter().map(|cut| cut.shards.len()).max().unwrap_or(0) {
             let mut blocks: HashMap<usize, Arc<str>> = HashMap::new();
-            for (index, cut) in cuts
-                .iter()
-                .enumerate()
-                .filter(|(_, cut)| shard < cut.shards.len())
-            {
-                blocks.insert(index, self.block(cut, shard, &uses).await);
+            for (index, cut) in cuts.iter().enumerate() {
+                if shard < cut.shards.len() {
+                    blocks.insert(index, self.block(cut, shard, &uses).await);
+                }
             }
-            let seat = |(assignment, index): (&Assignment, &usize)| {
+            let cache_key = |(assignment, index): (&Assignment, &usize)| {
                 let model = self.model(&assignment.reviewer.name, assignment.reviewer.class);
                 Some((blocks.get(index)?, model.map(|model| model.id.clone())))
             };
-            let seats: Vec<_> = assignments.iter().zip(&indexes).map(seat).collect();
-            for ((assignment, index), seat) in assignments.iter().zip(&indexes).zip(&seats) {
-                let Some((block, _)) = seat else { continue };
+            let cache_keys: Vec<_> = assignments.iter().zip(&indexes).map(cache_key).collect();
+            for ((assignment, index), cache_key) in
+                assignments.iter().zip(&indexes).zip(&cache_keys)
+            {
+                let Some((block, _)) = cache_key else {
+                    continue;
+                };
                 let session = self.session(
                     assignment,
                     &cuts[*index].shards[shard],
                     Arc::clone(block),
                     None,
                 );
-                let shared_with_others =
-                    self.reads_twice || seats.iter().filter(|other| *other == seat).count() > 1;
+                let shared_with_others = self.reads_twice
+                    || cache_keys
+                        .iter()
+                        .filter(|other| *other == cache_key)
+                        .count()
+                        > 1;
                 sessions.push(SpecialistTask {
                     shared_with_others,
                     shard,
@@ -345,7 +342,8 @@ impl ShardPlanner {
         paths: &[String],
         question: Option<&str>,
     ) -> Option<SpecialistTask> {
-        let cut = self.cuts(std::slice::from_ref(assignment)).0.pop()?;
+        let assignments = std::slice::from_ref(assignment);
+        let cut = self.cuts(assignments).0.pop()?;
         let relevance = |shard: &usize| {
             cut.shards[*shard]
                 .iter()
@@ -353,18 +351,9 @@ impl ShardPlanner {
                 .count()
         };
         let shard = (0..cut.shards.len()).rev().max_by_key(relevance)?;
-        let uses = callers::find(
-            &self.repository,
-            &self.change,
-            std::slice::from_ref(assignment),
-        )
-        .await;
-        Some(self.session(
-            assignment,
-            &cut.shards[shard],
-            self.block(&cut, shard, &uses).await,
-            question,
-        ))
+        let uses = callers::find(&self.repository, &self.change, assignments).await;
+        let block = self.block(&cut, shard, &uses).await;
+        Some(self.session(assignment, &cut.shards[shard], block, question))
     }
 }
 
