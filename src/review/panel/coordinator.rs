@@ -39,17 +39,7 @@ impl Panel {
         };
         match self.assignments.iter().max_by_key(lines) {
             Some(widest) => widest.files.clone(),
-            None => {
-                let reviewed = self
-                    .planner
-                    .files
-                    .iter()
-                    .filter(|file| file.left_out.is_none());
-                reviewed
-                    .filter_map(|file| self.planner.change.file(&file.path))
-                    .cloned()
-                    .collect()
-            }
+            None => self.planner.reviewable(),
         }
     }
 

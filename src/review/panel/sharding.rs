@@ -104,6 +104,14 @@ impl ShardPlanner {
             .find(|model| self.routes.can_call(model))
     }
 
+    /// The changed files that passed the filter.
+    pub(super) fn reviewable(&self) -> Files {
+        let kept = self.files.iter().filter(|file| file.left_out.is_none());
+        kept.filter_map(|file| self.change.file(&file.path))
+            .cloned()
+            .collect()
+    }
+
     /// The bytes that an agent's first request may hold, on any model that it may fail back to.
     pub fn room(&self, name: &str, class: ModelClass) -> usize {
         let chain = self.routes.chain(name, class);

@@ -21,15 +21,10 @@ impl Panel {
         if !self.walkthrough || self.assignments.is_empty() {
             return String::new();
         }
-        let reviewed = self
-            .planner
-            .files
-            .iter()
-            .filter(|file| file.left_out.is_none());
-        let files = reviewed.filter_map(|file| self.planner.change.file(&file.path));
+        let files = self.planner.reviewable();
         let room = self.planner.room(COORDINATOR, class) / 4;
         prompt::walkthrough(
-            &Vec::from_iter(files.map(|file| &**file)),
+            &Vec::from_iter(files.iter().map(|file| &**file)),
             room.min(MAX_DIFF_BYTES),
         )
     }
@@ -41,17 +36,11 @@ impl Panel {
         walkthrough: Option<String>,
     ) -> Option<String> {
         summary.as_ref().or(walkthrough.as_ref())?;
-        let previous = self.previous_overview();
-        let summary = summary.as_deref().unwrap_or(previous.0);
-        Some(
-            match walkthrough
-                .as_deref()
-                .or(previous.1)
-                .filter(|_| self.walkthrough)
-            {
-                Some(walkthrough) => format!("{summary}{HEADING}{walkthrough}"),
-                None => summary.to_owned(),
-            },
-        )
+        let (old_summary, old_walkthrough) = self.previous_overview();
+        let summary = summary.as_deref().unwrap_or(old_summary);
+        Some(match walkthrough.as_deref().or(old_walkthrough) {
+            Some(walkthrough) if self.walkthrough => format!("{summary}{HEADING}{walkthrough}"),
+            _ => summary.to_owned(),
+        })
     }
 }
