@@ -86,11 +86,10 @@ pub async fn run_panel(
         earlier: findings_to_recheck(&input, true),
         coordinator: match config.review.coordinator {
             _ if planned.naive => Coordination::Never,
-            CoordinatorUse::AsNeeded if !config.review.walkthrough => {
-                Coordination::AsNeeded(planned.coordinator_class())
-            }
-            _ => Coordination::Always(planned.coordinator_class()),
+            CoordinatorUse::AsNeeded if !config.review.walkthrough => Coordination::AsNeeded,
+            _ => Coordination::Always,
         },
+        coordinator_class: planned.coordinator_class(),
         walkthrough: config.review.walkthrough,
         limits: config.limits.clone(),
         deadline: run.started + config.limits.total_timeout,

@@ -47,7 +47,7 @@ impl Panel {
     fn class_for(&self, batch: &Batch) -> ModelClass {
         let cheaper = ModelClass::Standard;
         match batch.can_block() || self.planner.routes.check(COORDINATOR, cheaper).is_err() {
-            true => self.coordinator.class(),
+            true => self.coordinator_class,
             false => cheaper,
         }
     }
@@ -137,7 +137,7 @@ impl Panel {
         previous_findings: Vec<EarlierFinding>,
     ) {
         let room = |class| self.planner.room(COORDINATOR, class);
-        let room = room(self.coordinator.class()).min(room(ModelClass::Standard));
+        let room = room(self.coordinator_class).min(room(ModelClass::Standard));
         let size = (room / ITEM_BYTES).clamp(2, BATCH_ITEMS);
         let judge = async |(nth, batch): (usize, Batch)| {
             let tools = Arc::new(CoordinatorTools {

@@ -47,6 +47,7 @@ pub struct Panel {
     /// Every earlier finding.
     pub earlier: Vec<EarlierFinding>,
     pub coordinator: Coordination,
+    pub coordinator_class: ModelClass,
     /// The summary is to have a walkthrough.
     pub walkthrough: bool,
     pub limits: Limits,
@@ -56,19 +57,10 @@ pub struct Panel {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Coordination {
-    AsNeeded(ModelClass),
-    Always(ModelClass),
+    AsNeeded,
+    Always,
     /// Every candidate stands, as in the naive design that evaluations compare with.
     Never,
-}
-
-impl Coordination {
-    pub fn class(self) -> ModelClass {
-        match self {
-            Self::AsNeeded(class) | Self::Always(class) => class,
-            Self::Never => ModelClass::Standard,
-        }
-    }
 }
 
 /// What came of a panel's work.
@@ -124,7 +116,7 @@ impl Panel {
         scanner_findings: Vec<Finding>,
         input: &ReconcileInput<'_>,
     ) -> PanelResult {
-        let always = matches!(self.coordinator, Coordination::Always(_)) && !sessions.is_empty();
+        let always = self.coordinator == Coordination::Always && !sessions.is_empty();
         if always || !scanner_findings.is_empty() || !findings_to_recheck(input, false).is_empty() {
             self.runner.prepare_coordinator();
         }
