@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 
 use super::budget::budget;
-use super::context::{load_remote_overrides, plugin_context};
+use super::context::load_remote_overrides;
 use super::earlier::LocatedHistory;
 use super::open::OpenedTarget;
 use super::panel::{self, Coordination, Panel, PanelResult, SpecialistTask};
@@ -49,8 +49,7 @@ pub async fn run_panel(
         ));
     }
 
-    let context = plugin_context(run, &planned.config, &planned.input);
-    let shared_context = load_remote_overrides(run, context, &mut plugins, &planned.context).await;
+    let shared_context = load_remote_overrides(run, planned, &mut plugins).await;
     check_routes(planned)?;
     publish::announce(run, opened, !planned.plan.assignments.is_empty()).await;
     log_start(run, planned, to_judge);

@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 
+use super::planning::PlannedReview;
 use super::plugins::{Contributions, ForgeContext, PluginContext, Plugins};
 use super::{EffectiveConfig, ReviewInput, Run, file_checks};
 use crate::config::is_settings_file;
 use crate::view::prompt::SharedContext;
 
-pub fn plugin_context<'a>(
+fn plugin_context<'a>(
     run: &'a Run,
     config: &'a EffectiveConfig,
     input: &'a ReviewInput,
@@ -33,10 +34,7 @@ pub async fn load_plugins(
     say_which_version_applies(run, input);
     let (mut plugins, mut given) = (Plugins::new(forge), Contributions::default());
     given.shared_context.details = input.details.clone();
-    given
-        .shared_context
-        .language
-        .clone_from(&config.config.review.language);
+    given.shared_context.language = config.config.review.language.clone();
     given.warnings = config.layers.warnings();
     plugins
         .configure(plugin_context(run, config, input), &mut given)
@@ -46,13 +44,10 @@ pub async fn load_plugins(
         .chain(&given.switched_off)
         .map(String::as_str)
         .collect();
-    given
-        .warnings
-        .extend(config.layers.unmatched_reviewers(&names));
-    given
-        .warnings
-        .drain(..)
-        .for_each(|warning| run.warn(warning));
+    let unmatched = config.layers.unmatched_reviewers(&names);
+    for warning in given.warnings.drain(..).chain(unmatched) {
+        run.warn(warning);
+    }
     file_checks::warn_of_settings(run, config, input).await?;
     Ok((given, plugins))
 }
@@ -72,16 +67,16 @@ fn say_which_version_applies(run: &Run, input: &ReviewInput) {
     }
 }
 
-/// Only when a model is about to be called. Updates `given.routes`, and returns the shared context with what was fetched.
+/// Only when a model is about to be called. Updates the planned routes, and returns the shared context with what was fetched.
 pub async fn load_remote_overrides(
     run: &Run,
-    context: PluginContext<'_>,
+    planned: &PlannedReview,
     plugins: &mut Plugins,
-    given: &Contributions,
 ) -> SharedContext {
+    let context = plugin_context(run, &planned.config, &planned.input);
     let mut late = Contributions {
-        routes: given.routes.clone(),
-        shared_context: given.shared_context.clone(),
+        routes: planned.context.routes.clone(),
+        shared_context: planned.context.shared_context.clone(),
         ..Contributions::default()
     };
     plugins.post_configure(context, &mut late).await;

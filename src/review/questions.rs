@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::agents::start_runner;
 use super::budget::budget;
 use super::comments::Question;
-use super::context::{load_remote_overrides, plugin_context};
+use super::context::load_remote_overrides;
 use super::open::{OpenedMergeRequest, OpenedTarget};
 use super::planning::{PlannedReview, sole_reader};
 use super::runtime::StartingRuntime;
@@ -116,9 +116,7 @@ async fn ask(
         ..run.clone()
     };
     let (mut planned, mut plugins) = plan_review(&unreported, opened).await?;
-    let context = plugin_context(run, &planned.config, &planned.input);
-    planned.context.shared_context =
-        load_remote_overrides(run, context, &mut plugins, &planned.context).await;
+    planned.context.shared_context = load_remote_overrides(run, &planned, &mut plugins).await;
     let routes = planned.context.routes.borrow().clone();
     routes.check(ANSWER, ModelClass::Standard)?;
 
