@@ -38,23 +38,20 @@ pub async fn run_panel(
     )
     .await?;
     if let Some(warning) = scanned.warning {
-        run.events.warn(&warning);
-        run.log.record(StageResult::Warning(warning));
+        run.warn(warning);
     }
     let to_judge = scanned.candidates.len() + findings_to_recheck(&input, false).len();
-    if planned.plan.assignments.is_empty() && to_judge == 0 {
-        return Ok(PanelResult::with_fates(
-            scanned.settled,
-            scanned.still_reported,
-        ));
+    let initial = PanelResult::with_fates(scanned.settled, scanned.still_reported);
+    let specialists = !planned.plan.assignments.is_empty();
+    if !specialists && to_judge == 0 {
+        return Ok(initial);
     }
 
     let shared_context = load_remote_overrides(run, planned, &mut plugins).await;
     check_routes(planned)?;
-    publish::announce(run, opened, !planned.plan.assignments.is_empty()).await;
+    publish::announce(run, opened, specialists).await;
     log_start(run, planned, to_judge);
 
-    let specialists = !planned.plan.assignments.is_empty();
     let serve = specialists && config.review.isolation == Isolation::Shared;
     let runtime = runtime.unwrap_or_else(|| StartingRuntime::start(run, serve));
     let keep_back_for = (specialists && !planned.naive).then(|| planned.coordinator_class());
@@ -92,10 +89,7 @@ pub async fn run_panel(
         walkthrough: config.review.walkthrough,
         limits: config.limits.clone(),
         deadline: run.started + config.limits.total_timeout,
-        record: Mutex::new(PanelResult::with_fates(
-            scanned.settled,
-            scanned.still_reported,
-        )),
+        record: Mutex::new(initial),
     });
     let result = spend::track(
         run,
