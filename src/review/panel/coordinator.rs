@@ -54,15 +54,17 @@ impl Panel {
 
     /// The entries that bear on a candidate, unless the one they are most like is on lines that break an enforced rule.
     fn memories(&self, candidates: &[Finding]) -> Vec<&MemoryEntry> {
+        let same_rule = |entry: &MemoryEntry, candidate: &Finding| {
+            entry.rule.is_some() && entry.rule.as_deref() == candidate.rule_id()
+        };
         let bears_on = |entry: &MemoryEntry, candidate: &Finding| {
-            let same_rule = entry.rule.is_some() && entry.rule.as_deref() == candidate.rule_id();
-            let here = entry.paths.is_empty()
-                || Globs::new(&entry.paths).is_ok_and(|paths| paths.matches(&candidate.path));
-            same_rule || here
+            same_rule(entry, candidate)
+                || entry.paths.is_empty()
+                || Globs::new(&entry.paths).is_ok_and(|paths| paths.matches(&candidate.path))
         };
         let likeness = |entry: &MemoryEntry, candidate: &Finding| {
-            let same_rule = entry.rule.is_some() && entry.rule.as_deref() == candidate.rule_id();
-            f64::from(same_rule) + strsim::sorensen_dice(&entry.title, &candidate.title)
+            f64::from(same_rule(entry, candidate))
+                + strsim::sorensen_dice(&entry.title, &candidate.title)
         };
         let is_enforced = |candidate: &Finding| {
             let mut breaches = candidates.iter().filter(|each| each.is_enforced());
@@ -161,10 +163,10 @@ impl Panel {
                     "it did not rule on everything",
                 ));
             }
-            // No candidate is left to bring the next run back to what failed here.
+            // With no candidate to mark as unread, the next run must read everything again.
             let unheard = report.failure.is_some() && progress.batch.len() == 0;
-            if unheard || (progress.unanswered && progress.batch.candidates.is_empty()) {
-                self.redo_everything();
+            if unheard || (progress.specialist_failed && progress.batch.candidates.is_empty()) {
+                self.record(|result| result.readings.clear());
             }
             let missing = report
                 .failure
@@ -184,15 +186,8 @@ impl Panel {
             .await;
     }
 
-    fn record_rulings(
-        &self,
-        BatchProgress {
-            batch,
-            rulings,
-            unanswered,
-            ..
-        }: BatchProgress,
-    ) {
+    fn record_rulings(&self, progress: BatchProgress) {
+        let (batch, rulings) = (progress.batch, progress.rulings);
         let threads: Vec<&Finding> = batch
             .previous_findings
             .iter()
@@ -207,8 +202,8 @@ impl Panel {
         let settled = rulings.settle(&batch.candidates, &threads, &categories, &checker);
         let clean = |text: &String| checker.clean_body(text);
         for (finding, candidate) in batch.candidates.iter().zip(&settled.fates) {
-            if candidate.fate == CandidateOutcome::Unverified || unanswered {
-                self.redo(finding);
+            if candidate.fate == CandidateOutcome::Unverified || progress.specialist_failed {
+                self.mark_unread(finding);
             } else if finding.is_from_scanner() {
                 self.record(|result| result.judged_scanner_results.insert(scanner_key(finding)));
             }
@@ -236,38 +231,26 @@ impl Panel {
         });
     }
 
-    fn redo_everything(&self) {
-        self.record(|result| result.readings.clear());
-    }
-
     /// A candidate that was not judged is not stored, so the reading that led to it must not count as done.
-    fn redo(&self, finding: &Finding) {
-        let own: Vec<&Assignment> = self
-            .assignments
-            .iter()
-            .filter(|each| each.reviewer.name == finding.reviewer)
-            .collect();
-        let called_in = own.is_empty() && !finding.is_from_scanner();
+    fn mark_unread(&self, finding: &Finding) {
+        let mut assignments: Vec<&Assignment> = self.assignments.iter().collect();
+        let is_own = |each: &&Assignment| each.reviewer.name == finding.reviewer;
+        // A specialist that was called in has no assignment, so any reading may have led to it.
+        if finding.is_from_scanner() || assignments.iter().any(is_own) {
+            assignments.retain(is_own);
+        }
         self.record(|result| {
-            for Assignment {
-                reviewer, files, ..
-            } in if called_in {
-                self.assignments.iter().collect()
-            } else {
-                own
-            } {
-                let paths = files.iter().map(|file| &file.path);
-                let its_file = paths.clone().find(|path| **path == finding.path);
-                let unread = &mut result
+            for each in assignments {
+                let reading = result
                     .readings
-                    .entry(reviewer.name.clone())
-                    .or_default()
-                    .unread;
-                unread.extend(
-                    paths
-                        .filter(|path| its_file.is_none_or(|its| its == *path))
-                        .cloned(),
-                );
+                    .entry(each.reviewer.name.clone())
+                    .or_default();
+                let paths = each.files.iter().map(|file| file.path.clone());
+                if each.files.iter().any(|file| file.path == finding.path) {
+                    reading.unread.insert(finding.path.clone());
+                } else {
+                    reading.unread.extend(paths);
+                }
             }
         });
     }

@@ -26,7 +26,7 @@ pub struct BatchProgress {
     /// By index, the candidates that came in a tool's answer, which a restart on another provider forgets.
     shown_later: Vec<(usize, String)>,
     /// A specialist that was called in failed.
-    pub unanswered: bool,
+    pub specialist_failed: bool,
 }
 
 pub struct CoordinatorTools {
@@ -128,7 +128,7 @@ impl CoordinatorTools {
                         .missing
                         .push(format!("{name} failed: {}", failure.reason))
                 });
-                progress.unanswered = true;
+                progress.specialist_failed = true;
                 answer += &format!("{name} could not finish.\n");
             } else if findings.is_empty() {
                 answer += &format!("{name} found nothing.\n");
