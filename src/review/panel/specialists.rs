@@ -63,13 +63,9 @@ impl Panel {
             return (Vec::new(), Some(failure));
         }
         if Instant::now() + leaves_time >= self.deadline {
-            return (
-                Vec::new(),
-                Some(AgentFailure::new(
-                    FailureKind::Timeout,
-                    "the run's time (limits.total_timeout) ran out",
-                )),
-            );
+            let reason = "the run's time (limits.total_timeout) ran out";
+            let failure = AgentFailure::new(FailureKind::Timeout, reason);
+            return (Vec::new(), Some(failure));
         }
         let tools = Arc::new(SpecialistTools {
             reviewer: reviewer.name.clone(),
@@ -95,7 +91,7 @@ impl Panel {
         let problem = problem.map(|reason| AgentFailure::new(FailureKind::NoSubmission, reason));
         report.failure = report.failure.or(problem);
         if progress.our_failure.is_some() {
-            // These were never held against their files, so the next run must raise them anew.
+            // These were never checked against their files, so the next run must raise them anew.
             for finding in submitted
                 .candidates
                 .extract_if(.., |each| each.is_unusable())
@@ -219,27 +215,13 @@ impl Panel {
         let nobody_read =
             |path: &String| all_failures.values().all(|each| each.unread.contains(path));
         self.record(|result| {
-            for (
-                name,
-                ReviewerFailures {
-                    sessions,
-                    unread,
-                    reasons,
-                },
-            ) in &all_failures
-            {
-                result.readings.insert(
-                    name.clone(),
-                    FilesRead {
-                        unread: unread.clone(),
-                    },
-                );
-                let reasons = reasons
-                    .iter()
-                    .take(3)
-                    .cloned()
-                    .collect::<Vec<_>>()
-                    .join("; ");
+            for (name, failures) in &all_failures {
+                let (sessions, unread) = (failures.sessions, &failures.unread);
+                let reading = FilesRead {
+                    unread: unread.clone(),
+                };
+                result.readings.insert(name.clone(), reading);
+                let reasons = Vec::from_iter(failures.reasons.iter().take(3).cloned()).join("; ");
                 match (unread.len(), sessions) {
                     (0, _) => {}
                     (_, 1) => result.missing.push(format!("{name} failed: {reasons}")),
@@ -250,7 +232,7 @@ impl Panel {
                 }
                 for path in unread
                     .iter()
-                    .filter(|path| *sessions > 1 || nobody_read(path))
+                    .filter(|path| sessions > 1 || nobody_read(path))
                 {
                     result
                         .unread
