@@ -101,22 +101,18 @@ impl Layers {
 
     /// The operator's layers with the `[[projects]]` sections that cover this project's path, and no repository's file.
     pub fn for_project(&self, project: &str) -> Self {
-        let mut operator = self.operator.clone();
-        for section in &self.sections {
-            if matches_project(&section.paths, project) {
-                operator.extend(section.settings.clone());
-            }
-        }
-        Self {
-            operator,
+        let mut layers = Self {
             sections: Vec::new(),
             repository: SettingStore::default(),
-            declared: self.declared.clone(),
             ignored: Vec::new(),
-            encoding_problem: self.encoding_problem.clone(),
-            overrides: self.overrides.clone(),
-            env: self.env.clone(),
+            ..self.clone()
+        };
+        for section in &self.sections {
+            if matches_project(&section.paths, project) {
+                layers.operator.extend(section.settings.clone());
+            }
         }
+        layers
     }
 
     /// Whether `for_project` could change anything.
