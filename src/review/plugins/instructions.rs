@@ -50,11 +50,9 @@ impl InstructionBudget {
             self.shortened.push(name.to_owned());
         }
         if !kept.is_empty() {
-            kept += if is_cut {
-                "\n[The rest is left out.]"
-            } else {
-                ""
-            };
+            if is_cut {
+                kept += "\n[The rest is left out.]";
+            }
             self.taken.push(Instruction { source, text: kept });
         }
     }

@@ -116,16 +116,14 @@ impl Plugin for Reviewers {
         }
         let mut switched_off = Vec::new();
         for (name, settings) in &context.config.reviewers {
-            if let Some(reviewer) = reviewers.iter_mut().find(|reviewer| reviewer.name == *name) {
-                switched_off.extend((!settings.enabled).then(|| name.clone()));
-                reviewer.prompt.extend(
-                    settings
-                        .instructions
-                        .iter()
-                        .map(|more| format!("\n\n{more}")),
-                );
+            let Some(at) = reviewers.iter().position(|reviewer| reviewer.name == *name) else {
+                continue;
+            };
+            if !settings.enabled {
+                switched_off.push(reviewers.remove(at).name);
+            } else if let Some(more) = &settings.instructions {
+                reviewers[at].prompt += &format!("\n\n{more}");
             }
-            reviewers.retain(|reviewer| settings.enabled || reviewer.name != *name);
         }
         Contribution {
             reviewers,
