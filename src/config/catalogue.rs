@@ -59,23 +59,23 @@ pub fn drop_replaced_clouds(presets: &mut SettingStore, file: &SettingStore) {
 pub fn inherit_models(store: &mut SettingStore) -> Result<(), FileError> {
     let declared = store.clone();
     let providers = declared.names(&["providers"]);
-    for &heir in &providers {
-        let mut line = vec![heir];
-        let mut current = heir;
+    for &inheritor in &providers {
+        let mut visited = vec![inheritor];
+        let mut current = inheritor;
         while let Some(from) = declared.setting(&["providers", current, "models_from"]) {
             current = from.text();
             if !providers.contains(&current) {
                 return Err(from.error(unknown_provider(current, &providers)));
             }
-            if line.contains(&current) {
+            if visited.contains(&current) {
                 let message =
                     "`models_from` leads in a circle. Name a provider with models of its own.";
                 return Err(from.error(message.to_owned()));
             }
-            line.push(current);
+            visited.push(current);
             let renamed = |id: &str| {
                 let (provider, name) = id.split_once('/')?;
-                (provider == current).then(|| format!("{heir}/{name}"))
+                (provider == current).then(|| format!("{inheritor}/{name}"))
             };
             for (path, setting) in declared.within(&["models"]) {
                 let Some(id) = renamed(&path[1]) else {

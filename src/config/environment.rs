@@ -42,8 +42,8 @@ impl Environment {
     }
 }
 
-impl<PathName: Into<String>, Value: Into<String>> FromIterator<(PathName, Value)> for Environment {
-    fn from_iter<Pairs: IntoIterator<Item = (PathName, Value)>>(pairs: Pairs) -> Self {
+impl<Name: Into<String>, Value: Into<String>> FromIterator<(Name, Value)> for Environment {
+    fn from_iter<Pairs: IntoIterator<Item = (Name, Value)>>(pairs: Pairs) -> Self {
         let pairs = pairs
             .into_iter()
             .map(|(name, value)| (name.into(), value.into()));

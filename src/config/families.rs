@@ -104,16 +104,16 @@ pub fn warnings(store: &SettingStore) -> Vec<String> {
                 file.limits.run_tokens
             ),
         };
-        // A name that differs only in its numbers is more likely a new model than a slip.
+        // A name that differs only in its numbers is more likely a new model than a typo.
         let words = ModelName::of(&id).words;
-        let slip = known.iter().find(|other| {
+        let typo = known.iter().find(|other| {
             strsim::osa_distance(&id, other) == 1 && ModelName::of(other).words != words
         });
-        let slip = slip.map(|near| format!(" Did you mean `{near}`?"));
+        let typo = typo.map(|near| format!(" Did you mean `{near}`?"));
         format!(
             "The model {} is not known, so it runs with {limits}.{cost} Declare it under [models] to give its own figures.{}",
             quoted(&id),
-            slip.unwrap_or_default()
+            typo.unwrap_or_default()
         )
     };
     unknown.map(warning).collect()

@@ -90,9 +90,9 @@ pub struct ConfigFile {
     /// The organisation's engineering standards.
     pub standards: StandardsSettings,
     /// The Backstage catalogue, which tells reviewers about the service that a project holds.
-    pub backstage: BackstageSettings,
+    pub backstage: ServiceSettings,
     /// The service that receives an event when a review starts and when it finishes.
-    pub telemetry: BackstageSettings,
+    pub telemetry: ServiceSettings,
     /// Central mode, in which one project's pipeline reviews the merge requests of others.
     pub central: CentralSettings,
     /// The services that serve models, by name.
@@ -149,7 +149,7 @@ pub struct StandardsSettings {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct BackstageSettings {
+pub struct ServiceSettings {
     /// The URL of the service.
     #[schemars(with = "WebUrl")]
     pub url: Option<String>,

@@ -49,7 +49,7 @@ pub fn parse_memory(file: &SettingsFile) -> Result<Vec<MemoryEntry>, FileError> 
 
 fn entries(text: &str) -> Result<Vec<MemoryEntry>, ConfigError> {
     let mut root = Node::of_toml(text)?;
-    // First, since a newer format's keys would be taken for slips.
+    // First, since a newer format's keys would be taken for typos.
     if let Some(version) = root.child("version")
         && let Some(newer) = version.value().as_u64().filter(|v| *v > MEMORY_VERSION)
     {

@@ -33,7 +33,7 @@ mod validate;
 pub use check::{check_file, is_settings_file, is_standard_name, reviewer_name};
 pub use discovery::{Company, CompanySettings, Discovery, LOGIN_VARIABLE};
 pub use environment::Environment;
-pub use file::{BackstageSettings, schema};
+pub use file::{ServiceSettings, schema};
 pub use layers::{Layers, Overrides};
 pub use memory::{MEMORY_FILE, MEMORY_VERSION, parse_memory};
 pub use misplaced::{is_tribunal_name, misplaced_files};

@@ -9,7 +9,7 @@ use smart_default::SmartDefault;
 
 use super::file::Right;
 use super::formats::{Glob, NonEmpty, TimeSpan};
-use super::{BackstageSettings, Routes};
+use super::{Routes, ServiceSettings};
 use crate::domain::{Depth, Role, Severity};
 
 #[derive(Debug, Clone, Default)]
@@ -29,7 +29,7 @@ pub struct Config {
     /// `standards.sources`: directories, files, URLs or `gitlab:group/project[@ref][:dir]`.
     pub standards_sources: Vec<String>,
     pub instructions: InstructionSettings,
-    pub backstage: BackstageSettings,
+    pub backstage: ServiceSettings,
     /// `telemetry.url` and `telemetry.token_env`.
     pub telemetry_url: Option<String>,
     pub telemetry_token_env: Option<String>,

@@ -167,7 +167,7 @@ pub(super) fn quoted(word: &str) -> String {
     format!("`{short}`")
 }
 
-/// The known word that this one is most likely a slip for.
+/// The known word that this one is most likely a typo for.
 pub(super) fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     let word: String = word.to_lowercase().chars().take(200).collect();
     known

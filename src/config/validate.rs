@@ -149,7 +149,7 @@ fn check_table(schema: &Value, node: &mut Node, name: &str) -> Result<(), Config
     let known: Vec<&str> = fields(schema).map(|(name, _)| name).collect();
     let mut absent = known.clone();
     absent.retain(|name| node.child(name).is_none());
-    // Other tools keep keys in an open table too, so only a slip for a key of ours is an error there.
+    // Other tools keep keys in an open table too, so only a typo for a key of ours is an error there.
     let is_open = schema["additionalProperties"] != false;
     let mut seen = BTreeSet::new();
     for (key, value) in node.entries_mut() {

@@ -19,7 +19,7 @@ use crate::view::render;
 
 pub(super) const ATTEMPTS: usize = 3;
 /// After an unclear answer the forge may still be at work, so reading waits a little.
-pub(super) const SETTLE: Duration = Duration::from_millis(500);
+pub(super) const READ_BACK_DELAY: Duration = Duration::from_millis(500);
 const WRITE_SUMMARY: &str = "write the summary";
 
 pub struct Publisher<'a> {
@@ -111,13 +111,15 @@ impl<'a> Publisher<'a> {
                 Write::Threads(actions) => history = self.post_threads(actions, history).await?,
                 Write::Vote(vote @ Vote::WithdrawChangeRequest(note)) => {
                     match self.cast(vote).await? {
-                        None => extras.lifted = *note,
+                        None => extras.last_withdrawn_block = *note,
                         // An approval lifts it too.
                         Some(_) if approves => {}
                         Some(refusal) => extras.refused_votes.push(self.warn_of(&refusal)),
                     }
                 }
-                Write::Check(update) => extras.check = self.set_check(*update, &extras.check).await,
+                Write::Check(update) => {
+                    extras.check_digest = self.set_check(*update, &extras.check_digest).await
+                }
                 Write::Summary => {
                     if self.summary_is_due(&history, &extras) {
                         self.write_summary(
@@ -198,7 +200,7 @@ impl<'a> Publisher<'a> {
                 }
                 Err(error) => return Err(error.fatal()),
             }
-            tokio::time::sleep(SETTLE).await;
+            tokio::time::sleep(READ_BACK_DELAY).await;
             if self.opened.read_history().await?.standing_block().is_some() {
                 break;
             }

@@ -177,7 +177,9 @@ impl Publisher<'_> {
                 .await?;
             let sent = pending.into_iter().zip(deliveries);
             pending = sent
-                .filter_map(|(post, delivery)| self.after(post, delivery, attempt < ATTEMPTS))
+                .filter_map(|(post, delivery)| {
+                    self.still_pending(post, delivery, attempt < ATTEMPTS)
+                })
                 .collect();
 
             now = self.opened.read_history().await?;
@@ -200,7 +202,7 @@ impl Publisher<'_> {
     }
 
     /// What is left to look for, or to send again.
-    fn after(&self, mut post: Post, delivery: Delivery, may_retry: bool) -> Option<Post> {
+    fn still_pending(&self, mut post: Post, delivery: Delivery, may_retry: bool) -> Option<Post> {
         match (delivery, post.shorter.take()) {
             (Delivery::Sent, shorter) => post.shorter = shorter,
             (Delivery::Refused(WriteError::Filtered(_)), Some(shorter)) if may_retry => {

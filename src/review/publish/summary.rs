@@ -3,7 +3,7 @@
 use anyhow::Result;
 use chrono::Utc;
 
-use super::apply::{ATTEMPTS, Publisher, SETTLE};
+use super::apply::{ATTEMPTS, Publisher, READ_BACK_DELAY};
 use crate::decide::marker;
 use crate::decide::reconcile::ReviewHistory;
 use crate::domain::{
@@ -19,17 +19,17 @@ const MAX_RUN_RECORDS: usize = 200;
 /// What the other writes of this run add to the stored state.
 pub struct SummaryExtras {
     /// The last of our requests for changes that was withdrawn.
-    pub lifted: u64,
+    pub last_withdrawn_block: u64,
     /// The digest of the last check that was set.
-    pub check: String,
+    pub check_digest: String,
     pub refused_votes: Vec<String>,
 }
 
 impl SummaryExtras {
     pub fn of(history: &ReviewHistory) -> Self {
         Self {
-            lifted: history.state.last_withdrawn_block,
-            check: history.state.check_digest.clone(),
+            last_withdrawn_block: history.state.last_withdrawn_block,
+            check_digest: history.state.check_digest.clone(),
             refused_votes: Vec::new(),
         }
     }
@@ -132,7 +132,7 @@ impl Publisher<'_> {
                 }
                 Err(error) => return Err(error.fatal()),
             }
-            tokio::time::sleep(SETTLE).await;
+            tokio::time::sleep(READ_BACK_DELAY).await;
             let now = self.opened.read_history().await?;
             if now
                 .own_summary()
@@ -166,7 +166,8 @@ impl Publisher<'_> {
             };
         }
         (state.head, state.verdict) = (report.head.clone(), report.verdict());
-        (state.last_withdrawn_block, state.check_digest) = (extras.lifted, extras.check.clone());
+        state.last_withdrawn_block = extras.last_withdrawn_block;
+        state.check_digest.clone_from(&extras.check_digest);
         state.failure = failure(report);
         if let Some(glass) = &report.break_glass
             && state.overrides.iter().all(|each| each.note != glass.note)

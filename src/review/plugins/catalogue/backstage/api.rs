@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Catalogue, Entity};
-use crate::config::{BackstageSettings, Environment};
+use crate::config::{Environment, ServiceSettings};
 use crate::io::net;
 
 /// For all requests together.
@@ -52,7 +52,7 @@ impl Catalogue {
     /// Does nothing unless the operator has named a Backstage. What was learned before a failure is kept.
     pub async fn complete(
         &mut self,
-        settings: &BackstageSettings,
+        settings: &ServiceSettings,
         http: &reqwest::Client,
         env: &Environment,
     ) -> Result<()> {

@@ -21,7 +21,7 @@ pub struct Entity {
     pub reference: String,
     file: Option<String>,
     description: Option<String>,
-    input: [Option<String>; 4],
+    facts: [Option<String>; 4],
     /// The file that holds an API's contract.
     definition: Option<String>,
     pub provides: BTreeSet<String>,
@@ -112,7 +112,7 @@ impl Entity {
             reference: reference(&text(&metadata["name"])?, &kind, &namespace),
             file: file.map(str::to_owned),
             description: text(&metadata["description"]),
-            input: SPEC_FACTS.map(|key| text(&spec[key])),
+            facts: SPEC_FACTS.map(|key| text(&spec[key])),
             definition: definition
                 .zip(file)
                 .map(|(place, file)| joined_path(directory_of(file), &place)),
@@ -125,7 +125,7 @@ impl Entity {
 
     /// Adds what another account of the same entity knows.
     pub fn absorb(&mut self, other: Self) {
-        for (fact, other) in self.input.iter_mut().zip(other.input) {
+        for (fact, other) in self.facts.iter_mut().zip(other.facts) {
             *fact = fact.take().or(other);
         }
         self.description = self.description.take().or(other.description);
@@ -136,8 +136,8 @@ impl Entity {
     }
 
     pub fn line(&self) -> String {
-        let input = SPEC_FACTS.iter().zip(&self.input);
-        let mut parts: Vec<String> = input
+        let facts = SPEC_FACTS.iter().zip(&self.facts);
+        let mut parts: Vec<String> = facts
             .filter_map(|(name, fact)| Some(format!("{name} {}", fact.as_ref()?)))
             .collect();
         parts.extend(
