@@ -327,12 +327,8 @@ impl ShardPlanner {
                     Arc::clone(block),
                     None,
                 );
-                let shared_with_others = self.reads_twice
-                    || cache_keys
-                        .iter()
-                        .filter(|other| *other == cache_key)
-                        .count()
-                        > 1;
+                let readers = cache_keys.iter().filter(|other| *other == cache_key);
+                let shared_with_others = self.reads_twice || readers.count() > 1;
                 sessions.push(SpecialistTask {
                     shared_with_others,
                     shard,
