@@ -1,6 +1,7 @@
 //! A merge request and its conversation, in no forge's shape.
 
 use chrono::{DateTime, Utc};
+use secrecy::SecretString;
 
 use super::{LinePair, Sha};
 
@@ -147,6 +148,13 @@ pub struct Account {
     pub user: User,
     /// An access token's user or a service account, and not a person.
     pub is_bot: bool,
+}
+
+/// What git signs in with over HTTP.
+#[derive(Clone)]
+pub struct GitLogin {
+    pub user: &'static str,
+    pub token: SecretString,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

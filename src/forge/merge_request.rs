@@ -8,15 +8,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
 use super::gitlab::merge_request_host::GitLabMergeRequest;
 use super::gitlab::{self, Instance, Job, ProjectRef};
 use crate::config::Environment;
 use crate::domain::{
-    Account, DiffRefs, Events, Issue, JobIds, MergeRequest, NoteFormat, Position, Role, SetupError,
-    Sha, Thread, Version, Vote,
+    Account, DiffRefs, Events, GitLogin, Issue, JobIds, MergeRequest, NoteFormat, Position, Role,
+    SetupError, Sha, Thread, Version, Vote,
 };
 
 #[async_trait]
@@ -95,7 +94,7 @@ pub struct MergeRequestSnapshot {
     pub target: Sha,
     pub config_file: Option<Vec<u8>>,
     pub clone_url: String,
-    pub git_token: SecretString,
+    pub git_logins: Vec<GitLogin>,
     /// Git references that lead to the commits.
     pub fetch_hints: Vec<String>,
 }

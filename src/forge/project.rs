@@ -4,7 +4,6 @@ use std::fmt;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use secrecy::SecretString;
 
 /// Reads the text of a pipeline's file. It needs no connection.
 pub use super::gitlab::ci_file as pipeline_file;
@@ -13,8 +12,8 @@ use super::gitlab::{GitLab, Instance};
 use super::setup::{SetupPlan, SetupRequest};
 use crate::config::{Environment, Mode, ReviewSettings};
 use crate::domain::{
-    Checks, MergeRequest, MergeRequestState, NoteFormat, Role, SetupError, Sha, Thread, Time, User,
-    Version, joined_path,
+    Checks, GitLogin, MergeRequest, MergeRequestState, NoteFormat, Role, SetupError, Sha, Thread,
+    Time, User, Version, joined_path,
 };
 
 /// The host that the environment names, with the token that it holds. Makes no request.
@@ -40,8 +39,8 @@ pub trait ProjectHost: Send + Sync {
     /// The git ref that holds a merge request's tip in the target project.
     fn head_ref(&self, merge_request: &MergeRequest) -> String;
     fn note_format(&self) -> NoteFormat;
-    /// What git sends to a [`Project::clone_url`].
-    fn git_token(&self) -> SecretString;
+    /// What git sends to a [`Project::clone_url`], in the order in which to try them.
+    fn git_logins(&self) -> Vec<GitLogin>;
 
     // Reading.
 

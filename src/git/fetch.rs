@@ -11,7 +11,6 @@ use backon::Retryable;
 use super::checkout::Checkout;
 use super::process::{Git, GitError};
 use super::store::ObjectStore;
-use super::transport::{ACCESS_TOKEN_USER, JOB_TOKEN_USER};
 use super::{Remote, Repository};
 use crate::config::Environment;
 use crate::domain::{SetupError, Sha, digest};
@@ -43,16 +42,10 @@ struct UnexplainedFailure {
     said: String,
 }
 
-/// A remote, and a git that sends its token.
-struct Connection {
-    remote: Remote,
-    git: Git,
-}
-
 pub(super) struct FetchSource {
-    usual: Connection,
-    /// Where git is allowed only over SSH, HTTP still works for a job token, and answers 403 to any other.
-    as_job: Option<Connection>,
+    remote: Remote,
+    /// One for each login, or one with none.
+    gits: Vec<Git>,
     borrows_from_partial_clone: bool,
     cache: Option<PathBuf>,
     /// Commits that are probably here. Naming them makes the server send only what differs.
@@ -87,21 +80,27 @@ impl Repository {
             let last = fs::read_to_string(cache.join("last-fetched")).unwrap_or_default();
             known.extend(last.lines().filter_map(Sha::parse));
         }
-        let connect = |remote: Remote, user| {
+        let connect = |login| {
             let git = remote
-                .connect(user, &store, env)?
+                .connect(login, &store, env)?
                 // A pack appears whole or not at all, so a commit is never here without its files.
                 .setting("fetch.unpackLimit", "1")
                 // The checkout's references would promise the server a history that may not be there.
                 .setting("core.alternateRefsCommand", "true");
-            anyhow::Ok(Connection { remote, git })
+            anyhow::Ok(git)
         };
-        let as_job = remote.with_job_token(env);
+        let gits = match remote.logins.is_empty() {
+            true => vec![connect(None)?],
+            false => remote
+                .logins
+                .iter()
+                .map(Some)
+                .map(connect)
+                .collect::<Result<_>>()?,
+        };
         let origin = FetchSource {
-            usual: connect(remote, ACCESS_TOKEN_USER)?,
-            as_job: as_job
-                .map(|remote| connect(remote, JOB_TOKEN_USER))
-                .transpose()?,
+            remote,
+            gits,
             borrows_from_partial_clone: checkout.is_some_and(|checkout| checkout.is_partial()),
             cache,
             known: known.into(),
@@ -130,7 +129,7 @@ impl Repository {
             if let Some(commit) = absent.first() {
                 bail!(MissingCommit(format!(
                     "{} does not have commit {commit}, or will not send it: {refusal}",
-                    origin.usual.remote.public_url()
+                    origin.remote.public_url()
                 )));
             }
         }
@@ -229,17 +228,6 @@ impl Repository {
     }
 }
 
-impl Connection {
-    /// The inner error is what git said, on one line and without secrets.
-    async fn run(&self, arguments: &[&str]) -> Result<Result<(), String>> {
-        let Err(error) = self.git.run(arguments, b"").await else {
-            return Ok(Ok(()));
-        };
-        let said = self.remote.redact(&error.downcast::<GitError>()?.stderr);
-        Ok(Err(said.split_whitespace().collect::<Vec<_>>().join(" ")))
-    }
-}
-
 impl FetchSource {
     /// The inner error is the server's refusal of what was asked, after which asking otherwise may work.
     async fn fetch(&self, depth: &str, wanted: &[&str]) -> Result<Result<(), String>> {
@@ -250,7 +238,7 @@ impl FetchSource {
     }
 
     async fn fetch_once(&self, depth: &str, wanted: &[&str]) -> Result<Result<(), String>> {
-        let url = self.usual.remote.public_url();
+        let url = self.remote.public_url();
         let options = [
             "fetch",
             "--quiet",
@@ -259,15 +247,17 @@ impl FetchSource {
             "--no-write-fetch-head",
         ];
         let arguments = [&options[..], &[depth, "--", &url], wanted].concat();
-        let Err(mut said) = self.usual.run(&arguments).await? else {
-            return Ok(Ok(()));
-        };
-        let forbidden = said.contains("error: 403");
-        if let Some(as_job) = self.as_job.as_ref().filter(|_| forbidden) {
-            match as_job.run(&arguments).await? {
-                Ok(()) => return Ok(Ok(())),
-                Err(again) => said = again,
+        let (mut said, mut forbidden) = (String::new(), false);
+        for git in &self.gits {
+            let Err(error) = git.run(&arguments, b"").await else {
+                return Ok(Ok(()));
+            };
+            let stderr = self.remote.redact(&error.downcast::<GitError>()?.stderr);
+            said = stderr.split_whitespace().collect::<Vec<_>>().join(" ");
+            if !said.contains("error: 403") {
+                break;
             }
+            forbidden = true;
         }
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
         if says(&[

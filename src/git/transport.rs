@@ -5,13 +5,13 @@ use std::fs;
 use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use url::Url;
 
 use super::process::Git;
 use super::store::ObjectStore;
 use crate::config::Environment;
-use crate::domain::{SetupError, clean_text};
+use crate::domain::{GitLogin, SetupError, clean_text};
 use crate::io::net;
 
 /// Where Debian and Alpine, Red Hat, SUSE and macOS keep their authorities.
@@ -21,13 +21,12 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 ];
-pub(super) const ACCESS_TOKEN_USER: &str = "oauth2";
-pub(super) const JOB_TOKEN_USER: &str = "gitlab-ci-token";
 const STALL_SECONDS: &str = "120";
 
 pub struct Remote {
     pub url: String,
-    pub token: Option<SecretString>,
+    /// Each is tried when the one before it is forbidden. A public repository needs none.
+    pub logins: Vec<GitLogin>,
 }
 
 impl Remote {
@@ -41,32 +40,14 @@ impl Remote {
         url.into()
     }
 
-    /// The same remote with the CI job's own token. Only a remote that has a token is known to be on the job's instance.
-    pub(super) fn with_job_token(&self, env: &Environment) -> Option<Self> {
-        let token = self.token.as_ref().and(env.get("CI_JOB_TOKEN"))?;
-        Some(Self {
-            url: self.url.clone(),
-            token: Some(token.into()),
-        })
-    }
-
-    fn basic_credential(&self, user: &str) -> Option<String> {
-        let token = self.token.as_ref()?.expose_secret();
-        Some(STANDARD.encode(format!("{user}:{token}")))
-    }
-
     /// Git repeats what a server says, and a server may repeat what it was sent.
     /// It also quotes the URL of a proxy that it cannot use, password and all.
     pub(super) fn redact(&self, text: &str) -> String {
         let user_info = regex::Regex::new(r"[^\s/']+:[^\s/]+@").expect("the pattern is a constant");
         let text = user_info.replace_all(text, "").into_owned();
-        let token = self
-            .token
-            .as_ref()
-            .map(|token| token.expose_secret().to_owned());
-        let credentials =
-            [ACCESS_TOKEN_USER, JOB_TOKEN_USER].map(|user| self.basic_credential(user));
-        let secrets = credentials.into_iter().flatten().chain(token);
+        let forms =
+            |login: &GitLogin| [basic_credential(login), login.token.expose_secret().into()];
+        let secrets = self.logins.iter().flat_map(forms);
         secrets
             .filter(|secret| !secret.is_empty())
             .fold(text, |text, secret| text.replace(&secret, "[redacted]"))
@@ -75,7 +56,7 @@ impl Remote {
     /// The store's git, able to reach this remote.
     pub(super) fn connect(
         &self,
-        user: &str,
+        login: Option<&GitLogin>,
         store: &ObjectStore,
         env: &Environment,
     ) -> Result<Git> {
@@ -87,7 +68,7 @@ impl Remote {
             .setting("http.followRedirects", "false")
             .setting("http.lowSpeedLimit", "1")
             .setting("http.lowSpeedTime", STALL_SECONDS);
-        if self.token.is_none() {
+        if login.is_none() {
             // With no credential to leak, a repository that has moved can be followed.
             git = git.setting("http.followRedirects", "initial");
         }
@@ -96,7 +77,7 @@ impl Remote {
                 git = git.variable(name, proxy);
             }
         }
-        if let Some(credential) = self.basic_credential(user) {
+        if let Some(credential) = login.map(basic_credential) {
             let key = format!("http.{}.extraHeader", self.public_url());
             git = git.setting(&key, format!("Authorization: Basic {credential}"));
         }
@@ -109,6 +90,10 @@ impl Remote {
         }
         Ok(git)
     }
+}
+
+fn basic_credential(login: &GitLogin) -> String {
+    STANDARD.encode(format!("{}:{}", login.user, login.token.expose_secret()))
 }
 
 /// Git takes one file, which replaces the system's, so the private authorities are joined to those.

@@ -31,7 +31,7 @@ pub async fn fetch(run: &Run, opened: &OpenedTarget) -> Result<ReviewInput> {
 pub async fn repository(run: &Run, opened: &OpenedMergeRequest) -> Result<Repository> {
     let remote = Remote {
         url: opened.snapshot.clone_url.clone(),
-        token: Some(opened.snapshot.git_token.clone()),
+        logins: opened.snapshot.git_logins.clone(),
     };
     let (checkout, cache) = match &opened.target.trigger {
         Trigger::Pipeline { checkout, .. } => (checkout.as_deref(), None),

@@ -89,7 +89,7 @@ async fn fetch(
 ) -> Result<ReviewInput> {
     let remote = Remote {
         url: project.clone_url.clone(),
-        token: Some(host.git_token()),
+        logins: host.git_logins(),
     };
     // With no checkout and no cache, git has to reach the server.
     let repository = Repository::for_remote(remote, None, None, &run.scratch, &run.env).await?;

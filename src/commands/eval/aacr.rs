@@ -79,7 +79,7 @@ pub async fn aacr_bench(file: &Path, run: &Run) -> Result<Suite> {
             // Never with a token: ours is GitLab's, and the file chooses the host.
             let remote = Remote {
                 url: url.clone(),
-                token: None,
+                logins: Vec::new(),
             };
             let repository =
                 Repository::for_remote(remote, None, None, &run.scratch, &run.env).await?;

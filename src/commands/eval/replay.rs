@@ -58,7 +58,7 @@ pub async fn replay(host: &dyn ProjectHost, url: &str, last: usize, run: &Run) -
     }
     let remote = Remote {
         url: project.clone_url.clone(),
-        token: Some(host.git_token()),
+        logins: host.git_logins(),
     };
     let cache = run.env.cache_dir();
     let mut replay = Replay {

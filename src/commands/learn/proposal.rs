@@ -45,7 +45,7 @@ impl Learner<'_> {
             .ok_or_else(empty)?;
         let remote = Remote {
             url: project.clone_url.clone(),
-            token: Some(host.git_token()),
+            logins: host.git_logins(),
         };
         let (checkout, cache) = (std::env::current_dir().ok(), run.env.cache_dir());
         let repository = Repository::for_remote(

@@ -10,7 +10,6 @@ use std::time::Duration;
 use ::gitlab::api::Endpoint;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{Method, StatusCode};
-use secrecy::SecretString;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -88,10 +87,6 @@ impl GitLab {
 
     pub fn instance(&self) -> &Instance {
         &self.instance
-    }
-
-    pub fn token(&self) -> SecretString {
-        self.token.secret.clone()
     }
 
     /// The answer, if its status is a success.

@@ -4,7 +4,7 @@ use http::HeaderValue;
 use secrecy::SecretString;
 
 use crate::config::Environment;
-use crate::domain::SetupError;
+use crate::domain::{GitLogin, SetupError};
 
 const VARIABLES: [&str; 2] = ["TRIBUNAL_GITLAB_TOKEN", "GITLAB_TOKEN"];
 const NEEDED: &str = "an access token with the `api` scope and the Developer role";
@@ -14,6 +14,7 @@ pub(super) struct Token {
     pub secret: SecretString,
     pub header: HeaderValue,
     variable: &'static str,
+    job_token: Option<SecretString>,
 }
 
 impl Token {
@@ -44,7 +45,23 @@ impl Token {
             secret: value.into(),
             header,
             variable,
+            job_token: env.get("CI_JOB_TOKEN").map(Into::into),
         })
+    }
+
+    /// Where git is allowed only over SSH, HTTP still works for a job token, and answers 403 to any other.
+    pub fn git_logins(&self) -> Vec<GitLogin> {
+        let logins = [
+            ("oauth2", Some(self.secret.clone())),
+            ("gitlab-ci-token", self.job_token.clone()),
+        ];
+        let login = |(user, token): (_, Option<SecretString>)| {
+            Some(GitLogin {
+                user,
+                token: token?,
+            })
+        };
+        logins.into_iter().filter_map(login).collect()
     }
 
     pub fn refused(&self, instance: &str) -> SetupError {

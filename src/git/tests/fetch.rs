@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 
 use super::*;
-use crate::domain::SetupError;
+use crate::domain::{GitLogin, SetupError};
 
 const TOKEN: &str = "glpat-secret";
 
@@ -169,7 +169,10 @@ async fn connect(
 ) -> Repository {
     let remote = Remote {
         url,
-        token: Some(token.into()),
+        logins: vec![GitLogin {
+            user: "oauth2",
+            token: token.into(),
+        }],
     };
     Repository::for_remote(
         remote,

@@ -144,7 +144,7 @@ impl Project {
     async fn open(&self, checkout: Option<&Path>, cache: Option<&Path>) -> Repository {
         let remote = Remote {
             url: self.url(),
-            token: None,
+            logins: Vec::new(),
         };
         Repository::for_remote(
             remote,

@@ -129,7 +129,7 @@ impl MergeRequestHost for MemoryHost {
             target: forge.refs().start,
             config_file: None,
             clone_url: String::new(),
-            git_token: "".into(),
+            git_logins: Vec::new(),
             fetch_hints: Vec::new(),
         }))
     }

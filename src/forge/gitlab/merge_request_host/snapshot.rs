@@ -55,7 +55,7 @@ impl GitLabMergeRequest {
                 format!("refs/heads/{}", merge_request.target_branch),
             ],
             clone_url: project.clone_url.clone(),
-            git_token: gitlab.token(),
+            git_logins: gitlab.token.git_logins(),
             merge_request,
             refs,
             versions,

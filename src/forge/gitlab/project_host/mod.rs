@@ -8,12 +8,11 @@ mod pipeline;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use secrecy::SecretString;
 
 use super::{FileCommit, GitLab, Instance, Job, Project, ProjectRef, links};
 use crate::config::{Environment, ReviewSettings};
 use crate::domain::{
-    Checks, MergeRequest, NoteFormat, Role, SetupError, Sha, Thread, User, Version,
+    Checks, GitLogin, MergeRequest, NoteFormat, Role, SetupError, Sha, Thread, User, Version,
 };
 use crate::forge::project::{
     HostAccess, JobSearch, MergeRequestQuery, ProjectHost, ProjectSource, ReviewJob, SetupScope,
@@ -100,8 +99,8 @@ impl ProjectHost for GitLab {
         super::merge_request_host::NOTE_FORMAT
     }
 
-    fn git_token(&self) -> SecretString {
-        self.token()
+    fn git_logins(&self) -> Vec<GitLogin> {
+        self.token.git_logins()
     }
 
     async fn me(&self) -> Result<User> {
