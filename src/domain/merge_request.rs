@@ -16,6 +16,14 @@ pub struct User {
     pub username: String,
 }
 
+impl User {
+    /// Names as people type them: in any letter case, and with or without `@`.
+    pub fn is_among(&self, names: &[String]) -> bool {
+        let mut names = names.iter().map(|name| name.trim().trim_start_matches('@'));
+        names.any(|name| name.eq_ignore_ascii_case(&self.username))
+    }
+}
+
 /// What a user may do in the project.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {

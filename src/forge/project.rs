@@ -41,6 +41,8 @@ pub trait ProjectHost: Send + Sync {
     fn note_format(&self) -> NoteFormat;
     /// What git sends to a [`Project::clone_url`], in the order in which to try them.
     fn git_logins(&self) -> Vec<GitLogin>;
+    fn looks_like_bot(&self, user: &User) -> bool;
+    fn first_text(&self, merge_request: &MergeRequest, threads: &[Thread]) -> FirstText;
 
     // Reading.
 
@@ -169,6 +171,13 @@ pub struct MergeRequestQuery<'a> {
     pub updated_after: Option<Time>,
     /// Only so many, last created first.
     pub limit: Option<usize>,
+}
+
+/// What a merge request said when it was opened.
+pub struct FirstText {
+    pub title: String,
+    /// `None` when it was edited, and the host keeps no earlier one.
+    pub description: Option<String>,
 }
 
 pub struct FileCommit<'a> {

@@ -1,16 +1,13 @@
 //! Cases from a project's merged merge requests as they first stood, labelled by people's threads.
 
-use std::sync::LazyLock;
-
 use anyhow::{Result, bail};
 use chrono::{TimeDelta, Utc};
-use regex::Regex;
 
 use super::case::{Case, Code, Label, Suite, Traffic, is_gone};
 use crate::domain::diff;
 use crate::domain::{
-    Change, DiffContent, DiffRefs, MergeRequest, MergeRequestState, Note, NoteKind, Position,
-    RunEvent, SetupError, Side, Thread, counted,
+    Change, DiffContent, DiffRefs, MARKER_OPENING, MergeRequest, MergeRequestState, Note, NoteKind,
+    Position, RunEvent, SetupError, Side, Thread, counted,
 };
 use crate::forge::project::{MergeRequestQuery, ProjectHost, ProjectRef};
 use crate::git::{Remote, Repository};
@@ -143,8 +140,16 @@ impl Replay<'_> {
                 ),
             },
         };
-        let (details, edited) = first_details(merge_request, threads);
-        self.omitted_descriptions += usize::from(edited);
+        // A later title or description may tell what the review found.
+        let first = self.host.first_text(merge_request, threads);
+        self.omitted_descriptions += usize::from(first.description.is_none());
+        let details = ChangeDescription {
+            title: first.title,
+            description: first.description.unwrap_or_default(),
+            author: merge_request.author.username.clone(),
+            source_branch: merge_request.source_branch.clone(),
+            target_branch: merge_request.target_branch.clone(),
+        };
         let name = format!("!{}", merge_request.iid);
         Ok(Case {
             group: name.clone(),
@@ -164,9 +169,12 @@ impl Replay<'_> {
         merge_request: &MergeRequest,
     ) -> Option<(&'t Position, &'t Note)> {
         let note = thread.notes.first()?;
+        // The token's own user may well be a person.
+        let is_bot = self.host.looks_like_bot(&note.author)
+            || note.author.is_among(self.bot_users)
+            || note.body.contains(MARKER_OPENING);
         // A label goes to the judge and into the results, where an internal note must not.
-        let human =
-            note.kind == NoteKind::Comment && !note.internal && !is_bot(note, self.bot_users);
+        let human = note.kind == NoteKind::Comment && !note.internal && !is_bot;
         let changed = thread
             .notes
             .iter()
@@ -236,76 +244,5 @@ impl Replay<'_> {
             reviewer: None,
             description: String::new(),
         }))
-    }
-}
-
-/// A note does not say whether its author is a bot. The token's own user may well be a person.
-fn is_bot(note: &Note, bot_users: &[String]) -> bool {
-    static BOT_NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^(project|group)_\d+_bot|^service_account_|^gitlabduo$|[-_.]bot$")
-            .expect("the pattern is a constant")
-    });
-    let name = &note.author.username;
-    let listed = |bot: &String| bot.trim_start_matches('@').eq_ignore_ascii_case(name);
-    BOT_NAME.is_match(name) || bot_users.iter().any(listed) || note.body.contains("<!-- tribunal:")
-}
-
-/// Also whether the description was edited. REST keeps no earlier one, and a later one may tell what the review found.
-fn first_details(merge_request: &MergeRequest, threads: &[Thread]) -> (ChangeDescription, bool) {
-    let mut records: Vec<&Note> = threads.iter().flat_map(|thread| &thread.notes).collect();
-    records.retain(|note| note.kind == NoteKind::OtherSystem);
-    records.sort_by_key(|note| note.id);
-    let first = |words: &str| records.iter().find(|note| note.body.contains(words));
-    let edited = first("changed the description").is_some();
-    let details = ChangeDescription {
-        title: match first("changed title from") {
-            Some(note) => earlier_title(&note.body).unwrap_or_default(),
-            None => merge_request.title.clone(),
-        },
-        description: if edited {
-            String::new()
-        } else {
-            merge_request.description.clone()
-        },
-        author: merge_request.author.username.clone(),
-        source_branch: merge_request.source_branch.clone(),
-        target_branch: merge_request.target_branch.clone(),
-    };
-    (details, edited)
-}
-
-/// GitLab marks what differs between two titles, in Markdown or, in later versions, in HTML.
-fn earlier_title(record: &str) -> Option<String> {
-    static MARKS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{-|-\}|</?span[^>]*>").expect("the pattern is a constant"));
-    let (_, rest) = record.split_once("changed title from ")?;
-    let title = match rest.strip_prefix("**") {
-        Some(rest) => rest.split_once("** to **")?.0,
-        None => rest.split_once('>')?.1.split_once("</code>")?.0,
-    };
-    let entities = [
-        ("&lt;", "<"),
-        ("&gt;", ">"),
-        ("&quot;", "\""),
-        ("&#39;", "'"),
-        ("&amp;", "&"),
-    ];
-    let plain = MARKS.replace_all(title, "").into_owned();
-    Some(entities.iter().fold(plain, |text, (entity, character)| {
-        text.replace(entity, character)
-    }))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::earlier_title;
-
-    #[test]
-    fn the_earlier_title_is_read_from_either_form_of_the_record() {
-        let markdown = "changed title from **Add {-paging-}** to **Add {+safe paging+}**";
-        let html = r#"<p>changed title from <code class="idiff">A &amp; <span class="idiff left right deletion">B</span></code> to <code class="idiff">A &amp; C</code></p>"#;
-        assert_eq!(earlier_title(markdown).unwrap(), "Add paging");
-        assert_eq!(earlier_title(html).unwrap(), "A & B");
-        assert_eq!(earlier_title("changed title from one to another"), None);
     }
 }

@@ -1,6 +1,7 @@
 //! [`ProjectHost`] for GitLab, with the checks of a set-up that only GitLab needs.
 
 mod access;
+mod history;
 mod includes;
 mod listing;
 mod merging;
@@ -15,7 +16,8 @@ use crate::domain::{
     Checks, GitLogin, MergeRequest, NoteFormat, Role, SetupError, Sha, Thread, User, Version,
 };
 use crate::forge::project::{
-    HostAccess, JobSearch, MergeRequestQuery, ProjectHost, ProjectSource, ReviewJob, SetupScope,
+    FirstText, HostAccess, JobSearch, MergeRequestQuery, ProjectHost, ProjectSource, ReviewJob,
+    SetupScope,
 };
 use crate::forge::setup::{SetupPlan, SetupRequest};
 
@@ -101,6 +103,14 @@ impl ProjectHost for GitLab {
 
     fn git_logins(&self) -> Vec<GitLogin> {
         self.token.git_logins()
+    }
+
+    fn looks_like_bot(&self, user: &User) -> bool {
+        history::looks_like_bot(user)
+    }
+
+    fn first_text(&self, merge_request: &MergeRequest, threads: &[Thread]) -> FirstText {
+        history::first_text(merge_request, threads)
     }
 
     async fn me(&self) -> Result<User> {
