@@ -53,6 +53,12 @@ impl ReviewHistory {
             .flat_map(|thread| thread.notes.iter().map(move |note| (thread, note)))
     }
 
+    fn first_notes(&self) -> impl Iterator<Item = &Note> {
+        self.threads
+            .iter()
+            .filter_map(|thread| thread.notes.first())
+    }
+
     /// The ids of this token's notes that repeat another, or were never meant to be seen, and that nobody has answered.
     pub fn removable_duplicates(&self) -> Vec<u64> {
         let kept = self.own_summary().map(|note| note.id);
@@ -85,11 +91,7 @@ impl ReviewHistory {
 
     /// Whether a question needs nothing more from us. One that does not name the bot need only have been read.
     pub fn has_dealt_with(&self, question: &Note, addressed: bool) -> bool {
-        let Some(thread) = self
-            .threads
-            .iter()
-            .find(|thread| thread.notes.iter().any(|note| note.id == question.id))
-        else {
+        let Some((thread, _)) = self.notes().find(|(_, note)| note.id == question.id) else {
             return true;
         };
         let answers = |note: &Note| {
@@ -160,17 +162,16 @@ impl ReviewHistory {
 
     /// The ids of the comments that we have answered.
     pub fn answered(&self) -> BTreeSet<u64> {
-        let notes = self.threads.iter().flat_map(|thread| &thread.notes);
-        notes.filter_map(|note| self.answer_to(note)).collect()
+        self.notes()
+            .filter_map(|(_, note)| self.answer_to(note))
+            .collect()
     }
 
     /// The ids of the `break glass` comments whose use has a note of its own.
     pub fn recorded_overrides(&self) -> BTreeSet<u64> {
-        let firsts = self
-            .threads
-            .iter()
-            .filter_map(|thread| thread.notes.first());
-        firsts.filter_map(|note| self.answer_to(note)).collect()
+        self.first_notes()
+            .filter_map(|note| self.answer_to(note))
+            .collect()
     }
 
     /// A summary alone is no review: it may only say why there was none.
@@ -198,12 +199,9 @@ impl ReviewHistory {
 
     /// The authors of summaries that count for nothing, because they are not known to be the bot.
     pub fn untrusted_authors(&self) -> BTreeSet<&str> {
-        let firsts = self
-            .threads
-            .iter()
-            .filter_map(|thread| thread.notes.first());
-        let ignored =
-            firsts.filter(|note| !self.is_ours(note) && marker::has::<StoredState>(&note.body));
+        let ignored = self
+            .first_notes()
+            .filter(|note| !self.is_ours(note) && marker::has::<StoredState>(&note.body));
         ignored.map(|note| note.author.username.as_str()).collect()
     }
 
@@ -253,13 +251,11 @@ impl ReviewHistory {
 
     /// People's comments outside our threads, oldest first.
     pub fn comments(&self) -> Vec<(&Thread, &Note)> {
-        let theirs = self
-            .threads
-            .iter()
-            .filter(|thread| !thread.notes.first().is_some_and(|note| self.is_ours(note)));
-        let notes = theirs.flat_map(|thread| thread.notes.iter().map(move |note| (thread, note)));
-        let mut comments: Vec<_> = notes
-            .filter(|(_, note)| self.is_public_comment(note))
+        let is_our_thread =
+            |thread: &Thread| thread.notes.first().is_some_and(|note| self.is_ours(note));
+        let mut comments: Vec<_> = self
+            .notes()
+            .filter(|(thread, note)| !is_our_thread(thread) && self.is_public_comment(note))
             .collect();
         comments.sort_by_key(|(_, note)| note.id);
         comments
@@ -279,19 +275,15 @@ impl ReviewHistory {
                 .iter()
                 .filter(|note| self.is_public_comment(note));
             users.extend(replies.map(|note| note.author.id));
-            users.extend(
-                thread
-                    .resolved
-                    .iter()
-                    .filter_map(|resolution| Some(resolution.by.as_ref()?.id)),
-            );
+            let resolver = thread.resolved.as_ref().and_then(|each| each.by.as_ref());
+            users.extend(resolver.map(|user| user.id));
         }
         users
     }
 
     /// The system note of our request for changes, unless an approval or a withdrawal has followed it.
     pub fn standing_block(&self) -> Option<u64> {
-        let notes = self.threads.iter().flat_map(|thread| &thread.notes);
+        let notes = self.notes().map(|(_, note)| note);
         let votes = notes.filter(|note| {
             Some(note.author.id) == self.me
                 && matches!(note.kind, NoteKind::Approved | NoteKind::ChangesRequested)
