@@ -7,21 +7,18 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use regex::Regex;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+use super::pattern;
+
 /// One pattern of a list that is separated by commas or line breaks.
-static LISTED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:\\.|\{[^}]*\}|\[[^\]]*\]|[^,\n])+").expect("the pattern is valid")
-});
+static LISTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\\.|\{[^}]*\}|\[[^\]]*\]|[^,\n])+"));
 
 /// A backslash between two steps of a Windows path. Before most punctuation it is an escape.
-static WINDOWS_SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"([^/\\])\\+([^\s\\\[\]{}?,!#]|$)").expect("the pattern is valid")
-});
+static WINDOWS_SEPARATOR: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"([^/\\])\\+([^\s\\\[\]{}?,!#]|$)"));
 
 /// The parts of a pattern that are not plain text. Taking too much for them does no harm.
-static WILDCARD: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"[*?/\s]|\\.?|\{[^{}\[\]\\]*\}|\[\w[\w-]*\]|[\[{].*[\]}]")
-        .expect("the pattern is valid")
-});
+static WILDCARD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"[*?/\s]|\\.?|\{[^{}\[\]\\]*\}|\[\w[\w-]*\]|[\[{].*[\]}]"));
 
 #[derive(Debug, Clone)]
 pub struct Globs {

@@ -1,8 +1,9 @@
-//! Text as people save it.
+//! Decoding text as people save it, and small helpers for matching and wording text.
 
 use std::borrow::Cow;
 
 use encoding_rs::UTF_8;
+use regex::Regex;
 
 /// The cure for a file that cannot be decoded.
 pub const SAVE_AS_UTF_8: &str = "Save the file as UTF-8.";
@@ -72,6 +73,11 @@ pub fn size_text(bytes: u64) -> String {
 /// `1 file`, `2 files`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Compiles a regular expression that is written in our own source.
+pub fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is a constant that the tests compile")
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::domain::pattern;
+
 /// A longer line is data or minified code.
 pub(super) const MAX_LINE_BYTES: usize = 400;
 
@@ -50,17 +52,17 @@ pub(super) enum Enclosure {
 }
 
 /// `MODIFIERS` stands for any of them. Names are ASCII, which keeps the patterns quick to compile.
-fn pattern(source: &str) -> Regex {
+fn expanded_pattern(source: &str) -> Regex {
     let source = source.replace("MODIFIERS", MODIFIERS);
     let source = source
         .replace(r"\w", "[[:word:]]")
         .replace(r"\s", "[[:blank:]]");
-    Regex::new(&source).expect("the pattern is a constant that the tests compile")
+    pattern(&source)
 }
 
 macro_rules! patterns {
     ($($name:ident = $source:literal;)*) => {
-        $(static $name: LazyLock<Regex> = LazyLock::new(|| pattern($source));)*
+        $(static $name: LazyLock<Regex> = LazyLock::new(|| expanded_pattern($source));)*
     };
 }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::pattern;
+use crate::domain::pattern;
 
 /// Of one citation or definition.
 const MAX_LINES: u32 = 30;

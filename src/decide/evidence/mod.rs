@@ -27,11 +27,6 @@ pub fn same_words(a: &str, b: &str) -> bool {
     }
 }
 
-/// Compiles a pattern that is written in our own source.
-pub(super) fn pattern(source: &str) -> regex::Regex {
-    regex::Regex::new(source).expect("the pattern is a constant that the tests compile")
-}
-
 /// The text's lines, without the blank ones around it.
 fn without_blank_ends(text: &str) -> Vec<&str> {
     let lines: Vec<&str> = text.lines().collect();

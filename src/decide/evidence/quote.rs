@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{pattern, without_blank_ends};
-use crate::domain::Side;
+use super::without_blank_ends;
+use crate::domain::{Side, pattern};
 use crate::sanitize::clip;
 
 const MAX_QUOTED_LINES: usize = 60;

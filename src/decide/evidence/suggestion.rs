@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{pattern, without_blank_ends};
+use super::without_blank_ends;
+use crate::domain::pattern;
 
 const PROSE_ENDINGS: [&str; 6] = [".md", ".mdx", ".markdown", ".txt", ".rst", ".adoc"];
 

@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use crate::decide::evidence::pattern;
-use crate::domain::Severity;
+use crate::domain::{Severity, pattern};
 
 /// Each scale's top grades count as critical: the coordinator can lower a grade, but may overlook a low one.
 const GRADES: [(Severity, &str); 3] = [

@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::fields::{Fields, is_among, is_filler};
-use crate::decide::evidence::pattern;
-use crate::domain::{Change, Severity, Side, joined_path};
+use crate::domain::{Change, Severity, Side, joined_path, pattern};
 
 /// More files than this with one name leave the meaning unclear.
 const MAX_NAMESAKES: usize = 8;

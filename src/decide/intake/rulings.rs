@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 
 use super::fields::{Fields, is_among, is_filler};
 use super::{REPAIRS, SubmissionAnswer, bullets};
-use crate::decide::evidence::pattern;
-use crate::domain::{Finding, Handling, Severity, ThreadVerdict};
+use crate::domain::{Finding, Handling, Severity, ThreadVerdict, pattern};
 
 const RULING: &str = "ruling verdict decision action status";
 const THREAD_VERDICTS: [(ThreadVerdict, &str); 5] = [

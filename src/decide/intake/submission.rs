@@ -11,9 +11,9 @@ use super::check::{CheckedFinding, FindingChecker, is_ungraded};
 use super::fields::{Fields, decoded};
 use super::proposal::ProposedFinding;
 use super::{REPAIRS, SubmissionAnswer, bullets};
-use crate::decide::evidence::{pattern, same_words};
+use crate::decide::evidence::same_words;
 use crate::decide::reconcile::FileTexts;
-use crate::domain::{Candidate, Change, Finding, Severity, counted};
+use crate::domain::{Candidate, Change, Finding, Severity, counted, pattern};
 
 /// Of one call. A reviewer that lists more has lost its way, and each finding costs the coordinator time.
 const MAX_FINDINGS: usize = 200;
