@@ -1,5 +1,6 @@
 //! What can be told about source code from a file's name or from one line, in any common language.
 
+use super::is_among;
 use super::names::PathName;
 
 /// The extensions of source files, by the family of languages that can call each other.
@@ -34,8 +35,9 @@ pub fn extensions() -> impl Iterator<Item = &'static str> {
 /// None for prose, data, and code that nobody in the project writes by hand.
 pub fn language(path: &str) -> Option<&'static str> {
     let (_, extension) = path.rsplit_once('.')?;
-    let has_it = |list: &str| list.split(' ').any(|each| each == extension);
-    let (name, _) = LANGUAGES.iter().find(|(_, list)| has_it(list))?;
+    let (name, _) = LANGUAGES
+        .iter()
+        .find(|(_, list)| is_among(extension, list))?;
     (!is_machine_made(path)).then_some(name)
 }
 

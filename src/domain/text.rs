@@ -75,6 +75,11 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Whether `word` is in a list that is separated by spaces.
+pub fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|each| each == word)
+}
+
 /// Compiles a regular expression that is written in our own source.
 pub fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is a constant that the tests compile")

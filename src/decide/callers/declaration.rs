@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::domain::pattern;
+use crate::domain::{is_among, pattern};
 
 /// A longer line is data or minified code.
 pub(super) const MAX_LINE_BYTES: usize = 400;
@@ -155,5 +155,5 @@ fn signature(line: &str, within: Enclosure) -> Option<Declaration<'_>> {
 }
 
 fn is_keyword(word: &str) -> bool {
-    KEYWORDS.split(' ').any(|keyword| keyword == word)
+    is_among(word, KEYWORDS)
 }

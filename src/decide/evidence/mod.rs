@@ -15,12 +15,14 @@ pub fn lines_of(text: &str) -> Vec<&str> {
     text.trim_start_matches('\u{feff}').lines().collect()
 }
 
+/// The runs of letters and digits, in lower case.
+pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
+    let parts = text.split(|c: char| !c.is_alphanumeric());
+    parts.filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
 /// Whether two texts differ at most in letter case, spacing and punctuation. Empty text equals nothing.
 pub fn same_words(a: &str, b: &str) -> bool {
-    fn words(text: &str) -> impl Iterator<Item = String> {
-        let parts = text.split(|c: char| !c.is_alphanumeric());
-        parts.filter(|word| !word.is_empty()).map(str::to_lowercase)
-    }
     match words(a).next() {
         Some(_) => words(a).eq(words(b)),
         None => a == b && !a.is_empty(),

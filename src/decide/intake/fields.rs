@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use crate::domain::{Severity, pattern};
+use crate::decide::evidence::words;
+use crate::domain::{Severity, is_among, pattern};
 
 /// Each scale's top grades count as critical: the coordinator can lower a grade, but may overlook a low one.
 const GRADES: [(Severity, &str); 3] = [
@@ -32,16 +33,6 @@ static NOTHING: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static DIGITS: LazyLock<Regex> = LazyLock::new(|| pattern("[0-9]+"));
-
-fn words(text: &str) -> impl Iterator<Item = String> {
-    let parts = text.split(|c: char| !c.is_alphanumeric());
-    parts.filter(|word| !word.is_empty()).map(str::to_lowercase)
-}
-
-/// Whether `word` is in a list that is separated by spaces.
-pub fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|each| each == word)
-}
 
 pub fn is_filler(text: &str) -> bool {
     let is_filler = |word: String| is_among(&word, FILLER) || word.parse::<u8>().is_ok();

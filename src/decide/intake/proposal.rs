@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::fields::{Fields, is_among, is_filler};
-use crate::domain::{Change, Severity, Side, joined_path, pattern};
+use super::fields::{Fields, is_filler};
+use crate::domain::{Change, Severity, Side, is_among, joined_path, pattern};
 
 /// More files than this with one name leave the meaning unclear.
 const MAX_NAMESAKES: usize = 8;

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::fields::{Fields, is_among, is_filler};
+use super::fields::{Fields, is_filler};
 use super::{REPAIRS, SubmissionAnswer, bullets};
-use crate::domain::{Finding, Handling, Severity, ThreadVerdict, pattern};
+use crate::domain::{Finding, Handling, Severity, ThreadVerdict, is_among, pattern};
 
 const RULING: &str = "ruling verdict decision action status";
 const THREAD_VERDICTS: [(ThreadVerdict, &str); 5] = [

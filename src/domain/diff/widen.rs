@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::domain::{ChangedFile, DiffContent, DiffLine, Hunk, LineKind, LinePair};
+use crate::domain::{ChangedFile, DiffContent, DiffLine, Hunk, LineKind, LinePair, is_among};
 
 /// How far from a change the ends of its function are looked for.
 const REACH_LINES: usize = 150;
@@ -130,7 +130,7 @@ fn function_start(source: &[&str], index: usize, line: &DiffLine) -> Option<usiz
         // Languages of the C family have no word for a function: take the outermost signature.
         let controls = words(text)
             .next()
-            .is_some_and(|word| among(CONTROL_WORDS, word));
+            .is_some_and(|word| is_among(word, CONTROL_WORDS));
         if text.contains('(') && !controls {
             likely = Some(above);
         }
@@ -167,16 +167,12 @@ fn declares(text: &str, keywords: &str) -> bool {
     let before_arguments = text.split('(').next().unwrap_or_default();
     words(before_arguments)
         .take(5)
-        .any(|word| among(keywords, word))
+        .any(|word| is_among(word, keywords))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     let separates = |c: char| !c.is_alphanumeric() && c != '_';
     text.split(separates).filter(|word| !word.is_empty())
-}
-
-fn among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|each| each == word)
 }
 
 fn indentation(text: &str) -> usize {
