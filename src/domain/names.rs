@@ -136,6 +136,14 @@ impl<'a> PathName<'a> {
         self.ends_with(&GENERATED_ENDINGS) || self.file().starts_with("zz_generated")
     }
 
+    pub(super) fn is_noise(&self) -> bool {
+        self.is_lock_file()
+            || self.is_vendored()
+            || self.is_minified()
+            || self.is_source_map()
+            || self.is_generated()
+    }
+
     pub fn is_migration(&self) -> bool {
         // A tool's or a library's folder can have such a name too.
         let is_script =
@@ -214,14 +222,8 @@ fn words(text: &str) -> impl Iterator<Item = String> {
 
 /// Whether the file is left out whatever its content and the configuration are.
 pub fn is_noise_by_name(file: &ChangedFile) -> bool {
-    let is_noise = |name: PathName| {
-        name.is_lock_file()
-            || name.is_vendored()
-            || name.is_minified()
-            || name.is_source_map()
-            || name.is_generated()
-    };
-    file.paths().map(PathName::of).all(is_noise) && !always_reviewed(file)
+    let mut names = file.paths().map(PathName::of);
+    names.all(|name| name.is_noise()) && !always_reviewed(file)
 }
 
 pub fn always_reviewed(file: &ChangedFile) -> bool {

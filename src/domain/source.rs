@@ -57,13 +57,7 @@ pub fn is_machine_made(path: &str) -> bool {
         "__generated__",
         "__snapshots__",
     ];
-    let name = PathName::of(path);
-    name.is_lock_file()
-        || name.is_vendored()
-        || name.is_minified()
-        || name.is_source_map()
-        || name.is_generated()
-        || path.split('/').any(|part| DIRECTORIES.contains(&part))
+    PathName::of(path).is_noise() || path.split('/').any(|part| DIRECTORIES.contains(&part))
 }
 
 pub fn is_comment(line: &str) -> bool {

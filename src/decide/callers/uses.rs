@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::declaration::{MAX_LINE_BYTES, SymbolKind, declares};
 use super::symbols::ChangedSymbol;
 use crate::domain::names::PathName;
-use crate::domain::{Change, LineKind, source};
+use crate::domain::{Change, LineKind, directory_of, source};
 
 /// The most names that one search looks for.
 const MAX_SYMBOLS: usize = 120;
@@ -193,7 +193,7 @@ impl Tally {
         }
         // These languages need no import for what the same directory declares.
         let in_package = matches!(file.language, "go" | "java" | "csharp" | "swift")
-            && directory(file.path) == directory(&symbol.path);
+            && directory_of(file.path) == directory_of(&symbol.path);
         let qualified = |word: &String| word != name && file.words.contains(word.as_str());
         let imports = |(_, text): &(u32, &str)| {
             source::is_import(text) && words(text).filter(|word| *word == name).count() > 1
@@ -345,10 +345,6 @@ fn module_name(path: &str) -> Option<&str> {
         false => stem,
     };
     words(name).max_by_key(|word| word.len())
-}
-
-fn directory(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(directory, _)| directory)
 }
 
 fn is_word_character(c: char) -> bool {

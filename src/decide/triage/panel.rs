@@ -3,8 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::domain::names::PathName;
-use crate::domain::names::is_noise_by_name;
+use crate::domain::names::{PathName, is_noise_by_name};
 use crate::domain::{AGENTS_MD, ChangedFile, Globs, LineKind, Reviewer, STANDARDS, Tier};
 
 /// So many files leaving a top-level directory, with none changed or added there, count as its move or removal.

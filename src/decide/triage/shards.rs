@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::tier::sensitive_path;
 use crate::domain::diff::{numbered_len, split};
 use crate::domain::names::PathName;
-use crate::domain::{ChangedFile, Globs};
+use crate::domain::{ChangedFile, Globs, directory_of};
 
 /// The riskiest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,7 +76,7 @@ fn by_directory(files: &[Arc<ChangedFile>]) -> Vec<Vec<Unit<'_>>> {
     let mut directories: BTreeMap<&str, Vec<Unit>> = BTreeMap::new();
     for unit in units {
         directories
-            .entry(directory(&unit[0].path))
+            .entry(directory_of(&unit[0].path))
             .or_default()
             .push(unit);
     }
@@ -85,17 +85,13 @@ fn by_directory(files: &[Arc<ChangedFile>]) -> Vec<Vec<Unit<'_>>> {
 
 /// Where a test's code may be, the likeliest first: beside it, in a directory of the same name, anywhere.
 fn subject_keys(path: &str) -> [String; 3] {
-    let (subject, directory) = (PathName::of(path).subject(), directory(path));
+    let (subject, directory) = (PathName::of(path).subject(), directory_of(path));
     let parent = directory.rsplit('/').next().unwrap_or_default();
     [
         format!("/{directory}/{subject}"),
         format!("{parent}/{subject}"),
         subject,
     ]
-}
-
-fn directory(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(directory, _)| directory)
 }
 
 fn risk(file: &ChangedFile, sensitive: &Globs) -> Risk {
