@@ -164,6 +164,15 @@ pub enum FindingStatus {
 }
 
 impl FindingStatus {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Fixed { .. } => "fixed",
+            Self::Dismissed { .. } => "dismissed",
+            Self::Withdrawn { .. } => "withdrawn",
+        }
+    }
+
     /// It was closed with its code gone, so the return of that code brings it back.
     pub fn code_was_gone(&self) -> bool {
         match self {

@@ -1,6 +1,7 @@
 //! The coordinator's message: the candidates and threads with their code. Only a walkthrough needs the whole diff.
 
 use super::{SharedContext, element, prose, rules, section};
+use crate::decide::marker::without_marker;
 use crate::decide::reconcile::EarlierFinding;
 use crate::domain::{
     ChangedFile, Finding, FindingStatus, Handling, MemoryEntry, Reviewer, Rule, Side, diff,
@@ -146,22 +147,13 @@ pub fn thread(at: usize, previous: &EarlierFinding) -> String {
         previous.code_changed.to_string(),
         previous.awaiting_answer.to_string(),
     );
-    let closed_as = match previous.published.status {
-        FindingStatus::Open => "",
-        FindingStatus::Fixed { .. } => "fixed",
-        FindingStatus::Dismissed { .. } => "dismissed",
-        FindingStatus::Withdrawn { .. } => "withdrawn",
+    let (state, closed_as) = match &previous.published.status {
+        FindingStatus::Open => ("open", ""),
+        closed => ("closed", closed.name()),
     };
     let attributes = [
         ("id", id.as_str()),
-        (
-            "state",
-            if closed_as.is_empty() {
-                "open"
-            } else {
-                "closed"
-            },
-        ),
+        ("state", state),
         ("closed_as", closed_as),
         ("severity", finding.severity.name()),
         ("path", &finding.path),
@@ -175,7 +167,7 @@ pub fn thread(at: usize, previous: &EarlierFinding) -> String {
         body += "The lines that it quoted are no longer there as they were.\n";
     }
     for (note, part) in &previous.replies[previous.replies.len().saturating_sub(MAX_REPLIES)..] {
-        let words = crate::decide::marker::without_marker(&note.body);
+        let words = without_marker(&note.body);
         body += &element(
             "reply",
             &[("author", &note.author.username), ("role", part)],

@@ -185,35 +185,21 @@ impl Summary<'_> {
     /// What is new, fixed and still open, for a review that follows another.
     fn progress(&self) -> String {
         let report = self.report;
-        let count = |changed: bool, is: fn(&FindingStatus) -> bool| {
+        let count = |changed: bool, status: &str| {
             let matches = |each: &&PublishedFinding| {
                 let informs = each.is_open() && each.finding.handling.only_informs();
-                !informs && is(&each.status) && report.changed.contains(&each.finding.id) == changed
+                !informs
+                    && each.status.name() == status
+                    && report.changed.contains(&each.finding.id) == changed
             };
             report.findings.iter().filter(matches).count()
         };
         let counts = [
-            (count(true, |status| *status == FindingStatus::Open), "new"),
-            (
-                count(true, |status| matches!(status, FindingStatus::Fixed { .. })),
-                "fixed",
-            ),
-            (
-                count(true, |status| {
-                    matches!(status, FindingStatus::Dismissed { .. })
-                }),
-                "dismissed",
-            ),
-            (
-                count(true, |status| {
-                    matches!(status, FindingStatus::Withdrawn { .. })
-                }),
-                "withdrawn",
-            ),
-            (
-                count(false, |status| *status == FindingStatus::Open),
-                "still open",
-            ),
+            (count(true, "open"), "new"),
+            (count(true, "fixed"), "fixed"),
+            (count(true, "dismissed"), "dismissed"),
+            (count(true, "withdrawn"), "withdrawn"),
+            (count(false, "open"), "still open"),
         ];
         let parts: Vec<String> = counts
             .iter()

@@ -1,7 +1,7 @@
 //! Phrases that the summary, the terminal and the commit status share.
 
 use crate::decide::reconcile::ThreadAction;
-use crate::domain::{Completion, FindingStatus, Report, Severity, Verdict, Vote, counted};
+use crate::domain::{Completion, PublishedFinding, Report, Severity, Verdict, Vote, counted};
 
 pub fn dollars(cost: Option<f64>) -> String {
     match cost {
@@ -116,14 +116,8 @@ pub fn describe_action(action: &ThreadAction) -> String {
             )
         }
         ThreadAction::Reply { messages, .. } => {
-            let said = |(published, _): &(crate::domain::PublishedFinding, _)| {
-                let status = match published.status {
-                    FindingStatus::Open => "open",
-                    FindingStatus::Fixed { .. } => "fixed",
-                    FindingStatus::Dismissed { .. } => "dismissed",
-                    FindingStatus::Withdrawn { .. } => "withdrawn",
-                };
-                format!("{} ({status})", published.finding.title)
+            let said = |(published, _): &(PublishedFinding, _)| {
+                format!("{} ({})", published.finding.title, published.status.name())
             };
             format!(
                 "reply about: {}",

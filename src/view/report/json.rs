@@ -29,13 +29,11 @@ fn agent(report: &Report, agent: &AgentOutcome) -> Value {
 
 fn finding(report: &Report, published: &PublishedFinding) -> Value {
     let finding = &published.finding;
-    let (status, by, reason) = match &published.status {
-        FindingStatus::Open => ("open", None, None),
-        FindingStatus::Fixed { .. } => ("fixed", None, None),
-        FindingStatus::Dismissed { by, reason, .. } => {
-            ("dismissed", Some(by.as_str()), Some(reason))
-        }
-        FindingStatus::Withdrawn { reason } => ("withdrawn", None, Some(reason)),
+    let status = published.status.name();
+    let (by, reason) = match &published.status {
+        FindingStatus::Open | FindingStatus::Fixed { .. } => (None, None),
+        FindingStatus::Dismissed { by, reason, .. } => (Some(by.as_str()), Some(reason)),
+        FindingStatus::Withdrawn { reason } => (None, Some(reason)),
     };
     let closed_by = (!published.is_open()).then(|| by.unwrap_or(COORDINATOR));
     let reason = match &finding.handling {
