@@ -106,20 +106,12 @@ fn folded(state: &StoredState, fold: SizeLimits) -> StoredState {
         if let FindingStatus::Dismissed { reason, .. } | FindingStatus::Withdrawn { reason } =
             status
         {
-            *reason = shortened(reason, fold.body_chars);
+            *reason = clip(reason, fold.body_chars).into_owned();
         }
-        finding.title = shortened(&finding.title, fold.title_chars);
-        finding.body = shortened(&finding.body, fold.body_chars);
+        finding.title = clip(&finding.title, fold.title_chars).into_owned();
+        finding.body = clip(&finding.body, fold.body_chars).into_owned();
     }
     state
-}
-
-fn shortened(text: &str, chars: usize) -> String {
-    if chars == 0 {
-        String::new()
-    } else {
-        clip(text, chars).into_owned()
-    }
 }
 
 struct Summary<'a> {
@@ -156,11 +148,11 @@ impl Summary<'_> {
         paragraphs.push(self.titled_list(
             "**Could not be checked.** A reviewer reported these, but they could not be tied to the code. They block nothing, and \
              Tribunal does not approve while they are open. Check each one, then push a fix or reply here:",
-            self.briefly(report.unusable_findings()),
+            self.briefly(report.unusable_findings()).into_iter(),
         ));
         paragraphs.push(self.titled_list(
             "**There before this change.** These block nothing:",
-            self.briefly(report.preexisting_findings()),
+            self.briefly(report.preexisting_findings()).into_iter(),
         ));
         let plain = |title: &str, items: &[String]| {
             self.titled_list(
@@ -212,20 +204,22 @@ impl Summary<'_> {
         }
     }
 
-    fn list(&self, rows: impl Iterator<Item = String>) -> String {
-        let rows: Vec<String> = rows.collect();
-        let mut lines: Vec<String> = rows
-            .iter()
-            .take(self.fold.rows)
-            .map(|row| format!("- {row}"))
-            .collect();
-        if rows.len() > lines.len() {
-            lines.push(format!(
-                "- and {} more, in `report.json`",
-                rows.len() - lines.len()
-            ));
+    fn list(&self, mut rows: impl Iterator<Item = String>) -> String {
+        let shown = rows.by_ref().take(self.fold.rows);
+        let mut lines: Vec<String> = shown.map(|row| format!("- {row}")).collect();
+        let more = rows.count();
+        if more > 0 {
+            lines.push(format!("- and {more} more, in `report.json`"));
         }
         lines.join("\n")
+    }
+
+    /// Nothing when there are no rows.
+    fn collapsed_list(&self, title: &str, rows: Vec<String>) -> String {
+        if rows.is_empty() {
+            return String::new();
+        }
+        details(title, &self.list(rows.into_iter()))
     }
 
     fn titled_list(&self, title: &str, rows: impl Iterator<Item = String>) -> String {
@@ -237,7 +231,7 @@ impl Summary<'_> {
 
     fn mention(&self, published: &PublishedFinding) -> String {
         let finding = &published.finding;
-        let title = shortened(&finding.title, self.fold.title_chars);
+        let title = clip(&finding.title, self.fold.title_chars);
         let title = match self.links.findings.get(&finding.id) {
             Some(url) => self.text.link(&title, url),
             None => self.text.inline(&title),
@@ -273,7 +267,7 @@ impl Summary<'_> {
                 if new { ", new" } else { "" },
                 self.mention(published)
             );
-            let body = shortened(&finding.body, self.fold.body_chars);
+            let body = clip(&finding.body, self.fold.body_chars);
             let linked = published.thread.is_some() || body.is_empty();
             match paragraphs.last_mut() {
                 Some(list) if linked && in_list => *list += &format!("\n- {line}"),
@@ -295,10 +289,10 @@ impl Summary<'_> {
     }
 
     /// One row for each finding that has no thread and needs none.
-    fn briefly(&self, findings: Vec<&PublishedFinding>) -> impl Iterator<Item = String> + use<> {
+    fn briefly(&self, findings: Vec<&PublishedFinding>) -> Vec<String> {
         let row = |published: &PublishedFinding| {
             let finding = &published.finding;
-            let body = shortened(&finding.body, self.fold.body_chars.min(ROW_BODY_CHARS));
+            let body = clip(&finding.body, self.fold.body_chars.min(ROW_BODY_CHARS));
             let why = match &finding.handling {
                 Handling::Unusable(reason) => format!(" ({})", self.text.inline(reason)),
                 _ => String::new(),
@@ -310,11 +304,7 @@ impl Summary<'_> {
                 self.text.inline(&body)
             )
         };
-        findings
-            .into_iter()
-            .map(row)
-            .collect::<Vec<_>>()
-            .into_iter()
+        findings.into_iter().map(row).collect()
     }
 
     fn is_below_threshold(&self, published: &PublishedFinding) -> bool {
@@ -325,13 +315,7 @@ impl Summary<'_> {
         let mut small = self.report.open_findings();
         small.retain(|each| self.is_below_threshold(each));
         small.extend(self.report.small_findings());
-        match small.len() {
-            0 => String::new(),
-            count => details(
-                &counted(count, "small finding"),
-                &self.list(self.briefly(small)),
-            ),
-        }
+        self.collapsed_list(&counted(small.len(), "small finding"), self.briefly(small))
     }
 
     fn unverified(&self) -> String {
@@ -339,7 +323,7 @@ impl Summary<'_> {
             let place = self.text.code_span(&format!("{}:{}", each.path, each.line));
             let (title, body) = (
                 self.text.inline(&each.title),
-                shortened(&each.body, self.fold.body_chars.min(ROW_BODY_CHARS)),
+                clip(&each.body, self.fold.body_chars.min(ROW_BODY_CHARS)),
             );
             format!(
                 "{title} in {place} ({}). {}",
@@ -392,13 +376,7 @@ impl Summary<'_> {
             .iter()
             .filter(|each| !Self::is_dismissed_critical(each));
         let rows: Vec<String> = others.filter_map(|each| self.closing(each)).collect();
-        match rows.len() {
-            0 => String::new(),
-            count => details(
-                &counted(count, "closed finding"),
-                &self.list(rows.into_iter()),
-            ),
-        }
+        self.collapsed_list(&counted(rows.len(), "closed finding"), rows)
     }
 
     fn left_out(&self) -> String {
@@ -411,12 +389,7 @@ impl Summary<'_> {
                 ))
             })
             .collect();
-        match rows.len() {
-            0 => String::new(),
-            count => details(
-                &format!("{} not reviewed", counted(count, "file")),
-                &self.list(rows.into_iter()),
-            ),
-        }
+        let title = format!("{} not reviewed", counted(rows.len(), "file"));
+        self.collapsed_list(&title, rows)
     }
 }
