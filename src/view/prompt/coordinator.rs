@@ -39,13 +39,8 @@ impl CoordinatorContext<'_> {
             } else {
                 entry.paths.join(", ")
             };
-            format!(
-                "- {}\n",
-                prose(
-                    &format!("{} ({scope}): {}", entry.title, entry.reason),
-                    1000
-                )
-            )
+            let text = format!("{} ({scope}): {}", entry.title, entry.reason);
+            format!("- {}\n", prose(&text, 1000))
         };
         [
             self.shared_context.merge_request(),

@@ -22,13 +22,7 @@ pub fn excerpt(
         Side::New => (LineKind::Added, '+', '-'),
         Side::Old => (LineKind::Removed, '-', '+'),
     };
-    let number = |line: &DiffLine| {
-        if side == Side::New {
-            line.at.new
-        } else {
-            line.at.old
-        }
-    };
+    let number = |line: &DiffLine| line.at.on(side);
     let mut changed = BTreeSet::new();
     // By the number of the line that they follow.
     let mut opposite: BTreeMap<u32, Vec<&DiffLine>> = BTreeMap::new();

@@ -105,24 +105,15 @@ pub fn rules(rules: &[&Rule]) -> String {
             paths => format!(" (in {paths})"),
         };
         let enforced = if rule.blocks() { ", enforced" } else { "" };
-        prompt_prose(&format!(
-            "- {} [{}{enforced}]{scope}: {}\n",
-            rule.id,
-            rule.level.name(),
-            rule.text.trim()
-        ))
+        let (level, text) = (rule.level.name(), rule.text.trim());
+        let line = format!("- {} [{level}{enforced}]{scope}: {text}\n", rule.id);
+        prompt_prose(&line).trim_end().to_owned() + "\n"
     };
-    section(
-        "rules",
-        &rules
-            .iter()
-            .map(|rule| line(rule).trim_end().to_owned() + "\n")
-            .collect::<String>(),
-    )
+    section("rules", &rules.iter().map(line).collect::<String>())
 }
 
 impl SharedContext {
-    /// A token that someone pasted in a comment is no business of a provider's.
+    /// A token that someone pasted in a comment must not reach a provider.
     pub fn redact(&mut self, redactor: &Redactor) {
         let details = [&mut self.details.title, &mut self.details.description];
         let comments = self.comments.iter_mut().map(|comment| &mut comment.text);
@@ -157,20 +148,13 @@ impl SharedContext {
     /// The newest that fit.
     fn comments(&self) -> String {
         let mut bytes = 0;
+        let comment = |each: &Comment| {
+            let place = each.place.as_deref().unwrap_or("");
+            let attributes = [("author", each.author.as_str()), ("on", place)];
+            element("comment", &attributes, &prose(&each.text, COMMENT_CHARS))
+        };
         let mut shown: Vec<String> = (self.comments.iter().rev())
-            .map(
-                |Comment {
-                     author,
-                     place,
-                     text,
-                 }| {
-                    let attributes = [
-                        ("author", &**author),
-                        ("on", place.as_deref().unwrap_or("")),
-                    ];
-                    element("comment", &attributes, &prose(text, COMMENT_CHARS))
-                },
-            )
+            .map(comment)
             .take_while(|comment| {
                 bytes += comment.len();
                 bytes <= ALL_COMMENTS_BYTES
@@ -189,15 +173,8 @@ impl SharedContext {
             );
             element("issue", &[("number", &issue.iid.to_string())], &body)
         };
-        section(
-            "linked_issues",
-            &self
-                .issues
-                .iter()
-                .take(MAX_ISSUES)
-                .map(issue)
-                .collect::<String>(),
-        )
+        let issues: String = self.issues.iter().take(MAX_ISSUES).map(issue).collect();
+        section("linked_issues", &issues)
     }
 
     fn instructions(&self) -> String {
