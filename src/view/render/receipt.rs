@@ -27,43 +27,23 @@ fn row(agent: &AgentOutcome, text: &Sanitizer) -> String {
 }
 
 pub fn receipt(report: &Report, state: &StoredState, max_rows: usize, text: &Sanitizer) -> String {
-    let mut title = vec!["Tribunal".to_owned()];
-    title.extend(
-        report
-            .head
-            .iter()
-            .map(|head| format!("<code>{}</code>", head.short())),
-    );
-    title.extend(
-        report
-            .tier
-            .iter()
-            .map(|(tier, _)| format!("{} tier", tier.name())),
-    );
+    let (mut title, mut parts) = (vec!["Tribunal".to_owned()], Vec::new());
+    if let Some(head) = &report.head {
+        title.push(format!("<code>{}</code>", head.short()));
+    }
+    if let Some((tier, reason)) = &report.tier {
+        title.push(format!("{} tier", tier.name()));
+        parts.push(format!("Tier: {}.", text.inline(reason)));
+    }
     title.extend([dollars(report.spend.cost_usd()), seconds(report.duration)]);
-
-    let mut parts = Vec::new();
-    parts.extend(
-        report
-            .tier
-            .iter()
-            .map(|(_, reason)| format!("Tier: {}.", text.inline(reason))),
-    );
     if report.agents.is_empty() {
         parts.push("This run called no model.".to_owned());
     } else {
         let head = "| Agent | Model | Tokens in | Out | From cache | Cost | Time |\n|---|---|--:|--:|--:|--:|--:|";
-        let rows = report
-            .agents
-            .iter()
-            .take(max_rows)
-            .map(|agent| row(agent, text));
-        parts.push(
-            std::iter::once(head.to_owned())
-                .chain(rows)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
+        let mut table = vec![head.to_owned()];
+        let shown = report.agents.iter().take(max_rows);
+        table.extend(shown.map(|agent| row(agent, text)));
+        parts.push(table.join("\n"));
     }
     if state.runs.len() > 1 {
         let total = dollars((state.unpriced_tokens == 0).then_some(state.spent_usd));

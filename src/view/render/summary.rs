@@ -130,21 +130,15 @@ impl Summary<'_> {
         if let Some(reason) = &report.skipped {
             paragraphs.push(format!("Skipped because {}.", text.inline(reason)));
         }
-        paragraphs.extend(
-            report
-                .break_glass
-                .iter()
-                .map(|glass| break_glass_record(glass, text)),
-        );
+        if let Some(glass) = &report.break_glass {
+            paragraphs.push(break_glass_record(glass, text));
+        }
         paragraphs.push(text.prose(&report.overview).to_string());
         paragraphs.extend(self.open_findings());
         paragraphs.push(next_step(report, self.links, text));
-        paragraphs.extend(
-            report
-                .error
-                .iter()
-                .map(|error| text.code_block(&error.message, "text").to_string()),
-        );
+        if let Some(error) = &report.error {
+            paragraphs.push(text.code_block(&error.message, "text").to_string());
+        }
         paragraphs.push(self.titled_list(
             "**Could not be checked.** A reviewer reported these, but they could not be tied to the code. They block nothing, and \
              Tribunal does not approve while they are open. Check each one, then push a fix or reply here:",

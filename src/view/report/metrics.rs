@@ -19,33 +19,21 @@ fn label(name: &str, value: &str) -> String {
 
 pub fn metrics(report: &Report) -> String {
     let mut text = String::new();
-    let only = |value: f64| (String::new(), value);
+    let unlabelled = |value: f64| (String::new(), value);
+    let flag = |name: &str, value: &str| (label(name, value), 1.0);
     gauge(
         &mut text,
         "status",
-        [(label("status", report.completion().name()), 1.0)],
+        [flag("status", report.completion().name())],
     );
-    gauge(
-        &mut text,
-        "verdict",
-        report
-            .verdict()
-            .map(|verdict| (label("verdict", verdict.name()), 1.0)),
-    );
-    gauge(
-        &mut text,
-        "tier",
-        report
-            .tier
-            .as_ref()
-            .map(|(tier, _)| (label("tier", tier.name()), 1.0)),
-    );
-    gauge(
-        &mut text,
-        "duration_seconds",
-        [only(report.duration.as_secs_f64())],
-    );
-    gauge(&mut text, "cost_usd", report.spend.cost_usd().map(only));
+    let verdict = report.verdict().map(|each| flag("verdict", each.name()));
+    gauge(&mut text, "verdict", verdict);
+    let tier = report.tier.as_ref().map(|(tier, _)| tier.name());
+    gauge(&mut text, "tier", tier.map(|name| flag("tier", name)));
+    let seconds = report.duration.as_secs_f64();
+    gauge(&mut text, "duration_seconds", [unlabelled(seconds)]);
+    let cost_usd = report.spend.cost_usd();
+    gauge(&mut text, "cost_usd", cost_usd.map(unlabelled));
 
     let usage = report.spend.usage;
     let kinds = [
@@ -94,16 +82,8 @@ pub fn metrics(report: &Report) -> String {
         "agent_cost_usd",
         by_agent.iter().filter_map(cost),
     );
-    gauge(
-        &mut text,
-        "agents_failed",
-        [only(
-            report
-                .agents
-                .iter()
-                .filter(|agent| agent.failure.is_some())
-                .count() as f64,
-        )],
-    );
+    let failed = report.agents.iter().filter(|agent| agent.failure.is_some());
+    let failed = failed.count() as f64;
+    gauge(&mut text, "agents_failed", [unlabelled(failed)]);
     text + "# EOF\n"
 }
