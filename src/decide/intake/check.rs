@@ -7,8 +7,8 @@ use crate::decide::evidence::{self, QuoteMatch, lines_of};
 use crate::decide::reconcile::FileTexts;
 use crate::domain::diff;
 use crate::domain::{
-    Change, DiffLine, ExternalFinding, Finding, Fingerprint, Handling, Rule, SCANNER_PREFIX,
-    STANDARDS, Severity, Side, digest,
+    Change, Citation, DiffLine, ExternalFinding, Finding, Fingerprint, Handling, Rule,
+    SCANNER_PREFIX, STANDARDS, Severity, Side, digest,
 };
 use crate::sanitize::{Redactor, clip, one_line, secrets_in};
 
@@ -205,16 +205,13 @@ impl FindingChecker<'_> {
             ));
         }
         let citation = rule.map(Rule::citation);
-        let severity = (citation
-            .as_ref()
-            .map(|rule| rule.severity())
-            .or(proposal.severity))
-        .ok_or_else(|| {
-            problem(
+        let by_rule = citation.as_ref().map(Citation::severity);
+        let Some(severity) = by_rule.or(proposal.severity) else {
+            return Err(problem(
                 UNGRADED,
                 "set `severity` to critical, warning or suggestion",
-            )
-        })?;
+            ));
+        };
         let category = if rule.is_some() { STANDARDS } else { reviewer };
         let Place {
             path,

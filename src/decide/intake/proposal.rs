@@ -32,15 +32,8 @@ impl ProposedFinding {
         let fields = fields.flattened("finding").flattened("location");
         let body = fields.text("body description message explanation details comment");
         let first_sentence = || {
-            Some(
-                body.as_ref()?
-                    .trim()
-                    .lines()
-                    .next()?
-                    .split(". ")
-                    .next()?
-                    .to_owned(),
-            )
+            let first_line = body.as_ref()?.trim().lines().next()?;
+            first_line.split(". ").next().map(str::to_owned)
         };
         let title = fields
             .text("title summary headline issue")

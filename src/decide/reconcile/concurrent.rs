@@ -10,20 +10,16 @@ pub fn join_concurrent_findings(
     before: &ReviewHistory,
     now: &ReviewHistory,
 ) {
-    let is_known = |finding: &Finding| {
+    let is_known = |id: &str| {
         before
             .state
             .findings
             .iter()
-            .any(|each| each.finding.id == finding.id)
+            .any(|each| each.finding.id == id)
     };
-    let open = now
-        .state
-        .findings
-        .iter()
-        .filter(|each| each.is_open())
-        .map(|each| &each.finding);
-    for theirs in open.filter(|finding| !is_known(finding)) {
+    let open = now.state.findings.iter().filter(|each| each.is_open());
+    for published in open.filter(|each| !is_known(&each.finding.id)) {
+        let theirs = &published.finding;
         let is_alike = |ours: &Finding| {
             (&ours.path, ours.side, ours.line, &ours.code.code)
                 == (&theirs.path, theirs.side, theirs.line, &theirs.code.code)
