@@ -25,12 +25,12 @@ pub struct Scale {
 }
 
 impl Scale {
-    const MOST_STEPS: f64 = 5.0;
+    const MAX_STEPS: f64 = 5.0;
 
     pub fn covering(values: impl Iterator<Item = f64>) -> Self {
         let largest = values.filter(|value| value.is_finite()).fold(0.0, f64::max);
         let largest = if largest > 0.0 { largest } else { 1.0 };
-        let least = largest / Self::MOST_STEPS;
+        let least = largest / Self::MAX_STEPS;
         let unit = 10f64.powf(least.log10().floor());
         let steps = [1.0, 2.0, 5.0].map(|factor| factor * unit);
         let step = steps.into_iter().find(|step| *step >= least);

@@ -6,7 +6,7 @@ use super::scale::{Scale, Tick};
 
 pub struct Axis {
     pub title: String,
-    /// Words a value.
+    /// Formats a value.
     pub label: fn(f64) -> String,
 }
 

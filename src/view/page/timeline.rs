@@ -8,7 +8,7 @@ use super::Tone;
 use super::scale::{Scale, Tick};
 
 /// In percent: the shortest mark can still be seen and pointed at.
-const LEAST_WIDTH: f64 = 0.3;
+const MIN_WIDTH: f64 = 0.3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -64,7 +64,7 @@ pub fn timeline(lanes: Vec<Lane>) -> Timeline {
     let along = |time: Duration| scale.place(time.as_secs_f64() / unit);
     let place = |mark: Mark| PlacedMark {
         x: along(mark.from),
-        width: along(mark.to.saturating_sub(mark.from)).max(LEAST_WIDTH),
+        width: along(mark.to.saturating_sub(mark.from)).max(MIN_WIDTH),
         shape: mark.shape,
         tone: mark.tone,
         title: mark.title,

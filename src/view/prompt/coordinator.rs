@@ -97,7 +97,7 @@ pub fn search(arguments: &str, answer: &str) -> String {
     )
 }
 
-fn statement(finding: &Finding) -> String {
+fn finding_text(finding: &Finding) -> String {
     let standing = match &finding.handling {
         Handling::Ordinary => String::new(),
         Handling::Unusable(reason) => format!("UNUSABLE: {reason}.\n"),
@@ -123,7 +123,7 @@ pub fn candidate(at: usize, finding: &Finding) -> String {
         ("side", finding.side.name()),
         ("rule", finding.rule_id().unwrap_or("")),
     ];
-    let mut body = statement(finding);
+    let mut body = finding_text(finding);
     if let Some(code) = &finding.suggestion {
         body += &format!(
             "Its suggestion replaces lines {line} to {} with:\n{}",
@@ -157,7 +157,7 @@ pub fn thread(at: usize, previous: &EarlierFinding) -> String {
         ("code_changed", &changed),
         ("awaiting_answer", &awaiting),
     ];
-    let mut body = statement(finding);
+    let mut body = finding_text(finding);
     if previous.code_gone {
         body += "The lines that it quoted are no longer there as they were.\n";
     }

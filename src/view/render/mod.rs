@@ -2,7 +2,7 @@
 
 mod answer;
 mod next_step;
-mod receipt;
+mod run_details;
 mod summary;
 mod terminal;
 mod thread;
@@ -14,7 +14,7 @@ pub use terminal::{plan_text, review_text};
 pub use thread::{finding_note, reply_note};
 pub use words::{describe_action, describe_vote, dollars, headline, seconds, tokens};
 
-/// Joins a note's paragraphs and its marker, and applies the last guard.
+/// Joins a note's paragraphs and its marker, and escapes any line that the forge would run as a command.
 fn note(paragraphs: &[String], marker: &str) -> String {
     let said: Vec<&str> = paragraphs
         .iter()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::answer::break_glass_record;
 use super::next_step::next_step;
-use super::receipt::receipt;
+use super::run_details::run_details;
 use super::thread::provenance;
 use super::words::{headline, label, listed};
 use super::{details, note};
@@ -19,7 +19,7 @@ use crate::sanitize::{Sanitizer, clip};
 const ROW_BODY_CHARS: usize = 400;
 
 /// How much prose to keep: the first of these that fits is used.
-const FOLDS: [SizeLimits; 4] = [
+const SIZE_LIMITS: [SizeLimits; 4] = [
     SizeLimits {
         body_chars: usize::MAX,
         title_chars: usize::MAX,
@@ -80,15 +80,18 @@ pub fn summary(
     text: &Sanitizer,
 ) -> String {
     let mut body = String::new();
-    for fold in FOLDS {
+    for limits in SIZE_LIMITS {
         let page = Summary {
             report,
             state,
             links,
             text,
-            fold,
+            limits,
         };
-        body = note(&page.paragraphs(), &marker::write(&folded(state, fold)));
+        body = note(
+            &page.paragraphs(),
+            &marker::write(&shortened_state(state, limits)),
+        );
         if body.len() <= max_bytes {
             break;
         }
@@ -97,7 +100,7 @@ pub fn summary(
 }
 
 /// Every finding stays, with all that identifies it; only its wording gets shorter.
-fn folded(state: &StoredState, fold: SizeLimits) -> StoredState {
+fn shortened_state(state: &StoredState, limits: SizeLimits) -> StoredState {
     let mut state = state.clone();
     for PublishedFinding {
         finding, status, ..
@@ -106,10 +109,10 @@ fn folded(state: &StoredState, fold: SizeLimits) -> StoredState {
         if let FindingStatus::Dismissed { reason, .. } | FindingStatus::Withdrawn { reason } =
             status
         {
-            *reason = clip(reason, fold.body_chars).into_owned();
+            *reason = clip(reason, limits.body_chars).into_owned();
         }
-        finding.title = clip(&finding.title, fold.title_chars).into_owned();
-        finding.body = clip(&finding.body, fold.body_chars).into_owned();
+        finding.title = clip(&finding.title, limits.title_chars).into_owned();
+        finding.body = clip(&finding.body, limits.body_chars).into_owned();
     }
     state
 }
@@ -119,7 +122,7 @@ struct Summary<'a> {
     state: &'a StoredState,
     links: &'a Links,
     text: &'a Sanitizer,
-    fold: SizeLimits,
+    limits: SizeLimits,
 }
 
 impl Summary<'_> {
@@ -142,11 +145,11 @@ impl Summary<'_> {
         paragraphs.push(self.titled_list(
             "**Could not be checked.** A reviewer reported these, but they could not be tied to the code. They block nothing, and \
              Tribunal does not approve while they are open. Check each one, then push a fix or reply here:",
-            self.briefly(report.unusable_findings()).into_iter(),
+            self.short_rows(report.unusable_findings()).into_iter(),
         ));
         paragraphs.push(self.titled_list(
             "**There before this change.** These block nothing:",
-            self.briefly(report.preexisting_findings()).into_iter(),
+            self.short_rows(report.preexisting_findings()).into_iter(),
         ));
         let plain = |title: &str, items: &[String]| {
             self.titled_list(
@@ -163,7 +166,7 @@ impl Summary<'_> {
             self.small(),
             self.closed(),
             self.left_out(),
-            receipt(report, self.state, self.fold.rows, text),
+            run_details(report, self.state, self.limits.rows, text),
         ]);
         paragraphs
     }
@@ -199,7 +202,7 @@ impl Summary<'_> {
     }
 
     fn list(&self, mut rows: impl Iterator<Item = String>) -> String {
-        let shown = rows.by_ref().take(self.fold.rows);
+        let shown = rows.by_ref().take(self.limits.rows);
         let mut lines: Vec<String> = shown.map(|row| format!("- {row}")).collect();
         let more = rows.count();
         if more > 0 {
@@ -225,7 +228,7 @@ impl Summary<'_> {
 
     fn mention(&self, published: &PublishedFinding) -> String {
         let finding = &published.finding;
-        let title = clip(&finding.title, self.fold.title_chars);
+        let title = clip(&finding.title, self.limits.title_chars);
         let title = match self.links.findings.get(&finding.id) {
             Some(url) => self.text.link(&title, url),
             None => self.text.inline(&title),
@@ -245,10 +248,10 @@ impl Summary<'_> {
             .iter()
             .filter(|each| each.finding.severity == Severity::Critical)
             .count();
-        let folded_away = open
+        let omitted = open
             .len()
-            .saturating_sub(criticals.saturating_add(self.fold.lesser_findings));
-        open.truncate(open.len() - folded_away);
+            .saturating_sub(criticals.saturating_add(self.limits.lesser_findings));
+        open.truncate(open.len() - omitted);
 
         let mut paragraphs: Vec<String> = Vec::new();
         let mut in_list = false;
@@ -261,7 +264,7 @@ impl Summary<'_> {
                 if new { ", new" } else { "" },
                 self.mention(published)
             );
-            let body = clip(&finding.body, self.fold.body_chars);
+            let body = clip(&finding.body, self.limits.body_chars);
             let linked = published.thread.is_some() || body.is_empty();
             match paragraphs.last_mut() {
                 Some(list) if linked && in_list => *list += &format!("\n- {line}"),
@@ -273,20 +276,20 @@ impl Summary<'_> {
             }
             in_list = linked;
         }
-        if folded_away > 0 {
+        if omitted > 0 {
             paragraphs.push(format!(
                 "{} did not fit here; see `report.json`.",
-                counted(folded_away, "more finding")
+                counted(omitted, "more finding")
             ));
         }
         paragraphs
     }
 
     /// One row for each finding that has no thread and needs none.
-    fn briefly(&self, findings: Vec<&PublishedFinding>) -> Vec<String> {
+    fn short_rows(&self, findings: Vec<&PublishedFinding>) -> Vec<String> {
         let row = |published: &PublishedFinding| {
             let finding = &published.finding;
-            let body = clip(&finding.body, self.fold.body_chars.min(ROW_BODY_CHARS));
+            let body = clip(&finding.body, self.limits.body_chars.min(ROW_BODY_CHARS));
             let why = match &finding.handling {
                 Handling::Unusable(reason) => format!(" ({})", self.text.inline(reason)),
                 _ => String::new(),
@@ -309,7 +312,10 @@ impl Summary<'_> {
         let mut small = self.report.open_findings();
         small.retain(|each| self.is_below_threshold(each));
         small.extend(self.report.small_findings());
-        self.collapsed_list(&counted(small.len(), "small finding"), self.briefly(small))
+        self.collapsed_list(
+            &counted(small.len(), "small finding"),
+            self.short_rows(small),
+        )
     }
 
     fn unverified(&self) -> String {
@@ -317,7 +323,7 @@ impl Summary<'_> {
             let place = self.text.code_span(&format!("{}:{}", each.path, each.line));
             let (title, body) = (
                 self.text.inline(&each.title),
-                clip(&each.body, self.fold.body_chars.min(ROW_BODY_CHARS)),
+                clip(&each.body, self.limits.body_chars.min(ROW_BODY_CHARS)),
             );
             format!(
                 "{title} in {place} ({}). {}",
@@ -328,7 +334,7 @@ impl Summary<'_> {
         self.titled_list("**Unverified.** Reviewers proposed these findings, but the run ended before they were checked. They block nothing:", rows)
     }
 
-    fn closing(&self, published: &PublishedFinding) -> Option<String> {
+    fn closed_row(&self, published: &PublishedFinding) -> Option<String> {
         let how = match &published.status {
             FindingStatus::Open => return None,
             FindingStatus::Fixed { commit, .. } => format!("Fixed in `{}`", commit.short()),
@@ -359,7 +365,7 @@ impl Summary<'_> {
             .filter(|each| Self::is_dismissed_critical(each));
         self.titled_list(
             "**Critical findings that a person has dismissed.** They no longer block the merge:",
-            dismissed.filter_map(|each| self.closing(each)),
+            dismissed.filter_map(|each| self.closed_row(each)),
         )
     }
 
@@ -369,7 +375,7 @@ impl Summary<'_> {
             .findings
             .iter()
             .filter(|each| !Self::is_dismissed_critical(each));
-        let rows: Vec<String> = others.filter_map(|each| self.closing(each)).collect();
+        let rows: Vec<String> = others.filter_map(|each| self.closed_row(each)).collect();
         self.collapsed_list(&counted(rows.len(), "closed finding"), rows)
     }
 

@@ -5,7 +5,9 @@ use std::fmt::Write;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::words::{dollars, headline, label, seconds, tokens};
-use crate::domain::{Finding, Report, ReviewEstimate, Severity, Side, counted};
+use crate::domain::{
+    AgentEstimate, Depth, Finding, Report, ReviewEstimate, Severity, Side, counted,
+};
 use crate::sanitize::{one_line, terminal};
 
 const BROKEN_SETTINGS: &str = "Settings that this change breaks";
@@ -179,16 +181,16 @@ pub fn plan_text(report: &Report, estimate: &ReviewEstimate) -> String {
         format!("{} {joins}, because {}", choice.name, choice.reason)
     });
     list(&mut text, "Reviewers", choices);
-    let seat = |seat: &crate::domain::AgentEstimate| {
-        let model = seat.model.as_deref().unwrap_or("no model is set up");
+    let agent = |agent: &AgentEstimate| {
+        let model = agent.model.as_deref().unwrap_or("no model is set up");
         format!(
             "{}: {model}, {}, about {} tokens in",
-            seat.name,
-            counted(seat.shards, "shard"),
-            tokens(seat.input_tokens)
+            agent.name,
+            counted(agent.shards, "shard"),
+            tokens(agent.input_tokens)
         )
     };
-    list(&mut text, "Panel", estimate.panel.iter().map(seat));
+    list(&mut text, "Panel", estimate.panel.iter().map(agent));
     if estimate.shards.len() > 1 {
         let shard = |(at, paths): (usize, &Vec<String>)| {
             format!(
@@ -220,9 +222,8 @@ pub fn plan_text(report: &Report, estimate: &ReviewEstimate) -> String {
         ),
     };
     if report.skipped.is_none() {
-        let priced = |(depth, cost): (&crate::domain::Depth, &Option<f64>)| {
-            format!("{} {}", depth.name(), dollars(*cost))
-        };
+        let priced =
+            |(depth, cost): (&Depth, &Option<f64>)| format!("{} {}", depth.name(), dollars(*cost));
         let costs: Vec<String> = estimate.cost_by_depth.iter().map(priced).collect();
         let _ = writeln!(text, "At each --depth: {}.", costs.join(", "));
     }

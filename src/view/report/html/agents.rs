@@ -10,13 +10,13 @@ use crate::domain::{AgentOutcome, RecordedEvent, Report, RunEvent, counted};
 use crate::view::page::{self, Lane, Mark, MarkShape, Tone};
 use crate::view::render;
 
-const MOST_AGENTS: usize = 60;
+const MAX_AGENTS: usize = 60;
 /// These two are shared out among the agents that are shown.
-const MOST_ACTS: usize = 1200;
-const MOST_PATHS: usize = 900;
+const MAX_ACTIONS: usize = 1200;
+const MAX_PATHS: usize = 900;
 
 /// A model call, a tool call or a failback.
-struct AgentStep {
+struct Action {
     from: SystemTime,
     to: SystemTime,
     shape: MarkShape,
@@ -33,35 +33,35 @@ struct AgentTrace<'a> {
     model: &'a str,
     started: Option<SystemTime>,
     finished: Option<(SystemTime, &'a AgentOutcome)>,
-    acts: Vec<AgentStep>,
+    actions: Vec<Action>,
 }
 
-fn act(RecordedEvent { at, event }: &RecordedEvent) -> Option<AgentStep> {
+fn action(RecordedEvent { at, event }: &RecordedEvent) -> Option<Action> {
     Some(match event {
         RunEvent::ModelCall(call) => {
             let usage = call.spend.usage;
-            let receipt = format!(
+            let totals = format!(
                 "{} tokens in ({} cached), {} out, {}",
                 render::tokens(usage.prompt()),
                 render::tokens(usage.cache_read),
                 render::tokens(usage.output),
                 render::dollars(call.spend.cost_usd())
             );
-            AgentStep {
+            Action {
                 from: call.started,
                 to: call.started + call.duration,
                 shape: MarkShape::Block,
                 tone: call.error.map_or(Tone::Accent, |_| Tone::Bad),
                 name: call.model.clone(),
                 detail: if usage.total() > 0 {
-                    receipt
+                    totals
                 } else {
                     String::new()
                 },
                 error: call.error.map(str::to_owned),
             }
         }
-        RunEvent::ToolCall(call) => AgentStep {
+        RunEvent::ToolCall(call) => Action {
             from: call.started,
             to: call.started + call.duration,
             shape: MarkShape::Dot,
@@ -72,7 +72,7 @@ fn act(RecordedEvent { at, event }: &RecordedEvent) -> Option<AgentStep> {
         },
         RunEvent::FailedBack {
             from, to, reason, ..
-        } => AgentStep {
+        } => Action {
             from: *at,
             to: *at,
             shape: MarkShape::Line,
@@ -115,24 +115,24 @@ fn traces<'a>(history: &'a [RecordedEvent], report: &'a Report) -> Vec<AgentTrac
                 (trace.finished, trace.model) =
                     (Some((recorded.at, judged.unwrap_or(agent))), &agent.model);
             }
-            _ => trace.acts.extend(act(recorded)),
+            _ => trace.actions.extend(action(recorded)),
         }
     }
     traces
 }
 
-/// Keeps the order, and of too many items those that matter most. Returns how many went.
-fn keep<T>(items: &mut Vec<T>, most: usize, previous_findings: impl Fn(&T) -> bool) -> usize {
+/// Drops the unimportant items first, and keeps the order. Returns how many were dropped.
+fn keep_at_most<T>(items: &mut Vec<T>, max: usize, is_important: impl Fn(&T) -> bool) -> usize {
     let before = items.len();
-    let mut weighty = items
+    let mut important = items
         .iter()
-        .filter(|item| previous_findings(item))
+        .filter(|item| is_important(item))
         .count()
-        .min(most);
-    let mut others = most - weighty;
+        .min(max);
+    let mut others = max - important;
     items.retain(|item| {
-        let room = if previous_findings(item) {
-            &mut weighty
+        let room = if is_important(item) {
+            &mut important
         } else {
             &mut others
         };
@@ -161,18 +161,18 @@ pub fn work(report: &Report, history: &[RecordedEvent], text: &Text) -> Value {
         end,
     };
     let mut traces = traces(history, report);
-    let more = keep(&mut traces, MOST_AGENTS, |trace| {
+    let more = keep_at_most(&mut traces, MAX_AGENTS, |trace| {
         trace.failure().is_some() || !report.briefs.contains_key(trace.label)
     });
-    let among = traces.len().max(1);
+    let agent_count = traces.len().max(1);
     let mut lanes = vec![view.steps(history)];
     let mut shown = Vec::new();
     for mut trace in traces {
-        trace.acts.sort_by_key(|act| act.from);
-        let went_wrong = |act: &AgentStep| matches!(act.tone, Tone::Bad | Tone::Warn);
-        let more_acts = keep(&mut trace.acts, MOST_ACTS / among, went_wrong);
+        trace.actions.sort_by_key(|action| action.from);
+        let went_wrong = |action: &Action| matches!(action.tone, Tone::Bad | Tone::Warn);
+        let more_actions = keep_at_most(&mut trace.actions, MAX_ACTIONS / agent_count, went_wrong);
         lanes.push(view.lane(&trace));
-        shown.push(view.agent(&trace, more_acts, MOST_PATHS / among));
+        shown.push(view.agent(&trace, more_actions, MAX_PATHS / agent_count));
     }
     json!({"timeline": page::timeline(lanes), "shown": shown, "more": more})
 }
@@ -235,18 +235,25 @@ impl View<'_> {
             tone,
             trace.label,
         );
-        let mark = |act: &AgentStep| self.mark((act.from, act.to), act.shape, act.tone, &act.name);
+        let mark = |action: &Action| {
+            self.mark(
+                (action.from, action.to),
+                action.shape,
+                action.tone,
+                &action.name,
+            )
+        };
         Lane {
             label: self.text.line(trace.label),
             marks: std::iter::once(whole)
-                .chain(trace.acts.iter().map(mark))
+                .chain(trace.actions.iter().map(mark))
                 .collect(),
         }
     }
 
-    fn agent(&self, trace: &AgentTrace, more_acts: usize, most_paths: usize) -> Value {
+    fn agent(&self, trace: &AgentTrace, more_actions: usize, max_paths: usize) -> Value {
         let text = self.text;
-        let receipt = trace.finished.map(|(_, agent)| {
+        let totals = trace.finished.map(|(_, agent)| {
             format!(
                 ", {}, {}, {}",
                 counted(agent.turns as usize, "turn"),
@@ -258,22 +265,22 @@ impl View<'_> {
             json!({
                 "count": counted(brief.paths.len(), "file"),
                 "since_review": brief.since_review,
-                "paths": first(&brief.paths, most_paths, |path| text.line(path).into()),
+                "paths": first(&brief.paths, max_paths, |path| text.line(path).into()),
             })
         });
-        let act = |act: &AgentStep| {
+        let action = |action: &Action| {
             json!({
-                "at": render::seconds(self.offset(act.from)), "tone": act.tone, "tool": act.shape == MarkShape::Dot,
-                "name": text.line(&act.name), "detail": text.line(&act.detail),
-                "error": act.error.as_ref().map(|error| text.line(error)),
+                "at": render::seconds(self.offset(action.from)), "tone": action.tone, "tool": action.shape == MarkShape::Dot,
+                "name": text.line(&action.name), "detail": text.line(&action.detail),
+                "error": action.error.as_ref().map(|error| text.line(error)),
             })
         };
         json!({
             "label": text.line(trace.label),
-            "receipt": text.line(trace.model) + &receipt.unwrap_or_default(),
+            "totals": text.line(trace.model) + &totals.unwrap_or_default(),
             "failure": trace.failure().map(|reason| text.prose(reason)),
             "brief": brief,
-            "acts": {"shown": trace.acts.iter().map(act).collect::<Value>(), "more": more_acts},
+            "actions": {"shown": trace.actions.iter().map(action).collect::<Value>(), "more": more_actions},
         })
     }
 }

@@ -19,13 +19,13 @@ use crate::sanitize::{Redactor, clip, terminal};
 use crate::view::page::{self, Tone};
 use crate::view::render;
 
-const MOST_FINDINGS: usize = 150;
-const MOST_FILES: usize = 300;
-const MOST_NOTES: usize = 40;
+const MAX_FINDINGS: usize = 150;
+const MAX_FILES: usize = 300;
+const MAX_NOTES: usize = 40;
 const LINE_CHARS: usize = 300;
 const PROSE_CHARS: usize = 2000;
 
-/// The way into the page for text that is not ours.
+/// Cleans, redacts and shortens untrusted text for the page.
 struct Text<'a>(&'a Redactor);
 
 impl Text<'_> {
@@ -49,9 +49,9 @@ impl Text<'_> {
 }
 
 /// The first few items, and how many more there are.
-fn first<T>(items: impl IntoIterator<Item = T>, most: usize, show: impl Fn(T) -> Value) -> Value {
+fn first<T>(items: impl IntoIterator<Item = T>, max: usize, show: impl Fn(T) -> Value) -> Value {
     let mut items = items.into_iter();
-    let shown: Vec<Value> = items.by_ref().take(most).map(show).collect();
+    let shown: Vec<Value> = items.by_ref().take(max).map(show).collect();
     json!({"shown": shown, "more": items.count()})
 }
 
@@ -61,7 +61,7 @@ pub fn html(report: &Report, history: &[RecordedEvent], redactor: &Redactor) -> 
         Some(each) => format!("Review of {}!{}", text.line(&each.project), each.iid),
         None => "Review".to_owned(),
     };
-    let notes = |notes: Vec<&String>| first(notes, MOST_NOTES, |note| text.prose(note).into());
+    let notes = |notes: Vec<&String>| first(notes, MAX_NOTES, |note| text.prose(note).into());
     let error = report.error.iter().map(|error| &error.message);
     let problems = error.chain(&report.missing).chain(&report.broken_settings);
     let logged = history.iter().filter_map(|each| match &each.event {
@@ -95,8 +95,8 @@ pub fn html(report: &Report, history: &[RecordedEvent], redactor: &Redactor) -> 
         "warnings": notes(warnings.collect()),
         "actions": notes(report.actions.iter().collect()),
         "posted": report.posted,
-        "findings": first(findings, MOST_FINDINGS, |each| finding(each, report, &text)),
-        "candidates": first(candidates, MOST_FINDINGS, |each| candidate(each, &text)),
+        "findings": first(findings, MAX_FINDINGS, |each| finding(each, report, &text)),
+        "candidates": first(candidates, MAX_FINDINGS, |each| candidate(each, &text)),
         "work": agents::work(report, history, &text),
         "files": files(report, &text),
     });
@@ -305,7 +305,7 @@ fn files(report: &Report, text: &Text) -> Value {
     left_out.sort_by_key(|file| alike[&file.left_out]);
     let group = |heading: &str, column: &str, files: Vec<&FileOutcome>| {
         let heading = format!("{} {heading}", counted(files.len(), "file"));
-        json!([heading, column, first(files, MOST_FILES, row)])
+        json!([heading, column, first(files, MAX_FILES, row)])
     };
     json!([
         group("left out", "Why", left_out),

@@ -26,7 +26,12 @@ fn row(agent: &AgentOutcome, text: &Sanitizer) -> String {
     )
 }
 
-pub fn receipt(report: &Report, state: &StoredState, max_rows: usize, text: &Sanitizer) -> String {
+pub fn run_details(
+    report: &Report,
+    state: &StoredState,
+    max_rows: usize,
+    text: &Sanitizer,
+) -> String {
     let (mut title, mut parts) = (vec!["Tribunal".to_owned()], Vec::new());
     if let Some(head) = &report.head {
         title.push(format!("<code>{}</code>", head.short()));
