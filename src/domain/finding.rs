@@ -45,7 +45,7 @@ pub struct Fingerprint {
     pub before: String,
     pub after: String,
     pub lines: u32,
-    /// How often the file held this code, which tells how far a look-alike must be feared.
+    /// How often the file held this code, which tells whether a match may be a different copy.
     pub copies: u32,
 }
 

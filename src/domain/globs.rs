@@ -42,7 +42,7 @@ impl Globs {
                 added.map_err(|error| error.to_string())?;
                 lines.push(literal.clone());
             }
-            for reading in meant(&written) {
+            for reading in other_readings(&written) {
                 if reading != literal && builder.add_line(None, &reading).is_ok() {
                     lines.push(reading);
                 }
@@ -115,7 +115,7 @@ pub(super) fn normal_form(text: &str) -> Cow<'_, str> {
 }
 
 /// The patterns of a list, with forward slashes.
-fn meant(written: &str) -> Vec<String> {
+fn other_readings(written: &str) -> Vec<String> {
     if !written.contains([',', '\n', '\\']) {
         return Vec::new();
     }

@@ -1,4 +1,4 @@
-//! A finding that did not stand in an earlier merge request.
+//! A finding that was dismissed or withdrawn in an earlier merge request.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ pub struct MemoryEntry {
     pub id: String,
     pub title: String,
     pub category: Option<String>,
-    /// Globs. None means every path.
+    /// Globs. Empty means every path.
     pub paths: Vec<String>,
     pub outcome: MemoryOutcome,
     pub reason: String,

@@ -1,4 +1,4 @@
-//! The words that every other module shares. Nothing here does I/O or knows a forge's shapes.
+//! The types that every other module shares. Nothing here does I/O or knows a forge's shapes.
 
 mod agent;
 mod change;

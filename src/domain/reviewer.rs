@@ -60,7 +60,7 @@ impl Depth {
     }
 }
 
-/// How capable, and so how dear, a model an agent needs.
+/// How capable, and so how expensive, a model an agent needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ModelClass {
@@ -76,7 +76,7 @@ pub struct Reviewer {
     pub description: String,
     pub class: ModelClass,
     pub tiers: Vec<Tier>,
-    /// Globs, of which a changed path must match one. None means any change.
+    /// Globs, of which a changed path must match one. Empty means any change.
     pub paths: Vec<String>,
     pub timeout_factor: f64,
     pub prompt: String,

@@ -32,7 +32,7 @@ pub struct Rule {
     /// Whether the RFC's stage is `enforced`, and not just `approved`.
     pub enforced: bool,
     pub text: String,
-    /// None means every path.
+    /// Empty means every path.
     pub paths: Vec<String>,
     /// `paths`, compiled.
     pub scope: Globs,

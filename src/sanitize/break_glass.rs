@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::pattern;
 use super::plain::{join_lines, visible};
-use super::spoken::{BlockKind, spoken_blocks};
+use super::unquoted::{BlockKind, comment_blocks};
 
 /// The two words alone on a line, or followed by a colon, a dash, a comma or a full stop and then a reason.
 static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
@@ -37,7 +37,7 @@ pub fn break_glass_words(comment: &str) -> Option<BreakGlassWords> {
         return None;
     }
     let mut near_miss = false;
-    for (kind, text) in spoken_blocks(comment) {
+    for (kind, text) in comment_blocks(comment) {
         if let Some(reason) = reason_in(&text).filter(|_| kind == BlockKind::Paragraph) {
             return Some(BreakGlassWords::Command(reason));
         }

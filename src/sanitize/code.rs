@@ -34,13 +34,13 @@ pub(super) fn code_line(line: &str) -> String {
     format!("{indent}{line}")
 }
 
-fn backticks_outgrowing(code: &str, at_least: usize) -> String {
+fn longer_backtick_run(code: &str, at_least: usize) -> String {
     let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(at_least.max(longest + 1))
 }
 
 pub(super) fn block(code: &str, info: &str) -> String {
-    let fence = backticks_outgrowing(code, 3);
+    let fence = longer_backtick_run(code, 3);
     let body: String = code.lines().map(|line| code_line(line) + "\n").collect();
     format!("{fence}{info}\n{body}{fence}")
 }
@@ -58,7 +58,7 @@ fn span_without_pipes(code: &str) -> String {
     if code.trim().is_empty() {
         return code.to_owned();
     }
-    let ticks = backticks_outgrowing(code, 1);
+    let ticks = longer_backtick_run(code, 1);
     if ticks.len() > LONGEST_DELIMITER {
         return span_without_pipes(&code.replace("``", "` ` "));
     }

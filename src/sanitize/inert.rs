@@ -52,7 +52,7 @@ pub(super) fn fits_in_bold(line: &str) -> bool {
 fn is_inert_node(node: Node<'_>, bases: &LinkBases) -> bool {
     match &node.data().value {
         NodeValue::Text(text) => !REFERENCE.is_match(text) || is_link_text(node),
-        NodeValue::Link(link) => bases.admit(&link.url).is_some(),
+        NodeValue::Link(link) => bases.allowed_url(&link.url).is_some(),
         NodeValue::CodeBlock(block) => is_plain_language(&block.info),
         NodeValue::HtmlBlock(_)
         | NodeValue::HtmlInline(_)

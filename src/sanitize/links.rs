@@ -14,7 +14,7 @@ impl LinkBases {
     }
 
     /// The address as a browser would read it, if that is at or below one of the bases.
-    pub fn admit(&self, address: &str) -> Option<Url> {
+    pub fn allowed_url(&self, address: &str) -> Option<Url> {
         let url = web_url(address)?;
         // Some servers decode these into path separators, and so leave the base.
         let path = url.path().to_ascii_lowercase();

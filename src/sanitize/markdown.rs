@@ -104,7 +104,7 @@ impl Sanitizer {
     pub fn link(&self, text: &str, url: &str) -> Markdown {
         let label = self.inline(text);
         let is_clean = self.redactor.redact(url) == url;
-        let Some(url) = self.bases.admit(url).filter(|_| is_clean) else {
+        let Some(url) = self.bases.allowed_url(url).filter(|_| is_clean) else {
             return label;
         };
         let url = destination(&url);

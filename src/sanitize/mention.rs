@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::pattern;
-use super::spoken::{BlockKind, spoken_blocks};
+use super::unquoted::{BlockKind, comment_blocks};
 
 static CODE_SPAN: LazyLock<Regex> = LazyLock::new(|| pattern(r"`[^`]*`"));
 /// A user name may hold a full stop, but cannot end in one.
@@ -28,7 +28,7 @@ pub fn mention_of(username: &str, comment: &str) -> Option<Mention> {
     if !comment.contains('@') {
         return None;
     }
-    let blocks = spoken_blocks(comment)
+    let blocks = comment_blocks(comment)
         .into_iter()
         .filter(|(kind, _)| *kind != BlockKind::Quoted);
     let text: Vec<String> = blocks

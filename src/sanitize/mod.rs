@@ -1,5 +1,5 @@
-//! The one door for untrusted text: into comments, logs and prompts. Pure, and independent of the
-//! rest of the crate.
+//! Makes untrusted text safe for comments, logs and prompts. Pure, and independent of the rest of
+//! the crate.
 
 mod blocks;
 mod break_glass;
@@ -13,9 +13,9 @@ mod prompt;
 mod redact;
 mod secrets;
 mod spans;
-mod spoken;
 #[cfg(test)]
 mod tests;
+mod unquoted;
 
 pub use break_glass::{BreakGlassWords, break_glass_words};
 pub use markdown::{Sanitizer, seal};

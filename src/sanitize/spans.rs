@@ -214,7 +214,7 @@ impl Writer<'_> {
     }
 
     fn may_link_to(&self, address: &str) -> bool {
-        address.chars().all(is_url_char) && self.escaper.bases.admit(address).is_some()
+        address.chars().all(is_url_char) && self.escaper.bases.allowed_url(address).is_some()
     }
 
     /// Writes `c`, perhaps with some of what comes after it, and returns the length consumed.

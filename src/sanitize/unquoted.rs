@@ -21,7 +21,7 @@ pub(super) enum BlockKind {
     Quoted,
 }
 
-pub(super) fn spoken_blocks(comment: &str) -> Vec<(BlockKind, String)> {
+pub(super) fn comment_blocks(comment: &str) -> Vec<(BlockKind, String)> {
     let mut options = Options::default();
     options.extension.multiline_block_quotes = true;
     options.extension.alerts = true;
@@ -35,7 +35,7 @@ pub(super) fn spoken_blocks(comment: &str) -> Vec<(BlockKind, String)> {
             NodeValue::Heading(_) | NodeValue::List(_) => BlockKind::OtherText,
             _ => BlockKind::Quoted,
         };
-        (kind, spoken_text(block, &mut open_tags))
+        (kind, unquoted_text(block, &mut open_tags))
     };
     parse_document(&arena, &visible(comment), &options)
         .children()
@@ -51,7 +51,7 @@ fn is_quote(node: Node<'_>) -> bool {
 }
 
 /// A block's text by line, where code, links and struck text keep a mark in front of them.
-fn spoken_text(block: Node<'_>, open_tags: &mut usize) -> String {
+fn unquoted_text(block: Node<'_>, open_tags: &mut usize) -> String {
     let mut text = String::new();
     for node in block.descendants() {
         match &node.data().value {
