@@ -35,7 +35,7 @@ pub(super) struct CheckedFinding {
 /// Why a proposal is unusable, for people, and how to mend it, for the model.
 struct Problem {
     reason: &'static str,
-    cure: String,
+    fix: String,
 }
 
 struct Place<'t> {
@@ -70,9 +70,9 @@ impl FindingChecker<'_> {
         let usable = self
             .place(proposal, &paths, texts)
             .and_then(|place| self.usable(reviewer, proposal, &place));
-        usable.unwrap_or_else(|Problem { reason, cure }| CheckedFinding {
+        usable.unwrap_or_else(|Problem { reason, fix }| CheckedFinding {
             finding: self.unusable(reviewer, proposal, reason),
-            repair: Some(format!("{reason}: {cure}")),
+            repair: Some(format!("{reason}: {fix}")),
         })
     }
 
@@ -142,14 +142,14 @@ impl FindingChecker<'_> {
             (Some(place), _) => Ok(self.on_the_new_side(&place, texts).unwrap_or(place)),
             (None, Some((.., lines))) => Err(Problem {
                 reason: "its quote is not in the file",
-                cure: format!(
+                fix: format!(
                     "set `quote` to one or more consecutive lines, copied exactly ({})",
                     evidence::describe_place(&lines, &proposal.quote, proposal.line)
                 ),
             }),
             (None, None) => Err(Problem {
                 reason: "its path names no text file",
-                cure: "give `path` from the root of the repository".to_owned(),
+                fix: "give `path` from the root of the repository".to_owned(),
             }),
         }
     }
@@ -187,9 +187,9 @@ impl FindingChecker<'_> {
         proposal: &ProposedFinding,
         place: &Place,
     ) -> Result<CheckedFinding, Problem> {
-        let problem = |reason, cure: &str| Problem {
+        let problem = |reason, fix: &str| Problem {
             reason,
-            cure: cure.to_owned(),
+            fix: fix.to_owned(),
         };
         if proposal.lacks_title() {
             return Err(problem(

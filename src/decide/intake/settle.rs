@@ -50,7 +50,7 @@ impl Rulings {
     }
 
     /// Whether the reason to drop `original` may not hold for its duplicate, which is worse or better founded.
-    fn outlives(&self, at: usize, original: usize, candidates: &[Finding]) -> bool {
+    fn survives_drop_of(&self, at: usize, original: usize, candidates: &[Finding]) -> bool {
         let (duplicate, dropped) = (&candidates[at], &candidates[original]);
         at != original
             && (self.grade(at, candidates) > dropped.severity
@@ -70,7 +70,9 @@ impl Rulings {
                 let question = format!(
                     "c{id} is a duplicate of c{of}, which you drop. Give c{id} a ruling of its own: keep or drop"
                 );
-                return self.outlives(at, original, candidates).then_some(question);
+                return self
+                    .survives_drop_of(at, original, candidates)
+                    .then_some(question);
             }
             if own.decision == Decision::Keep(Handling::Small) && grade == Severity::Critical {
                 return Some(format!(
@@ -153,7 +155,7 @@ impl Rulings {
                 ItemId::Candidate(original) if !self.has_ruled_on(original) => {}
                 ItemId::Candidate(original)
                     if self.drops(original, candidates)
-                        && !self.outlives(at, original, candidates) =>
+                        && !self.survives_drop_of(at, original, candidates) =>
                 {
                     let reason = checker.clean_body(&self.candidates[&original].reason);
                     settlement.fates[at].fate = CandidateOutcome::Dropped(reason);

@@ -144,12 +144,12 @@ pub(super) fn reply_actions(
             _ => true,
         };
         let refusal = || ReplyMessage::NotDismissed(input.dismissal_rule(&published.finding));
-        let in_vain = entry.previous.resolved_in_vain && published.is_open();
+        let refused = entry.previous.resolved_without_permission && published.is_open();
         // A person's own reopening of what was dismissed needs no echo.
         let reopened = matches!(earlier.status, FindingStatus::Dismissed { .. }) && !resolved;
         let counts_again = published.is_open() && !earlier.is_open() && !reopened;
         let message = message
-            .or_else(|| in_vain.then(refusal))
+            .or_else(|| refused.then(refusal))
             .or_else(|| counts_again.then_some(ReplyMessage::Settled(None)));
         let thread = thread.id.clone();
         match message {

@@ -11,7 +11,7 @@ use crate::domain::{
 };
 
 /// Returns the index of the entry that stands for it.
-pub fn admit(
+pub fn join_or_add(
     input: &ReconcileInput,
     entries: &mut Vec<FindingUpdate>,
     confirmed: &ConfirmedFinding,
@@ -183,14 +183,14 @@ fn new_entry<'a>(
         last_read_note: input.history.last_under_summary(),
         replied: 0,
     };
-    input.history.remind(&mut published);
+    input.history.restore_from_reply(&mut published);
     let previous = EarlierFinding {
         published,
         code_changed: false,
         code_gone: false,
         replies: Vec::new(),
         awaiting_answer: false,
-        resolved_in_vain: false,
+        resolved_without_permission: false,
     };
     FindingUpdate {
         previous,

@@ -18,7 +18,7 @@ pub struct EarlierFinding {
     pub replies: Vec<(Note, &'static str)>,
     pub awaiting_answer: bool,
     /// Someone resolved its thread who may not dismiss it.
-    pub(super) resolved_in_vain: bool,
+    pub(super) resolved_without_permission: bool,
 }
 
 impl ReconcileInput<'_> {
@@ -124,7 +124,7 @@ impl ReconcileInput<'_> {
                 .collect(),
             code_changed: published.checked_patch != self.revision.patch,
             code_gone,
-            resolved_in_vain: resolver.is_some() && published.is_open(),
+            resolved_without_permission: resolver.is_some() && published.is_open(),
             published,
         }
     }

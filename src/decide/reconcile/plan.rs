@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::actions::{reply_actions, thread_actions};
-use super::dedupe::admit;
+use super::dedupe::join_or_add;
 use super::rulings::apply_ruling;
 use super::{EarlierFinding, ReconcileInput, ReplyMessage, ThreadAction};
 use crate::domain::{
@@ -67,7 +67,7 @@ pub fn reconcile(input: &ReconcileInput, rulings: &ReviewRulings) -> Reconciliat
     let mut destinations = BTreeMap::new();
     for each in confirmed {
         let known = entries.len();
-        let at = admit(input, &mut entries, each);
+        let at = join_or_add(input, &mut entries, each);
         for id in &each.candidates {
             destinations.entry(id.clone()).or_insert((at, at < known));
         }

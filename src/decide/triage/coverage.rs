@@ -51,7 +51,7 @@ pub struct ReviewPlan {
     /// No tier has a reviewer for this change.
     pub no_reviewers: bool,
     /// Once all is read, the whole change has been reviewed at its own tier.
-    anchors: Option<Tier>,
+    whole_review_tier: Option<Tier>,
     /// This very patch has had a complete review.
     reviewed: bool,
     earlier: Coverage,
@@ -254,7 +254,7 @@ impl TriageInput<'_> {
         ReviewPlan {
             assignments: self.reviewers.iter().filter_map(assign).collect(),
             no_reviewers: whole_panel.is_empty(),
-            anchors: (tier >= whole_tier).then_some(tier),
+            whole_review_tier: (tier >= whole_tier).then_some(tier),
             reviewed,
             tier,
             reason: match self.depth {
@@ -343,7 +343,7 @@ impl TriageInput<'_> {
             coverage.latest = self.covered(&BTreeSet::new());
             coverage.reviewers.remove(GENERAL);
             let idle = plan.reviewed && plan.assignments.is_empty();
-            if let Some(tier) = plan.anchors.filter(|_| !idle) {
+            if let Some(tier) = plan.whole_review_tier.filter(|_| !idle) {
                 coverage.last_whole_review = coverage.latest.clone().map(|covered| (covered, tier));
                 coverage.reviewers.clear();
             }
@@ -357,14 +357,14 @@ impl TriageInput<'_> {
 /// A reviewer whose definition is not `known` has read nothing, but the specialists' work stands for `general`.
 fn covered_by<'c>(coverage: &'c Coverage, reviewer: &Reviewer, known: bool) -> Option<&'c Covered> {
     let own = coverage.reviewers.get(&reviewer.name);
-    let anchor_if = |fits: &dyn Fn(Tier) -> bool| {
+    let whole_review_if = |fits: &dyn Fn(Tier) -> bool| {
         let (covered, tier) = coverage.last_whole_review.as_ref()?;
         fits(*tier).then_some(covered)
     };
     match (reviewer.name == GENERAL, known) {
         (true, true) => own.or(coverage.latest.as_ref()),
-        (true, false) => anchor_if(&|tier| tier > Tier::Trivial),
-        (false, true) => own.or(anchor_if(&|tier| {
+        (true, false) => whole_review_if(&|tier| tier > Tier::Trivial),
+        (false, true) => own.or(whole_review_if(&|tier| {
             reviewer.tiers.iter().any(|each| *each <= tier)
         })),
         (false, false) => None,

@@ -28,7 +28,7 @@ pub struct ReviewHistory {
     /// Threads that repeat another, with the id of their finding. Two jobs at once leave them.
     pub(super) repeated: Vec<(String, String)>,
     /// By finding id, our last reply about each finding that was lost with a summary.
-    unclaimed: BTreeMap<String, (u64, ReplyRecord)>,
+    orphan_replies: BTreeMap<String, (u64, ReplyRecord)>,
 }
 
 impl ReviewHistory {
@@ -106,8 +106,8 @@ impl ReviewHistory {
     }
 
     /// Gives a finding that is raised anew what a reply once settled about it. A critical one is decided afresh.
-    pub(super) fn remind(&self, published: &mut PublishedFinding) {
-        let Some((note, settled)) = self.unclaimed.get(&published.finding.id) else {
+    pub(super) fn restore_from_reply(&self, published: &mut PublishedFinding) {
+        let Some((note, settled)) = self.orphan_replies.get(&published.finding.id) else {
             return;
         };
         published.replied = *note;

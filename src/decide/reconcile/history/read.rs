@@ -32,9 +32,9 @@ impl ReviewHistory {
             ..Self::default()
         };
         history.read_summary();
-        history.adopt_threads();
-        history.adopt_replies();
-        history.adopt_spend();
+        history.read_findings();
+        history.read_replies();
+        history.read_spend();
         history
     }
 
@@ -61,7 +61,7 @@ impl ReviewHistory {
         }
     }
 
-    fn adopt_threads(&mut self) {
+    fn read_findings(&mut self) {
         let mut findings = std::mem::take(&mut self.state.findings);
         for thread in &self.threads {
             let claimed = |known: &PublishedFinding| known.thread.as_ref() == Some(&thread.id);
@@ -115,7 +115,7 @@ impl ReviewHistory {
         self.state.findings = findings;
     }
 
-    fn adopt_replies(&mut self) {
+    fn read_replies(&mut self) {
         let mut replies = Vec::new();
         for thread in &self.threads {
             for note in &thread.notes {
@@ -130,7 +130,7 @@ impl ReviewHistory {
         }
         replies.sort_by_key(|(note, ..)| *note);
         for (note, thread, settled) in replies {
-            // A salvaged finding has a new id, and only its thread ties it to its replies.
+            // A recovered finding has a new id, and only its thread ties it to its replies.
             let meant = |known: &&mut PublishedFinding| match &known.thread {
                 Some(own) => own == thread,
                 None => known.finding.id == settled.id,
@@ -142,13 +142,16 @@ impl ReviewHistory {
                         (settled.checked_patch, settled.last_read_note, note);
                 }
                 Some(_) => {}
-                None => drop(self.unclaimed.insert(settled.id.clone(), (note, settled))),
+                None => drop(
+                    self.orphan_replies
+                        .insert(settled.id.clone(), (note, settled)),
+                ),
             }
         }
     }
 
     /// A run that was killed while it published, or whose summary lost to another job's, has left its spend in its notes.
-    fn adopt_spend(&mut self) {
+    fn read_spend(&mut self) {
         let newest = self
             .summary_thread()
             .and_then(|thread| thread.notes.first());
