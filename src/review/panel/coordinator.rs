@@ -115,7 +115,7 @@ impl Panel {
             items += &prompt::candidate(at, finding);
         }
         for (at, previous) in batch.previous_findings.iter().enumerate() {
-            items += &prompt::thread(at, previous);
+            items += &prompt::thread(at, previous, &self.validator.redactor);
         }
         if items.is_empty() {
             items += "The specialists found nothing, and there is no thread to rule on.";

@@ -6,7 +6,7 @@ use crate::decide::reconcile::EarlierFinding;
 use crate::domain::{
     ChangedFile, Finding, FindingStatus, Handling, MemoryEntry, Reviewer, Rule, Side, diff,
 };
-use crate::sanitize::{fence, prompt_prose};
+use crate::sanitize::{Redactor, fence, prompt_prose};
 
 const TEXT_CHARS: usize = 4000;
 const REPLY_CHARS: usize = 2000;
@@ -134,7 +134,7 @@ pub fn candidate(at: usize, finding: &Finding) -> String {
     element("candidate", &attributes, &body)
 }
 
-pub fn thread(at: usize, previous: &EarlierFinding) -> String {
+pub fn thread(at: usize, previous: &EarlierFinding, redactor: &Redactor) -> String {
     let id = format!("t{}", at + 1);
     let finding = &previous.published.finding;
     let (line, changed, awaiting) = (
@@ -166,7 +166,7 @@ pub fn thread(at: usize, previous: &EarlierFinding) -> String {
         body += &element(
             "reply",
             &[("author", &note.author.username), ("role", part)],
-            &prose(&words, REPLY_CHARS),
+            &prose(&redactor.redact(&words), REPLY_CHARS),
         );
     }
     element("thread", &attributes, &body)
