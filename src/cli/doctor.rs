@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
+use super::bot_users::BotUsers;
 use super::context::{Context, print};
 use crate::commands::doctor::{self, DoctorRequest};
 use crate::config::{self, Config};
@@ -15,16 +16,15 @@ pub struct Arguments {
     /// Check central mode. The trusted project is this CI job's, or outside CI the URL's
     #[arg(long)]
     central: bool,
-    /// Count this user's reviews, beside those of the token's user and gitlab.bot_users; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    bot_user: Vec<String>,
+    #[command(flatten)]
+    trusted: BotUsers,
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let request = DoctorRequest {
         url: arguments.url,
         central: arguments.central,
-        bot_users: arguments.bot_user,
+        bot_users: arguments.trusted.bot_user,
     };
     let (env, events) = (&context.env, context.log.events());
     let run = context.run().await;

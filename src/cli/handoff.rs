@@ -3,19 +3,13 @@
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
+use super::bot_users::BotUsers;
 use super::context::{Context, checkout_root, print};
 use crate::commands::handoff::{self, FixOutcome};
 use crate::domain::{SetupError, counted};
 use crate::forge::project;
 use crate::report;
 use crate::sanitize::one_line;
-
-#[derive(Args)]
-pub struct BotUsers {
-    /// Trust this user's reviews, beside those of the token's user and gitlab.bot_users; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    bot_user: Vec<String>,
-}
 
 #[derive(Args)]
 pub struct FindingsArguments {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
+use super::bot_users::BotUsers;
 use super::context::{Context, checkout_root, print};
 use super::since;
 use crate::commands::learn::{Learner, MemoryProposal, Revised};
@@ -22,9 +23,8 @@ pub struct Arguments {
     /// Open or update a merge request with the result, and leave the checkout alone
     #[arg(long)]
     propose: bool,
-    /// Trust this user's markers too, as gitlab.bot_users does; may be repeated
-    #[arg(long, value_name = "NAME")]
-    bot_user: Vec<String>,
+    #[command(flatten)]
+    trusted: BotUsers,
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
@@ -45,7 +45,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
         host: &*host,
         project: &host.project(&ProjectRef::Path(path)).await?,
         since: arguments.since,
-        bot_users: &arguments.bot_user,
+        bot_users: &arguments.trusted.bot_user,
     };
     let (revised, proposal) = match root {
         Some(root) => (learner.in_checkout(&root).await?, MemoryProposal::Unneeded),

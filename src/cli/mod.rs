@@ -1,6 +1,7 @@
 //! The command line: arguments, wiring and exit codes. About one file per command.
 
 mod agents_md;
+mod bot_users;
 mod config;
 mod context;
 mod dispatch;
@@ -53,7 +54,7 @@ enum Command {
     /// Apply the suggestions of a merge request's findings to the work tree, without committing
     Fix(handoff::FixArguments),
     /// Offer review and findings to a coding agent, as an MCP server on stdin and stdout
-    Mcp(handoff::BotUsers),
+    Mcp(bot_users::BotUsers),
     /// Measure the quality and cost of reviews on labelled changes, without posting
     #[command(after_help = eval::EXIT_CODES)]
     Eval(eval::Arguments),

@@ -4,6 +4,7 @@ use anyhow::Result;
 use chrono::{SubsecRound, TimeDelta, Utc};
 use clap::{Args, ValueEnum};
 
+use super::bot_users::BotUsers;
 use super::context::{Context, print};
 use crate::commands::scan::Scan;
 use crate::commands::stats::{self, Tally};
@@ -24,9 +25,8 @@ pub struct Arguments {
     /// What goes to stdout; html is one self-contained page
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
-    /// Count this user's markers, beside those of the token's user and gitlab.bot_users; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    bot_user: Vec<String>,
+    #[command(flatten)]
+    trusted: BotUsers,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -41,7 +41,6 @@ enum Format {
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let run = context.run().await?;
-    let bot_users = arguments.bot_user.iter().map(|name| name.trim().to_owned());
     let host = project::connect(&run.env, &run.http)?;
     let scope = host.path_in(&arguments.url)?;
     let scan = Scan {
@@ -51,7 +50,7 @@ pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
             updated_after: arguments.since.map(|since| since - CLOCK_SLACK),
             ..MergeRequestQuery::default()
         },
-        bot_users: &bot_users.collect::<Vec<_>>(),
+        bot_users: &arguments.trusted.bot_user,
         run: &run,
     };
     let mut tally = Tally::new(arguments.since, run.redactor.clone());

@@ -63,7 +63,7 @@ fn findings_are_handed_over_and_suggestions_applied() {
         &["--bot-user review-bot"],
     );
     let task = personal
-        .args(&["--bot-user", BOT.name])
+        .args(&["--bot-user", &format!("another, @{}", BOT.name)])
         .run()
         .exits(0)
         .stdout;

@@ -11,20 +11,13 @@ use crate::domain::{
 impl ReviewHistory {
     /// A marker counts only in a note by `me` or by one of `bot_users`.
     pub fn read(threads: Vec<Thread>, me: &User, bot_users: &[String]) -> Self {
-        let listed = |user: &User| {
-            let named = |name: &String| {
-                name.trim_start_matches('@')
-                    .eq_ignore_ascii_case(&user.username)
-            };
-            user.id == me.id || bot_users.iter().any(named)
-        };
         let authors = threads
             .iter()
             .flat_map(|thread| &thread.notes)
             .map(|note| &note.author);
         let mut history = Self {
             trusted: authors
-                .filter(|user| listed(user))
+                .filter(|user| user.id == me.id || user.is_among(bot_users))
                 .map(|user| user.id)
                 .collect(),
             threads,
