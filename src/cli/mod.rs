@@ -112,10 +112,12 @@ impl Global {
     /// The options that give a child process the same settings.
     fn as_arguments(&self) -> Vec<String> {
         let mode = self.mode.map(|mode| mode.name().to_owned());
+        let depth = self.depth.map(|depth| depth.name().to_owned());
         let options = [
             ("config", &self.config),
             ("model", &self.model),
             ("mode", &mode),
+            ("depth", &depth),
         ];
         let given = options
             .into_iter()
