@@ -128,10 +128,7 @@ impl PlannedReview {
     }
 
     pub fn coordinator_class(&self) -> ModelClass {
-        match self.plan.tier {
-            Tier::Trivial => ModelClass::Standard,
-            Tier::Lite | Tier::Full => ModelClass::Top,
-        }
+        coordinator_class(self.plan.tier)
     }
 
     pub fn validator(&self) -> FindingValidator {
@@ -174,7 +171,7 @@ impl PlannedReview {
                 reads_twice: depth == Depth::Thorough,
                 ..self.shard_planner()
             };
-            planner.estimate(assignments, self.coordinator_class())
+            planner.estimate(assignments, coordinator_class(plan.tier))
         };
         let input = self.triage_input();
         let depth = self.config.config.review.depth;
@@ -187,5 +184,12 @@ impl PlannedReview {
                 .shard_planner()
                 .estimate(&self.plan.assignments, self.coordinator_class())
         }
+    }
+}
+
+fn coordinator_class(tier: Tier) -> ModelClass {
+    match tier {
+        Tier::Trivial => ModelClass::Standard,
+        Tier::Lite | Tier::Full => ModelClass::Top,
     }
 }
