@@ -61,7 +61,10 @@ struct Progress {
 pub async fn run(context: &Context, mut arguments: Arguments) -> Result<u8> {
     let out = path_from(arguments.out.take(), context, "TRIBUNAL_OUT")
         .or(context.env.in_ci().then(|| "tribunal-report".into()));
-    let prepared = out.as_deref().map(report::prepare).transpose();
+    let prepared = out
+        .as_deref()
+        .map(|out| report::prepare(out, context.env.in_ci()))
+        .transpose();
     arguments.out = out.filter(|_| prepared.is_ok());
 
     let mut progress = Progress::default();

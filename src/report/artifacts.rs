@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -22,7 +22,7 @@ const CONTEXT: &str = "shared-mr-context";
 const NAME_CHARS: usize = 150;
 
 /// Makes the directory, and clears an earlier run's files out of it. Anything else in it is left alone.
-pub fn prepare(out: &Path) -> Result<(), SetupError> {
+pub fn prepare(out: &Path, in_ci: bool) -> Result<(), SetupError> {
     let refuse = |why: String| {
         SetupError(format!(
             "The output directory {} {why}. Choose another with --out.",
@@ -30,8 +30,10 @@ pub fn prepare(out: &Path) -> Result<(), SetupError> {
         ))
     };
     // In CI it lies in the checkout, where the change could have put a link to somewhere else.
-    if out.is_relative() && out.is_symlink() {
-        return Err(refuse("is a symbolic link".to_owned()));
+    let plain: PathBuf = out.components().collect();
+    let mut parts = plain.ancestors().take(if in_ci { usize::MAX } else { 1 });
+    if out.is_relative() && parts.any(Path::is_symlink) {
+        return Err(refuse("is a symbolic link, or lies behind one".to_owned()));
     }
     let make = |directory: &Path| {
         fs::create_dir_all(directory).map_err(|error| refuse(format!("cannot be made ({error})")))

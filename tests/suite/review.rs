@@ -460,6 +460,20 @@ fn earlier_artifacts_are_not_reviewed_and_the_projects_own_patches_stay() {
 }
 
 #[test]
+fn a_link_in_the_change_does_not_lead_the_artifacts_out_of_the_checkout() {
+    let world = crate::world();
+    let elsewhere = world.new_folder("elsewhere");
+    world.project.commit(sample::base());
+    let link = Files::default().symlink("build", elsewhere.to_str().unwrap());
+    let job = world.ci(&world.project.open(link));
+    for out in ["build", "build/", "build/report"] {
+        let run = job.clone().args(&["--out", out]).run().exits(2);
+        assert!(run.stderr.contains("symbolic link"), "{out}");
+        assert_eq!(std::fs::read_dir(&elsewhere).unwrap().count(), 0, "{out}");
+    }
+}
+
+#[test]
 fn a_repair_does_not_replace_another_finding_on_its_line() {
     let world = crate::world();
     let mr = sample::open(&world.project, Size::Trivial);
