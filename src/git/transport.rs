@@ -11,7 +11,7 @@ use url::Url;
 use super::process::Git;
 use super::store::ObjectStore;
 use crate::config::Environment;
-use crate::domain::{GitLogin, SetupError, clean_text};
+use crate::domain::{GitLogin, SetupError, clean_text, pattern};
 use crate::io::net;
 
 /// Where Debian and Alpine, Red Hat, SUSE and macOS keep their authorities.
@@ -43,7 +43,7 @@ impl Remote {
     /// Git repeats what a server says, and a server may repeat what it was sent.
     /// It also quotes the URL of a proxy that it cannot use, password and all.
     pub(super) fn redact(&self, text: &str) -> String {
-        let user_info = regex::Regex::new(r"[^\s/']+:[^\s/]+@").expect("the pattern is a constant");
+        let user_info = pattern(r"[^\s/']+:[^\s/]+@");
         let text = user_info.replace_all(text, "").into_owned();
         let forms =
             |login: &GitLogin| [basic_credential(login), login.token.expose_secret().into()];

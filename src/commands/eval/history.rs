@@ -9,7 +9,8 @@ use regex::Regex;
 
 use super::case::{Case, Code, Label, Suite};
 use crate::domain::{
-    Change, ChangedFile, DiffLine, LineKind, RunEvent, SetupError, Sha, Side, counted, diff, source,
+    Change, ChangedFile, DiffLine, LineKind, RunEvent, SetupError, Sha, Side, counted, diff,
+    pattern, source,
 };
 use crate::git::{self, LineOrigin, PastCommit, Repository};
 use crate::review::Run;
@@ -49,7 +50,7 @@ static CHORE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 fn any_word(words: &str) -> Regex {
-    Regex::new(&format!(r"(?i-u)\b({words})\b")).expect("the pattern is a constant")
+    pattern(&format!(r"(?i-u)\b({words})\b"))
 }
 
 /// Reads from new to old, so every fix of a commit has been seen when that commit is reached.

@@ -4,14 +4,14 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use regex::Regex;
+
+use crate::domain::pattern;
 use serde_json::Value;
 
 use super::figures::Stats;
 
 /// A sign that starts a formula, where a cell can start. Spreadsheets in some countries split at semicolons.
-static FORMULA: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(^|;)([\s"]*[=+\-@＝＋－＠])"#).expect("the pattern is a constant")
-});
+static FORMULA: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(^|;)([\s"]*[=+\-@＝＋－＠])"#));
 
 pub fn csv(stats: &Stats) -> Result<String> {
     let mut sheet = csv::Writer::from_writer(Vec::new());

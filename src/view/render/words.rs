@@ -14,7 +14,7 @@ pub fn dollars(cost: Option<f64>) -> String {
 pub fn tokens(count: u64) -> String {
     match count {
         0..1000 => count.to_string(),
-        1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        1000..999_950 => format!("{:.1}k", count as f64 / 1e3),
         _ => format!("{:.1}M", count as f64 / 1e6),
     }
 }

@@ -5,13 +5,14 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::domain::pattern;
+
 /// Bounds the recursion.
 const MAX_TOKENS: usize = 500;
 const TOPIC: &str = "a-topic-branch";
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"\$\{?\w+\}?|"[^"]*"|'[^']*'|/(?:\\.|[^/\\])*/[a-z]*|[=!][=~]|&&|\|\||\w+|\S"#)
-        .expect("the pattern is a constant")
+    pattern(r#"\$\{?\w+\}?|"[^"]*"|'[^']*'|/(?:\\.|[^/\\])*/[a-z]*|[=!][=~]|&&|\|\||\w+|\S"#)
 });
 
 #[derive(Clone, Copy, PartialEq, Eq)]

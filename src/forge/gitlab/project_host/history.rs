@@ -4,14 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::domain::{MergeRequest, Note, NoteKind, Thread, User};
+use crate::domain::{MergeRequest, Note, NoteKind, Thread, User, pattern};
 use crate::forge::project::FirstText;
 
 /// A note does not say whether its author is a bot.
 pub fn looks_like_bot(user: &User) -> bool {
     static BOT_NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^(project|group)_\d+_bot|^service_account_|^gitlabduo$|[-_.]bot$")
-            .expect("the pattern is a constant")
+        pattern(r"(?i)^(project|group)_\d+_bot|^service_account_|^gitlabduo$|[-_.]bot$")
     });
     BOT_NAME.is_match(&user.username)
 }
@@ -34,8 +33,7 @@ pub fn first_text(merge_request: &MergeRequest, threads: &[Thread]) -> FirstText
 
 /// GitLab marks what differs between two titles, in Markdown or, in later versions, in HTML.
 fn earlier_title(record: &str) -> Option<String> {
-    static MARKS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{-|-\}|</?span[^>]*>").expect("the pattern is a constant"));
+    static MARKS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{-|-\}|</?span[^>]*>"));
     let (_, rest) = record.split_once("changed title from ")?;
     let title = match rest.strip_prefix("**") {
         Some(rest) => rest.split_once("** to **")?.0,

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
-use crate::domain::{Sha, clean_text};
+use crate::domain::{Sha, clean_text, pattern};
 use crate::forge::gitlab::ci_file::{PipelineFile, names};
 use crate::forge::gitlab::{GitLab, ProjectRef};
 
@@ -16,9 +16,7 @@ const MAX_INCLUDES: usize = 150;
 /// Stands for every release of our component, so that the token need not be able to read it.
 pub(super) const REVIEW_COMPONENT: &str = include_str!("../../../../templates/review.yml");
 
-static INPUT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$\[\[\s*inputs\.([\w-]+)[^\]]*\]\]").expect("the pattern is a constant")
-});
+static INPUT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\[\[\s*inputs\.([\w-]+)[^\]]*\]\]"));
 
 #[derive(Default)]
 pub(super) struct WholePipeline {

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::domain::pattern;
+
 use crate::sanitize::clip;
 
 /// Leaves room in a finding's title for what tells two results apart.
@@ -13,9 +15,8 @@ const MAX_HEADLINE_CHARS: usize = 100;
 const MIN_SENTENCE_BYTES: usize = 20;
 
 /// SARIF's link to another location of the same result: `[user input](1)`.
-static LOCATION_LINK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(^|\W)\[((?:[^\[\]\\]|\\.)+)\]\([0-9]+\)").expect("the pattern is valid")
-});
+static LOCATION_LINK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(^|\W)\[((?:[^\[\]\\]|\\.)+)\]\([0-9]+\)"));
 
 #[derive(Debug, Hash)]
 pub struct ResultText {
