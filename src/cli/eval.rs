@@ -211,7 +211,7 @@ async fn eval_configs(
         let name = net::without_secrets(place);
         let in_that_file = |SetupError(problem)| {
             SetupError(format!(
-                "--compare takes a whole configuration, and {name} does not do: {problem}"
+                "--compare takes a whole configuration, and {name} cannot be used: {problem}"
             ))
         };
         all.push(EvalConfig::new(name.clone(), layers, false).map_err(in_that_file)?);

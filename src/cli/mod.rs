@@ -58,7 +58,7 @@ enum Command {
     /// Measure the quality and cost of reviews on labelled changes, without posting
     #[command(after_help = eval::EXIT_CODES)]
     Eval(eval::Arguments),
-    /// Remember the findings that did not stand in merged merge requests, in .tribunal/memory.toml
+    /// Remember the findings that were dismissed or withdrawn in merged merge requests, in .tribunal/memory.toml
     Learn(learn::Arguments),
     /// Check an organisation's standards, or draft them from prose
     #[command(subcommand)]
@@ -69,7 +69,7 @@ enum Command {
     /// Show the effective configuration, or its schema
     #[command(subcommand)]
     Config(config::Command),
-    /// Try everything that a review needs, and report each problem with its cure
+    /// Try everything that a review needs, and report each problem and how to fix it
     Doctor(doctor::Arguments),
     /// Sign in to your company's models, so that reviews on this machine need no key
     Login(login::Arguments),

@@ -121,7 +121,7 @@ impl TargetArguments {
         let Some(address) = self.address(&run.env)? else {
             if writing == Writing::Always {
                 bail!(SetupError::new(
-                    "A work tree has nowhere to post. Give a merge request's URL, or drop --post."
+                    "A local review cannot be posted. Give a merge request's URL, or drop --post."
                 ));
             }
             return Ok(Target::Local(self.local_change()?));

@@ -235,7 +235,7 @@ async fn token_from_command(
     let problem = match finished.await {
         Err(error) => format!("cannot be started: {error}. Install it"),
         Ok(output) if !output.status.success() => {
-            format!("ended with {}. Mend what it reports", output.status)
+            format!("ended with {}. Fix what it reports", output.status)
         }
         Ok(output) => match clean_text(&output.stdout).trim() {
             token if token.lines().count() == 1 => return Ok(Some(token.to_owned())),

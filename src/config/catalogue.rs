@@ -69,7 +69,7 @@ pub fn inherit_models(store: &mut SettingStore) -> Result<(), FileError> {
             }
             if visited.contains(&current) {
                 let message =
-                    "`models_from` leads in a circle. Name a provider with models of its own.";
+                    "`models_from` forms a cycle. Name a provider with models of its own.";
                 return Err(from.error(message.to_owned()));
             }
             visited.push(current);

@@ -111,7 +111,7 @@ pub fn warnings(store: &SettingStore) -> Vec<String> {
         });
         let typo = typo.map(|near| format!(" Did you mean `{near}`?"));
         format!(
-            "The model {} is not known, so it runs with {limits}.{cost} Declare it under [models] to give its own figures.{}",
+            "The model {} is not known, so it runs with {limits}.{cost} Declare it under [models] to set its limits and price.{}",
             quoted(&id),
             typo.unwrap_or_default()
         )

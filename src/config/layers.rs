@@ -183,7 +183,7 @@ impl Layers {
         }
         let is_known = self.operator.setting(&["models", id]).is_some();
         if self.overrides.model.is_some() || (is_known && !catalogue::is_routed(&self.operator)) {
-            return Ok(Some(format!("{} is not on offer in this run", quoted(id))));
+            return Ok(Some(format!("{} is not available in this run", quoted(id))));
         }
         let offered: Vec<&str> = offered.iter().map(String::as_str).collect();
         Err(route.error(format!(

@@ -48,7 +48,7 @@ impl Repository {
         let expected: usize = files.iter().map(patch_count).sum();
         ensure!(
             patches == expected,
-            "git printed {patches} patches where {expected} were due"
+            "git printed {patches} patches where {expected} were expected"
         );
         self.recover_text(&mut files, &mut allowance).await?;
         files.sort_by(|a, b| a.path.cmp(&b.path));

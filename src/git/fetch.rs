@@ -284,7 +284,7 @@ impl FetchSource {
         } else if says(&["Invalid proxy URL"]) {
             "Set HTTPS_PROXY and HTTP_PROXY to a URL such as http://proxy.example.com:3128."
         } else if says(&["error: 30"]) {
-            "It redirects, and the token follows no redirect: set GITLAB_HOST to the final address."
+            "It redirects, and the token is not sent to the new address: set GITLAB_HOST to the final address."
         } else if unknown {
             "Check that the project has a repository and that the token may read it."
         } else {

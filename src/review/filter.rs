@@ -124,7 +124,7 @@ async fn changes_since_reviews(
                 changes.insert(earlier.patch.clone(), (all, reviewable));
             }
             Err(error) => run.events.warn(format!(
-                "The commit {} of an earlier review cannot be compared with, so the change is read again: {error:#}",
+                "The change cannot be compared with the commit {} of an earlier review, so it is read again: {error:#}",
                 earlier.head.short()
             )),
         }

@@ -27,8 +27,9 @@ impl StateFile {
         let text = fs::read_to_string(&self.0).unwrap_or_default();
         match marker::read(&text) {
             Some(Marker::Whole(state)) if !run.full => {
-                run.events
-                    .info("Going on from the last review of this work. Add --full to start again.");
+                run.events.info(
+                    "Continuing from the last review of this work. Add --full to start again.",
+                );
                 ReviewHistory::of_state(state)
             }
             _ => ReviewHistory::default(),

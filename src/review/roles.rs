@@ -27,7 +27,7 @@ impl<'a> Roles<'a> {
         if !self.known.contains_key(&author.id) {
             let role = self.merge_request.host().role(author.id).await.unwrap_or_else(|error| {
                 self.run.warn(format!(
-                    "The comments by {} were passed over, because that user's role could not be read. Run the job again: {error:#}",
+                    "The comments by {} were ignored, because that user's role could not be read. Run the job again: {error:#}",
                     author.username
                 ));
                 Role::Outsider

@@ -56,7 +56,12 @@ fn a_provider_is_switched_off_under_a_running_job_and_a_bad_document_changes_not
     let run = job.wait().exits(1);
     assert_eq!(trail(&run, "general"), ["standard-1:0", "other:0"]);
     assert_eq!(trail(&run, "coordinator"), ["other:0"]);
-    assert_eq!(run.stderr.matches("The last good one stands").count(), 1);
+    assert_eq!(
+        run.stderr
+            .matches("The last valid document is still used")
+            .count(),
+        1
+    );
     assert!(run.stderr.contains("the provider rig is switched off"));
 }
 

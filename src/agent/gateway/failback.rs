@@ -166,7 +166,7 @@ fn next_model(
         first_choice(&routes, &agent.spec)?;
         return Err(AgentFailure::new(
             FailureKind::Unavailable,
-            "no model of its chain is left",
+            "it has no other model to try",
         ));
     };
     let mut reasons: Vec<&str> = abandoned

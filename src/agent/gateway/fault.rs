@@ -129,13 +129,13 @@ impl ProviderError {
         let variables = credential_settings(&model.provider);
         let reason = match self.cause {
             ErrorCause::KeyRefused if self.detail.starts_with("HTTP 3") => format!(
-                "{provider} redirects elsewhere{detail}, and no key follows; set its base_url to the final address, or if that is a sign-in page, check {variables}"
+                "{provider} redirects elsewhere{detail}, and the key is not sent to the new address; set its base_url to the final address, or if that is a sign-in page, check {variables}"
             ),
             ErrorCause::KeyRefused => {
                 format!("{provider} refused the credentials{detail}; check {variables}")
             }
             ErrorCause::SignInFailed => {
-                format!("no token could be had for {provider}{detail}; check {variables}")
+                format!("could not get a token for {provider}{detail}; check {variables}")
             }
             ErrorCause::NoCredit => format!(
                 "{provider} has no credit left for this key{detail}; add credit, or change {variables}"

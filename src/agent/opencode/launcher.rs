@@ -155,7 +155,7 @@ fn refuse_plugins_above(scratch: &Path) -> Result<(), SetupError> {
     match sources.find(|source| source.exists()) {
         None => Ok(()),
         Some(source) => Err(SetupError(format!(
-            "OpenCode could run code from {}, which lies above the temporary directory. Set TMPDIR to a directory elsewhere.",
+            "OpenCode could run code from {}, which is in a parent of the temporary directory. Set TMPDIR to a directory elsewhere.",
             source.display()
         ))),
     }

@@ -249,7 +249,7 @@ impl<'a> RunningAgent<'a> {
             session.prompt(&self.blocks()).await?;
             anyhow::Ok(OpenCodeRun::Session(session))
         };
-        let failed = |error| self.server_lost(format!("took no prompt: {error:#}"));
+        let failed = |error| self.server_lost(format!("did not accept the prompt: {error:#}"));
         opening.await.map_err(failed)
     }
 

@@ -92,7 +92,7 @@ impl GroupCheck<'_> {
         {
             checks.problem(
                 "reviews",
-                format!("The last review failed for a key or a setting: {url}"),
+                format!("The last review failed because of a key or a setting: {url}"),
             );
         } else if recent.have_stopped() && (central || !has_no_job) {
             checks.problem("reviews", "None of the newest merge requests has a review. If the set-up is not new, read the log of a review job.");

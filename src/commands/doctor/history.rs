@@ -89,7 +89,7 @@ impl RecentReviews {
         match failure {
             None => checks.fine(SUBJECT, format!("It was on {day}: {url}")),
             Some(RunFailure::Setup) => checks.warning(SUBJECT, format!(
-                "The review of {url} failed on {day}, for a key or a setting. Its summary says who can mend that."
+                "The review of {url} failed on {day}, because of a key or a setting. Its summary says who can fix that."
             )),
             Some(RunFailure::Unfinished) => checks.warning(SUBJECT, format!(
                 "The review of {url} did not finish on {day}. Its summary says why."

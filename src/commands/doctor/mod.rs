@@ -135,7 +135,7 @@ impl ForgeCheck<'_> {
             None => None,
         };
         if signed_in.is_none() {
-            checks.unchecked("project", "the project", "GitLab cannot be asked.");
+            checks.unchecked("project", "the project", "signing in to GitLab failed.");
         }
         signed_in
     }

@@ -26,7 +26,7 @@ pub async fn check(http: &reqwest::Client, config: &Config, checks: &mut Checks)
                 checks.fine("control plane", "Its routing document applies.");
             }
             Err(error) => checks.problem("control plane", format!(
-                "The routing document at {} cannot be used: {error:#}. Mend it, or remove routing.url.",
+                "The routing document at {} cannot be used: {error:#}. Fix it, or remove routing.url.",
                 net::without_secrets(url)
             )),
         }

@@ -71,7 +71,7 @@ fn table(rows: &[ProjectRow], redactor: &Redactor) -> String {
     match troubled {
         0 => format!("{table}\n{all}, none with a problem.\n"),
         _ => format!(
-            "{table}\n{all}, {troubled} with a problem. `tribunal doctor PROJECT_URL` gives the cures for one project.\n"
+            "{table}\n{all}, {troubled} with a problem. `tribunal doctor PROJECT_URL` says how to fix the problems of one project.\n"
         ),
     }
 }

@@ -234,7 +234,7 @@ fn check_path(path: &str) -> Result<(), String> {
     let odd = |part: &str| ["", ".", "..", ".git"].contains(&&*part.to_lowercase());
     match path.split('/').any(odd) || path.contains('\0') {
         true => Err(format!(
-            "{path:?} is no path in a repository. Write it like \"src/main.rs\"."
+            "{path:?} is not a valid path in a repository. Write it like \"src/main.rs\"."
         )),
         false => Ok(()),
     }
@@ -264,7 +264,7 @@ impl WrittenLabel {
         };
         if first.trim() != self.quote.trim() {
             return Err(format!(
-                "line {start_line} of {path} is {:?}. Mend the label's start_line or quote.",
+                "line {start_line} of {path} is {:?}. Correct the label's start_line or quote.",
                 first.trim()
             ));
         }

@@ -18,7 +18,7 @@ use crate::sanitize::clip;
 use crate::view::prompt::ChangeDescription;
 
 const CAVEAT: &str = "The labels are guessed from commit messages and git blame, and nobody has checked them. Many are \
-                      wrong: a fix may follow a new requirement, or mend lines that the labelled change only moved. \
+                      wrong: a fix may follow a new requirement, or repair lines that the labelled change only moved. \
                       Most faults are never fixed by name, so a finding with no label may be right, and a clean \
                       change may have faults. Use these scores to compare configurations, not as a measure of quality.";
 

@@ -1,4 +1,4 @@
-//! Turns the findings that did not stand in merged merge requests into `.tribunal/memory.toml`.
+//! Turns the findings that were dismissed or withdrawn in merged merge requests into `.tribunal/memory.toml`.
 
 mod lessons;
 mod memory_file;

@@ -157,7 +157,7 @@ fn the_table_gives_percentiles_fates_rules_and_overrides() {
     All reviews up to 2026-03-31 12:00 UTC
 
     Merge requests  2 (of 2 scanned; 0 blocked, 0 failed, 2 skipped)
-    Runs            101 (0 failed, 0 of them for a key or a setting)
+    Runs            101 (0 failed, 0 of them because of a key or a setting)
     Cost            $50.50 ($25.25 per merge request)
     Cache share     75% (of 101.0k prompt tokens)
     Findings        4 (1 fixed, 1 dismissed, 1 withdrawn, 1 open)

@@ -83,7 +83,7 @@ fn headlines(stats: &Stats) -> [(&'static str, String, String); 6] {
             "Runs",
             bill.runs.to_string(),
             format!(
-                "{} failed, {} of them for a key or a setting",
+                "{} failed, {} of them because of a key or a setting",
                 stats.failed_runs, stats.setup_failures
             ),
         ),

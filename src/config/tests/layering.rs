@@ -137,7 +137,7 @@ fn a_repository_routes_only_among_the_models_on_offer() {
 
     let (config, warnings) = both("", astra);
     assert!(config.routes.top.is_none());
-    assert_says(&warnings[0], &["not on offer in this run"]);
+    assert_says(&warnings[0], &["not available in this run"]);
 }
 
 #[test]

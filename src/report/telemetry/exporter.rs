@@ -38,7 +38,7 @@ impl Exporter {
             && !["http/json", "http/protobuf"].contains(&&*protocol.to_lowercase())
         {
             return Err(format!(
-                "only OTLP over HTTP is spoken. Set {variable} to http/json, and the endpoint to the collector's HTTP port, usually 4318"
+                "only OTLP over HTTP is supported. Set {variable} to http/json, and the endpoint to the collector's HTTP port, usually 4318"
             ));
         }
         let url = Url::parse(endpoint).ok().filter(|_| net::is_url(endpoint));

@@ -129,7 +129,7 @@ impl RoutingPoller {
     /// Without the URL, since the warning may reach the merge request.
     fn unusable(&self, problem: &str) -> anyhow::Error {
         let instead = match self.in_force {
-            Some(_) => "The last good one stands",
+            Some(_) => "The last valid document is still used",
             None => "The configured routes stand",
         };
         anyhow!(

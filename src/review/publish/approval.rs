@@ -64,7 +64,7 @@ pub async fn abort(run: &Run, target: &Target, error: &anyhow::Error) {
 }
 
 pub fn check_not_set(error: &anyhow::Error) -> String {
-    format!("The commit status was not set, so it does not gate this merge: {error:#}")
+    format!("The commit status was not set, so it cannot block this merge: {error:#}")
 }
 
 /// Our approval stays only where the summary shows that the current commit has earned it.

@@ -128,7 +128,7 @@ fn explain(run: &Run, result: &ReviewResult, latest: &Latest) {
         ));
     } else if latest.overtaken {
         run.warn(
-            "A push overtook this review, so it approves nothing. The next run reads what is new.",
+            "New commits were pushed during this review, so it approves nothing. The next run reads what is new.",
         );
     }
 }

@@ -19,7 +19,7 @@ pub(super) fn next_step(report: &Report, links: &Links, text: &Sanitizer) -> Str
         Some(Verdict::BreakGlass) => "You may merge. A push that changes the code is reviewed as usual.".to_owned(),
         Some(Verdict::MinorIssues) => "Tribunal neither approves nor blocks this merge request. Push a fix, or ask a person to review it before you merge.".to_owned(),
         Some(Verdict::SignificantConcerns) => ways_past_a_block(report, links, &again),
-        None => "Tribunal does not vouch for this code, so ask a person to review it before you merge.".to_owned(),
+        None => "Tribunal has not approved this code, so ask a person to review it before you merge.".to_owned(),
     };
     match &report.error {
         Some(error) if error.setup => {
@@ -35,7 +35,7 @@ pub(super) fn next_step(report: &Report, links: &Links, text: &Sanitizer) -> Str
         }
         _ if report.completion() == Completion::Incomplete => {
             format!(
-                "{step}\n\nWhen the cause that is named below is gone, {again}. The next run reads only what is missing."
+                "{step}\n\nWhen the problem below is fixed, {again}. The next run reads only what is missing."
             )
         }
         _ => step,

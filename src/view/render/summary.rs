@@ -148,7 +148,7 @@ impl Summary<'_> {
             self.short_rows(report.unusable_findings()).into_iter(),
         ));
         paragraphs.push(self.titled_list(
-            "**There before this change.** These block nothing:",
+            "**Existed before this change.** These block nothing:",
             self.short_rows(report.preexisting_findings()).into_iter(),
         ));
         let plain = |title: &str, items: &[String]| {

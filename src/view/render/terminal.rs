@@ -106,7 +106,7 @@ pub fn review_text(report: &Report, colour: bool) -> String {
             "Could not be checked against the code",
             report.unusable_findings(),
         ),
-        ("There before this change", report.preexisting_findings()),
+        ("Existed before this change", report.preexisting_findings()),
         ("Small", report.small_findings()),
     ] {
         let rows = findings.into_iter().map(|each| &each.finding).map(|each| {
@@ -166,7 +166,11 @@ pub fn plan_text(report: &Report, estimate: &ReviewEstimate) -> String {
     );
     left_out(&mut text, report);
     list(&mut text, BROKEN_SETTINGS, report.broken_settings.clone());
-    list(&mut text, "Cannot be done", report.missing.clone());
+    list(
+        &mut text,
+        "What a review could not do",
+        report.missing.clone(),
+    );
     let rules = estimate.rules.iter().map(|rule| {
         let effect = if rule.blocks { "blocks" } else { "informs" };
         format!("{} ({}, {effect}): {}", rule.id, rule.level, rule.text)

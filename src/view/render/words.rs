@@ -89,7 +89,9 @@ pub fn headline(report: &Report) -> (&'static str, String) {
         };
     };
     let sentence = match verdict {
-        Verdict::BreakGlass => "break glass lets this merge, whatever the review found.".to_owned(),
+        Verdict::BreakGlass => {
+            "break glass allows the merge, whatever the review found.".to_owned()
+        }
         Verdict::SignificantConcerns if report.completion() == Completion::Incomplete => {
             format!("{tally}. The review is also incomplete.")
         }

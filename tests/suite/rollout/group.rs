@@ -84,7 +84,7 @@ fn every_project_of_a_large_group_gets_a_row() {
         (
             "studio/keyless yes blocking 20",
             &format!(
-                "(failed) The last review failed for a key or a setting: {}.",
+                "(failed) The last review failed because of a key or a setting: {}.",
                 failed.url
             )[..],
         ),

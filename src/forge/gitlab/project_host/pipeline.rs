@@ -144,7 +144,7 @@ fn examine(path: &str, whole: WholePipeline, checks: &mut Checks) -> JobSearch {
         if let Some(warning) = ci_file::gating_warning(&file) {
             checks.warning(
                 SUBJECT,
-                format!("{warning} `tribunal init` prints the workflow rules that mend it."),
+                format!("{warning} `tribunal init` prints the workflow rules that fix it."),
             );
         }
     }

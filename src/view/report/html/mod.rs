@@ -252,7 +252,7 @@ fn candidate(candidate: &Candidate, text: &Text) -> Value {
         CandidateOutcome::OverLimit => (
             "over the limit",
             Tone::Muted,
-            "The scanners reported more than one run verifies.".to_owned(),
+            "The scanners reported too many findings to check in one run.".to_owned(),
         ),
         CandidateOutcome::Unverified => (
             "unverified",

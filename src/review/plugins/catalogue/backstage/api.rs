@@ -79,9 +79,9 @@ impl Catalogue {
                     .cloned()
                     .collect();
                 if !wanted.is_empty() {
-                    let request = request
-                        .try_clone()
-                        .context("its token is not fit for a header")?;
+                    let request = request.try_clone().context(
+                        "its token contains characters that an HTTP header does not allow",
+                    )?;
                     by_references(request, &wanted)
                         .await?
                         .into_iter()
