@@ -10,7 +10,7 @@ use super::path_from;
 use crate::commands::eval::{self, EvalConfig, Evaluation, Gates, Journal, Judge, Results, Suite};
 use crate::config;
 use crate::domain::{BASELINE, SetupError};
-use crate::forge::project;
+use crate::forge;
 use crate::io::net;
 use crate::report;
 use crate::review::Run;
@@ -154,7 +154,7 @@ async fn suite(arguments: &Arguments, run: &Run) -> Result<Suite> {
     let mut suite = if let Some(directory) = &arguments.cases {
         eval::in_directory(directory)?
     } else if let Some(url) = &arguments.replay {
-        let host = project::connect(&run.env, &run.http)?;
+        let host = forge::connect(&run.env, &run.http)?;
         eval::replay(&*host, url, last, run).await?
     } else if let Some(directory) = &arguments.history {
         eval::history(directory, last, run).await?

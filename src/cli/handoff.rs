@@ -7,7 +7,7 @@ use super::bot_users::BotUsers;
 use super::context::{Context, checkout_root, print};
 use crate::commands::handoff::{self, FixOutcome};
 use crate::domain::{SetupError, counted};
-use crate::forge::project;
+use crate::forge;
 use crate::report;
 use crate::sanitize::one_line;
 
@@ -46,7 +46,7 @@ pub struct FixArguments {
 
 pub async fn findings(context: &Context, arguments: FindingsArguments) -> Result<u8> {
     let run = context.run().await?;
-    let host = project::connect(&run.env, &run.http)?;
+    let host = forge::connect(&run.env, &run.http)?;
     let found = handoff::read(&run, &*host, &arguments.url, &arguments.trusted.bot_user).await?;
     print(&match arguments.format {
         Format::Markdown => run.redactor.redact(&handoff::markdown(&found)).into_owned(),
@@ -62,7 +62,7 @@ pub async fn fix(context: &Context, arguments: FixArguments) -> Result<u8> {
         )
     })?;
     let run = context.run().await?;
-    let host = project::connect(&run.env, &run.http)?;
+    let host = forge::connect(&run.env, &run.http)?;
     let found = handoff::read(&run, &*host, &arguments.url, &arguments.trusted.bot_user).await?;
     for warning in &found.warnings {
         run.events.warn(warning);

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::context::{Context, print};
 use crate::commands::init;
-use crate::forge::project::connect;
+use crate::forge::connect;
 use crate::forge::setup::{JobSource, SetupRequest};
 use crate::io::net;
 

@@ -9,7 +9,8 @@ use super::since;
 use crate::commands::learn::{Learner, MemoryProposal, Revised};
 use crate::config::MEMORY_FILE;
 use crate::domain::{SetupError, Time};
-use crate::forge::project::{self, ProjectRef};
+use crate::forge;
+use crate::forge::project::ProjectRef;
 use crate::sanitize::one_line;
 
 #[derive(Args)]
@@ -29,7 +30,7 @@ pub struct Arguments {
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let run = context.run().await?;
-    let host = project::connect(&run.env, &run.http)?;
+    let host = forge::connect(&run.env, &run.http)?;
     let path = host.path_in(&arguments.url)?;
     let run = run.for_project(&path);
     let outside = || {

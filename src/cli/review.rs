@@ -11,7 +11,7 @@ use super::context::{Context, check_output, print};
 use super::path_from;
 use super::target::{TargetArguments, Writing};
 use crate::domain::{Report, SetupError, Verdict};
-use crate::forge::merge_request::job_ids;
+use crate::forge::job_ids;
 use crate::report::{self, Telemetry};
 use crate::review::{self, Run, RunLog, StageResult, Target};
 use crate::sanitize::Redactor;

@@ -9,7 +9,8 @@ use super::context::{Context, print};
 use crate::commands::scan::Scan;
 use crate::commands::stats::{self, Tally};
 use crate::domain::Time;
-use crate::forge::project::{self, MergeRequestQuery};
+use crate::forge;
+use crate::forge::project::MergeRequestQuery;
 
 /// A merge request's time of update can lag behind its notes, and GitLab's clock is not the runner's.
 const CLOCK_SLACK: TimeDelta = TimeDelta::hours(1);
@@ -41,7 +42,7 @@ enum Format {
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {
     let run = context.run().await?;
-    let host = project::connect(&run.env, &run.http)?;
+    let host = forge::connect(&run.env, &run.http)?;
     let scope = host.path_in(&arguments.url)?;
     let scan = Scan {
         host: &*host,

@@ -7,7 +7,8 @@ use clap::Args;
 
 use crate::config::Environment;
 use crate::domain::SetupError;
-use crate::forge::merge_request::{MergeRequestAddress, Trigger, WebhookEvent};
+use crate::forge::merge_request::{Trigger, WebhookEvent};
+use crate::forge::{MergeRequestAddress, parse_event};
 use crate::git::{LocalChange, LocalContent};
 use crate::io::net;
 use crate::review::{MergeRequestTarget, Run, Target};
@@ -58,7 +59,7 @@ pub fn read_event(file: &Path) -> Result<Result<WebhookEvent, &'static str>> {
             file.display()
         ))
     })?;
-    Ok(match WebhookEvent::parse(&payload)? {
+    Ok(match parse_event(&payload)? {
         None => Err("the event is not about a merge request"),
         Some(event) => event.needs_nothing.map_or(Ok(event), Err),
     })

@@ -8,7 +8,8 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Environment;
 use crate::decide::marker;
 use crate::domain::{Events, Note, NoteKind, Role, Thread, User};
-use crate::forge::merge_request::{JobRestart, MergeRequestAddress, WebhookEvent};
+use crate::forge::MergeRequestAddress;
+use crate::forge::merge_request::{JobRestart, WebhookEvent};
 use crate::sanitize::{break_glass_words, mention_of};
 
 pub async fn restart_review(

@@ -4,17 +4,13 @@
 //! request's notes, because that is how a new comment is told from one that has been dealt with.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use tokio_util::sync::CancellationToken;
 
-use super::gitlab::merge_request_host::GitLabMergeRequest;
-use super::gitlab::{self, Instance, Job, ProjectRef};
 use crate::config::Environment;
 use crate::domain::{
-    Account, DiffRefs, Events, GitLogin, Issue, JobIds, MergeRequest, NoteFormat, Position, Role,
+    Account, DiffRefs, Events, GitLogin, Issue, MergeRequest, NoteFormat, Position, Role,
     SetupError, Sha, Thread, Version, Vote,
 };
 
@@ -236,74 +232,4 @@ pub enum Trigger {
         actor: Option<u64>,
     },
     Url,
-}
-
-/// A merge request that has been named, and not yet read.
-pub struct MergeRequestAddress {
-    project: ProjectRef,
-    pub iid: u64,
-    pub trigger: Trigger,
-}
-
-impl MergeRequestAddress {
-    pub fn of_url(env: &Environment, url: &str) -> Result<Self, SetupError> {
-        let (project, iid) = Instance::from_env(env)?.merge_request_url(url)?;
-        Ok(Self {
-            project,
-            iid,
-            trigger: Trigger::Url,
-        })
-    }
-
-    pub fn of_event(event: &WebhookEvent) -> Self {
-        Self {
-            project: ProjectRef::Id(event.project),
-            iid: event.iid,
-            trigger: Trigger::Event { actor: event.actor },
-        }
-    }
-
-    /// `None` outside a merge request's pipeline.
-    pub fn of_job(env: &Environment) -> Result<Option<Self>, SetupError> {
-        Ok(Job::from_env(env)?.map(|job| Self {
-            project: job.project,
-            iid: job.iid,
-            trigger: Trigger::Pipeline {
-                head: job.head,
-                checkout: job.checkout,
-                job_url: Job::url(env),
-            },
-        }))
-    }
-
-    /// The project's path where that is known without a request, and otherwise its id.
-    pub fn project_name(&self, env: &Environment) -> String {
-        Job::project_name(env, &self.project)
-    }
-
-    /// Makes no request.
-    pub fn connect(
-        &self,
-        env: &Environment,
-        http: &reqwest::Client,
-        cancel: &CancellationToken,
-    ) -> Result<Arc<dyn MergeRequestHost>, SetupError> {
-        let client = gitlab::GitLab::new(Instance::from_env(env)?, env, http.clone())?;
-        Ok(Arc::new(GitLabMergeRequest::new(
-            client,
-            self.project.clone(),
-            self.iid,
-            cancel.clone(),
-        )))
-    }
-}
-
-/// The CI job that this process runs in, if any.
-pub fn job_ids(env: &Environment) -> JobIds {
-    Job::ids(env)
-}
-
-/// The merge commit that this pipeline's jobs have checked out, if they run on one.
-pub fn merged_result(env: &Environment) -> Option<Sha> {
-    gitlab::merged_result(env)
 }

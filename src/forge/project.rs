@@ -5,25 +5,12 @@ use std::fmt;
 use anyhow::Result;
 use async_trait::async_trait;
 
-/// Reads the text of a pipeline's file. It needs no connection.
-pub use super::gitlab::ci_file as pipeline_file;
-pub use super::gitlab::project_host::{has_token, project_of_checkout, setup_scope};
-use super::gitlab::{GitLab, Instance};
 use super::setup::{SetupPlan, SetupRequest};
 use crate::config::{Environment, Mode, ReviewSettings};
 use crate::domain::{
     Checks, GitLogin, MergeRequest, MergeRequestState, NoteFormat, Role, SetupError, Sha, Thread,
     Time, User, Version, joined_path,
 };
-
-/// The host that the environment names, with the token that it holds. Makes no request.
-pub fn connect(
-    env: &Environment,
-    http: &reqwest::Client,
-) -> Result<Box<dyn ProjectHost>, SetupError> {
-    let instance = Instance::from_env(env)?;
-    Ok(Box::new(GitLab::new(instance, env, http.clone())?))
-}
 
 /// All the projects that one token can see. A `project` number is a [`Project::id`].
 #[async_trait]

@@ -3,8 +3,6 @@
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 
-use super::gitlab;
-
 /// Where jobs get their definition and the binary.
 #[derive(Clone)]
 pub struct JobSource {
@@ -59,9 +57,4 @@ pub struct ManualSetup {
     /// A file that `snippet` refers to: its path and its text.
     pub file: Option<(&'static str, &'static str)>,
     pub snippet: String,
-}
-
-/// `pipeline` is the text of the project's CI file.
-pub fn manual(source: &JobSource, pipeline: &str) -> ManualSetup {
-    gitlab::setup::manual(source, pipeline)
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::project::{ProjectSource, connect};
+use super::connect;
+use super::project::ProjectSource;
 use crate::config::{Environment, SettingsFile};
 use crate::io::net;
 

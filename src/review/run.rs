@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{RunLog, StageResult};
 use crate::config::{Config, Environment, Layers, SettingsFile};
 use crate::domain::{Events, REPOSITORY_CONFIG, SetupError, Sha};
-use crate::forge::project::project_of_checkout;
+use crate::forge::project_of_checkout;
 use crate::git::Repository;
 use crate::sanitize::Redactor;
 

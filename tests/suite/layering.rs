@@ -79,6 +79,10 @@ fn each_kind_of_breach_is_found_with_its_line() {
     ];
     assert_eq!(found("view/page.rs"), expected);
     assert_eq!(found("review/page.rs"), ["3 crate::forge::gitlab::Client"]);
+    assert_eq!(
+        found("forge/project.rs")[0],
+        "3 crate::forge::gitlab::Client"
+    );
 }
 
 /// The Rust files below `folder`, except those of tests.
@@ -109,6 +113,7 @@ fn breaches(file: &str, code: &str) -> Vec<(usize, String, String)> {
     let layer = LAYERS.iter().find(|(name, _)| *name == folder);
     let (_, allowed) = layer.unwrap_or_else(|| panic!("add src/{folder} to LAYERS"));
 
+    let may_name_gitlab = matches!(module[..], ["forge", "gitlab" | "select", ..]);
     let breach = |(line, path): (usize, String)| {
         let path = from_crate_root(&path, &module);
         let other = (path.strip_prefix("crate::")).and_then(|rest| rest.split("::").next());
@@ -116,7 +121,9 @@ fn breaches(file: &str, code: &str) -> Vec<(usize, String, String)> {
             path.ends_with("::now") || IMPURE_PATHS.iter().any(|start| is_within(&path, start));
         let rule = match other.filter(|other| *other != folder) {
             Some(other) if !allowed.contains(&other) => format!("{folder} may not import {other}"),
-            Some(_) if is_within(&path, "crate::forge::gitlab") => "only forge knows GitLab".into(),
+            _ if is_within(&path, "crate::forge::gitlab") && !may_name_gitlab => {
+                "only forge/select.rs chooses a forge".into()
+            }
             _ if is_impure && PURE.contains(&folder) => format!("{folder} is pure"),
             _ => return None,
         };

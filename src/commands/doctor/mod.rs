@@ -16,9 +16,8 @@ use self::group::{GroupCheck, ProjectRow};
 use self::history::RecentReviews;
 use crate::config::Config;
 use crate::domain::{Checks, Role, User};
-use crate::forge::project::{
-    self, HostAccess, JobSearch, Project, ProjectHost, ProjectRef, SetupScope,
-};
+use crate::forge;
+use crate::forge::project::{HostAccess, JobSearch, Project, ProjectHost, ProjectRef, SetupScope};
 use crate::review::{Run, check_allowed};
 
 pub struct DoctorRequest {
@@ -62,7 +61,7 @@ pub async fn services(run: Result<Run>, request: DoctorRequest) -> Diagnosis {
     let has_list = operator
         .as_ref()
         .is_some_and(|config| !config.allowed_projects.is_empty());
-    let scope = project::setup_scope(&run.env, request.url.as_deref(), request.central, has_list);
+    let scope = forge::setup_scope(&run.env, request.url.as_deref(), request.central, has_list);
     let forge = ForgeCheck {
         run: &run,
         scope: checks.require("project", scope).unwrap_or_default(),
@@ -124,13 +123,13 @@ impl ForgeCheck<'_> {
 
     async fn sign_in(&self, checks: &mut Checks) -> Option<(HostAccess, Box<dyn ProjectHost>)> {
         let Run { env, http, .. } = self.run;
-        let has_token = checks.require("GitLab", project::has_token(env))?;
+        let has_token = checks.require("GitLab", forge::has_token(env))?;
         if !has_token && !self.scope.central && self.scope.reviewed.is_none() {
             let why = "GITLAB_TOKEN is not set. Only a review of the work tree can do without it.";
             checks.unchecked("token", "GitLab", why);
             return None;
         }
-        let signed_in = match checks.require("token", project::connect(env, http)) {
+        let signed_in = match checks.require("token", forge::connect(env, http)) {
             Some(host) => host.check_access(checks).await.zip(Some(host)),
             None => None,
         };

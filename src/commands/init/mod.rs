@@ -9,8 +9,8 @@ use std::path::Path;
 
 pub use self::project::carry_out;
 use crate::domain::{Events, SetupError, clean_text};
-use crate::forge::project::pipeline_file;
-use crate::forge::setup::{self, JobSource};
+use crate::forge;
+use crate::forge::setup::JobSource;
 use crate::io::net;
 use crate::review::REPOSITORY_CONFIG;
 
@@ -54,7 +54,7 @@ pub fn set_up_checkout(
             .map_err(|error| format!("cannot be read: {error}")),
         false => Ok("{}".to_owned()),
     };
-    let manual = setup::manual(source, pipeline.as_deref().unwrap_or_default());
+    let manual = forge::manual_setup(source, pipeline.as_deref().unwrap_or_default());
     files.extend(manual.file);
 
     files.retain(|(path, _)| {
@@ -90,7 +90,7 @@ fn write(path: &Path, text: &str) -> io::Result<()> {
 }
 
 fn pipeline_warning(pipeline: Result<String, String>) -> Option<String> {
-    match pipeline.and_then(|text| pipeline_file::warning(&text)) {
+    match pipeline.and_then(|text| forge::pipeline_warning(&text)) {
         Ok(warning) => warning.map(|warning| format!(
             "{warning} Add the workflow rules below, and let any job with rules or `only` of its own run for merge requests."
         )),

@@ -15,70 +15,69 @@ const CHANGES_THAT_MATTER: [&str; 6] = [
     "blocking_discussions_resolved",
 ];
 
-impl WebhookEvent {
-    /// `None` when the event is not about a merge request.
-    pub fn parse(payload: &[u8]) -> Result<Option<Self>, SetupError> {
-        let text = clean_text(payload);
-        Self::from_json(&text).or_else(|error| Self::from_damaged(&text).map(Some).ok_or(error))
-    }
+/// `None` when the event is not about a merge request.
+pub fn parse_event(payload: &[u8]) -> Result<Option<WebhookEvent>, SetupError> {
+    let text = clean_text(payload);
+    WebhookEvent::from_json(&text)
+        .or_else(|error| WebhookEvent::from_damaged(&text).map(Some).ok_or(error))
+}
 
-    /// The runner expands variables in the payload, so a lone `${` in someone's text eats all up to the next `}`.
-    /// People's quotation marks are escaped in JSON, so their text cannot match these patterns.
-    fn from_damaged(text: &str) -> Option<Self> {
-        let find = |pattern: &str| {
-            let found = Regex::new(pattern)
-                .expect("the pattern is a constant")
-                .captures(text)?;
-            found[1].parse::<u64>().ok()
-        };
-        text.starts_with('{').then_some(())?;
-        Some(Self {
-            project: find(r#""target_project_id":(\d+)"#).or(find(r#""project":\{"id":(\d+)"#))?,
-            iid: find(r#""url":"[^"]*/-/merge_requests/(\d+)\b"#)?,
-            note: find(r#""url":"[^"]*/-/merge_requests/\d+#note_(\d+)""#),
-            actor: None,
-            needs_nothing: None,
-        })
-    }
+/// The runner expands variables in the payload, so a lone `${` in someone's text eats all up to the next `}`.
+/// People's quotation marks are escaped in JSON, so their text cannot match these patterns.
+fn from_damaged(text: &str) -> Option<WebhookEvent> {
+    let find = |pattern: &str| {
+        let found = Regex::new(pattern)
+            .expect("the pattern is a constant")
+            .captures(text)?;
+        found[1].parse::<u64>().ok()
+    };
+    text.starts_with('{').then_some(())?;
+    Some(WebhookEvent {
+        project: find(r#""target_project_id":(\d+)"#).or(find(r#""project":\{"id":(\d+)"#))?,
+        iid: find(r#""url":"[^"]*/-/merge_requests/(\d+)\b"#)?,
+        note: find(r#""url":"[^"]*/-/merge_requests/\d+#note_(\d+)""#),
+        actor: None,
+        needs_nothing: None,
+    })
+}
 
-    fn from_json(text: &str) -> Result<Option<Self>, SetupError> {
-        let payload: Value = serde_json::from_str(text).map_err(|error| {
+fn from_json(text: &str) -> Result<Option<WebhookEvent>, SetupError> {
+    let payload: Value = serde_json::from_str(text).map_err(|error| {
             let mut error = wrong(&format!("is not JSON ({error})"));
             error.0 += " If a runner has damaged it by expanding a `${` in someone's text, give the webhook a custom template that holds only numbers.";
             error
         })?;
-        let kind = payload["object_kind"]
-            .as_str()
-            .or(payload["event_type"].as_str())
-            .or(payload["event_name"].as_str())
-            .ok_or_else(|| wrong("has no `object_kind`"))?;
-        let attributes = &payload["object_attributes"];
-        let on_merge_request = match attributes["noteable_type"].as_str() {
-            Some(noteable) => noteable == "MergeRequest",
-            None => payload["merge_request"].is_object(),
-        };
-        let (subject, idle) = match kind {
-            "merge_request" => (attributes, idle_change(attributes, &payload["changes"])),
-            "note" | "confidential_note" if on_merge_request => {
-                (&payload["merge_request"], idle_note(attributes))
-            }
-            _ => return Ok(None),
-        };
-        let project = number(&subject["target_project_id"])
-            .or_else(|| number(&payload["project"]["id"]))
-            .or_else(|| number(&payload["project_id"]));
-        Ok(Some(Self {
-            project: project.ok_or_else(|| wrong("names no project"))?,
-            iid: number(&subject["iid"]).ok_or_else(|| wrong("names no merge request"))?,
-            note: number(&attributes["id"]).filter(|_| kind != "merge_request"),
-            actor: number(&payload["user"]["id"]).filter(|_| !brings_code(attributes)),
-            needs_nothing: idle.or(match subject["state"].as_str() {
-                Some("closed") => Some("the merge request is closed"),
-                Some("merged") => Some("the merge request is merged"),
-                _ => None,
-            }),
-        }))
-    }
+    let kind = payload["object_kind"]
+        .as_str()
+        .or(payload["event_type"].as_str())
+        .or(payload["event_name"].as_str())
+        .ok_or_else(|| wrong("has no `object_kind`"))?;
+    let attributes = &payload["object_attributes"];
+    let on_merge_request = match attributes["noteable_type"].as_str() {
+        Some(noteable) => noteable == "MergeRequest",
+        None => payload["merge_request"].is_object(),
+    };
+    let (subject, idle) = match kind {
+        "merge_request" => (attributes, idle_change(attributes, &payload["changes"])),
+        "note" | "confidential_note" if on_merge_request => {
+            (&payload["merge_request"], idle_note(attributes))
+        }
+        _ => return Ok(None),
+    };
+    let project = number(&subject["target_project_id"])
+        .or_else(|| number(&payload["project"]["id"]))
+        .or_else(|| number(&payload["project_id"]));
+    Ok(Some(WebhookEvent {
+        project: project.ok_or_else(|| wrong("names no project"))?,
+        iid: number(&subject["iid"]).ok_or_else(|| wrong("names no merge request"))?,
+        note: number(&attributes["id"]).filter(|_| kind != "merge_request"),
+        actor: number(&payload["user"]["id"]).filter(|_| !brings_code(attributes)),
+        needs_nothing: idle.or(match subject["state"].as_str() {
+            Some("closed") => Some("the merge request is closed"),
+            Some("merged") => Some("the merge request is merged"),
+            _ => None,
+        }),
+    }))
 }
 
 fn wrong(problem: &str) -> SetupError {

@@ -36,6 +36,7 @@ mod tests;
 use super::merge_request::WriteError;
 pub use crate::domain::Account;
 pub use client::GitLab;
+pub use event::parse_event;
 pub use instance::Instance;
 pub use job::{Job, merged_result};
 pub use merge_requests::MergeRequestApi;

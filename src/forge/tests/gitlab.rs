@@ -7,7 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Fixture, LINES, PATH, test_contract};
 use crate::config::Environment;
-use crate::forge::merge_request::{MergeRequestAddress, MergeRequestHost};
+use crate::forge::MergeRequestAddress;
+use crate::forge::merge_request::MergeRequestHost;
 use crate::io::net;
 use crate::rig::gitlab::{AUTHOR, GitLab, Mr, TOKEN};
 

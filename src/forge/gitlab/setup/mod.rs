@@ -68,7 +68,8 @@ pub(super) async fn plan(
     Ok(plan)
 }
 
-pub(in crate::forge) fn manual(source: &JobSource, pipeline: &str) -> ManualSetup {
+/// `pipeline` is the text of the project's CI file.
+pub fn manual(source: &JobSource, pipeline: &str) -> ManualSetup {
     let include = Include::new(source);
     ManualSetup {
         file: include.copy_of(&REVIEW),

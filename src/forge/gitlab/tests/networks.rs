@@ -85,7 +85,7 @@ fn the_numbers_survive_a_runners_expansion_of_the_payload() {
     let variable = regex::Regex::new(r"\$\{[^}]*\}").unwrap();
     let expanded = |payload: Value| {
         let text = payload.to_string();
-        WebhookEvent::parse(variable.replace_all(&text, "").as_bytes())
+        parse_event(variable.replace_all(&text, "").as_bytes())
     };
     let words = r#""url":"h/-/merge_requests/9" "target_project_id":9 and a lone ${"#;
     let event = expanded(json!({

@@ -204,7 +204,7 @@ fn a_job_knows_its_target_project_and_source_commit() {
 }
 
 fn event(payload: Value) -> Option<WebhookEvent> {
-    WebhookEvent::parse(format!("\u{feff}{payload}\r\n").as_bytes()).unwrap()
+    parse_event(format!("\u{feff}{payload}\r\n").as_bytes()).unwrap()
 }
 
 fn change(attributes: Value, changes: Value) -> WebhookEvent {
@@ -300,7 +300,7 @@ fn other_events_are_ignored_and_other_files_refused() {
         r#"{"object_kind": "merge_request", "project": {"id": 7}}"#,
     ] {
         assert!(
-            WebhookEvent::parse(payload.as_bytes())
+            parse_event(payload.as_bytes())
                 .unwrap_err()
                 .0
                 .contains("TRIGGER_PAYLOAD"),

@@ -19,7 +19,7 @@ use crate::config::SettingsFile;
 use crate::decide::triage;
 use crate::domain::diff::LineMap;
 use crate::domain::{Globs, LineKind, SetupError};
-use crate::forge::merge_request::merged_result;
+use crate::forge::merged_result;
 use crate::git::root_around;
 use crate::io::net;
 
