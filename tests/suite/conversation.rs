@@ -74,7 +74,9 @@ fn replies_wake_the_coordinator_alone_and_are_answered_once() {
     let world = crate::world();
     let mr = reviewed(&world);
     mr.reply(&mr.thread(WARNING), AUTHOR, "Wird nicht behoben.");
-    mr.reply(&mr.thread(CRITICAL), AUTHOR, "Won't fix.");
+    // The rig fails any job that puts a token into a prompt.
+    let careless = format!("Won't fix. Try it with {TOKEN}");
+    mr.reply(&mr.thread(CRITICAL), AUTHOR, &careless);
     let declined = judge().thread(WARNING, "dismissed");
     rule(&world, declined.thread(CRITICAL, "dismissed"));
     assert_eq!(world.ci(&mr).run().exits(1).agents(), ["coordinator"]);

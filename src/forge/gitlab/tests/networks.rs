@@ -2,7 +2,6 @@
 
 use super::super::endpoint::Custom;
 use super::*;
-use crate::forge::merge_request::WebhookEvent;
 
 const PAGE: &str = "<html>No</html>";
 
