@@ -4,7 +4,7 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct BotUsers {
-    /// Trust this user's reviews, beside those of the token's user and gitlab.bot_users; may be repeated
+    /// Trust this user's reviews, in addition to those of the token's user and gitlab.bot_users; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub bot_user: Vec<String>,
 }

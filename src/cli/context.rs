@@ -69,7 +69,7 @@ pub fn note_output(written: std::io::Result<()>) {
 pub fn check_output() -> Result<()> {
     lock(&OUTPUT_ERROR).take().map_or(Ok(()), |error| {
         Err(anyhow!(
-            "The output cannot be written to stdout: {error}. Make room for it, or send it elsewhere."
+            "The output cannot be written to stdout: {error}. Free some disk space, or redirect it elsewhere."
         ))
     })
 }

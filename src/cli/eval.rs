@@ -15,14 +15,14 @@ use crate::io::net;
 use crate::report;
 use crate::review::Run;
 
-pub const EXIT_CODES: &str = "Exit codes: 0 measured, 1 a gate failed, 2 wrong call or set-up, 3 some reviews did not finish.";
+pub const EXIT_CODES: &str = "Exit codes: 0 measured, 1 a gate failed, 2 wrong arguments or set-up, 3 some reviews did not finish.";
 
 #[derive(Args)]
 pub struct Arguments {
     /// Your own cases, in the format of the built-in corpus
     #[arg(long, value_name = "DIR", group = "source")]
     cases: Option<PathBuf>,
-    /// A project whose merged merge requests are reviewed as they first stood
+    /// A project whose merged merge requests are reviewed in their first version
     #[arg(long, value_name = "PROJECT_URL", groups = ["source", "past"])]
     replay: Option<String>,
     /// A git repository whose commits are reviewed, labelled by the later commits that fixed them [default: .]
@@ -34,13 +34,13 @@ pub struct Arguments {
     /// The file positive_samples.json of AACR-Bench
     #[arg(long, value_name = "FILE", group = "source")]
     aacr: Option<PathBuf>,
-    /// Only the cases with these names, and their twins
+    /// Only the cases with these names, in both their faulty and clean versions
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
     /// List the cases and their labels, and call no model
     #[arg(long)]
     list: bool,
-    /// How often each case is reviewed
+    /// How many times each case is reviewed
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=100))]
     repeats: u32,
     /// Compare with another configuration, a path or a URL; may be repeated
@@ -55,19 +55,19 @@ pub struct Arguments {
     /// A model that matches findings with labels by meaning
     #[arg(long, value_name = "PROVIDER/MODEL")]
     judge: Option<String>,
-    /// Exit 1 if F1 is lower, such as 0.6 or 60%
+    /// Exit 1 if F1 is below this value, such as 0.6 or 60%
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     min_f1: Option<f64>,
-    /// Exit 1 if a larger share of the clean changes gets a finding
+    /// Exit 1 if more than this share of the clean changes gets a finding
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     max_false_alarms: Option<f64>,
-    /// The most to spend, counting what was spent before an interruption
+    /// The spending limit in dollars, including what was spent before an interruption
     #[arg(long, value_name = "USD", default_value_t = 25.0, value_parser = parse_dollars)]
     budget: f64,
-    /// The same for models with no price
+    /// The limit in tokens for models with no price
     #[arg(long, value_name = "TOKENS", default_value_t = 25_000_000)]
     token_budget: u64,
-    /// Reviews at a time
+    /// How many reviews run at the same time
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u16).range(1..=32))]
     jobs: u16,
     /// Forget earlier results and spending
@@ -104,7 +104,7 @@ fn parse_dollars(text: &str) -> Result<f64, &'static str> {
     let dollars = text.trim().trim_start_matches('$').parse().ok();
     dollars
         .filter(|dollars: &f64| dollars.is_finite() && *dollars >= 0.0)
-        .ok_or("give dollars, such as 25 or 0.5")
+        .ok_or("give an amount in dollars, such as 25 or 0.5")
 }
 
 pub async fn run(context: &Context, arguments: Arguments) -> Result<u8> {

@@ -34,7 +34,7 @@ enum Format {
 pub struct FixArguments {
     /// The merge request's URL
     url: String,
-    /// The findings whose suggestions to apply, by their IDs or the start of them. Without any, the choices are listed
+    /// The findings whose suggestions to apply, by ID or ID prefix. Without any, the choices are listed
     #[arg(value_name = "ID", conflicts_with = "all")]
     ids: Vec<String>,
     /// Apply every suggestion whose thread is not resolved

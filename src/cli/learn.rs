@@ -21,7 +21,7 @@ pub struct Arguments {
     /// Read merge requests updated since this date, or within this span: 2026-01-31, 90d
     #[arg(long, value_name = "WHEN", default_value = "90d", value_parser = since::parse)]
     since: Time,
-    /// Open or update a merge request with the result, and leave the checkout alone
+    /// Open or update a merge request with the result, and do not change the checkout
     #[arg(long)]
     propose: bool,
     #[command(flatten)]
@@ -61,7 +61,10 @@ fn summary(revised: &Revised, proposal: &MemoryProposal) -> String {
     let changes = [
         ("Added", &revised.added),
         ("Seen again", &revised.repeated),
-        ("Dropped, as its paths are gone", &revised.dropped),
+        (
+            "Dropped, because its paths no longer exist",
+            &revised.dropped,
+        ),
     ];
     let mut text = String::new();
     for (verb, titles) in changes {

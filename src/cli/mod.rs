@@ -41,7 +41,7 @@ struct Cli {
 }
 
 const EXIT_CODES: &str =
-    "Exit codes: 0 not blocked, 1 blocked, 2 wrong call or set-up, 3 could not finish.";
+    "Exit codes: 0 not blocked, 1 blocked, 2 wrong arguments or set-up, 3 could not finish.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -97,7 +97,7 @@ struct Global {
     /// One model for every agent, or a provider's name for its default models [env: TRIBUNAL_MODEL]
     #[arg(long, global = true, value_name = "PROVIDER/MODEL")]
     model: Option<String>,
-    /// In advisory mode no vote is cast and a block exits 0 [env: TRIBUNAL_MODE]
+    /// In advisory mode Tribunal does not vote, and exits with 0 even if the verdict would block [env: TRIBUNAL_MODE]
     #[arg(long, global = true, value_name = "blocking|advisory", value_parser = parse_mode)]
     mode: Option<Mode>,
     /// One agent, the usual panel, or that panel twice [env: TRIBUNAL_DEPTH]

@@ -17,7 +17,7 @@ const CLOCK_SLACK: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A project's URL, or a group's, which takes in its subgroups
+    /// A project's URL, or a group's, which includes its subgroups
     #[arg(value_name = "PROJECT_OR_GROUP_URL")]
     url: String,
     /// Count from this long ago (30d, 2w) or from this date (2026-01-31) [default: everything]

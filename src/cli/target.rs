@@ -22,10 +22,10 @@ pub struct TargetArguments {
     /// Without any: this pipeline's merge request, or else the work tree
     #[arg(value_name = "URL|RANGE|PATH", conflicts_with = "event")]
     subjects: Vec<String>,
-    /// Review only what the next commit would hold
+    /// Review only the changes that are staged for the next commit
     #[arg(long, conflicts_with = "event")]
     staged: bool,
-    /// Compare local work with its merge base with this ref [default: the default branch; with --staged, HEAD]
+    /// Compare local work with the commit where it branched from this ref [default: the default branch; with --staged, HEAD]
     #[arg(long, value_name = "REF", conflicts_with = "event")]
     base: Option<String>,
     /// Review the merge request that a webhook's payload names
@@ -122,7 +122,7 @@ impl TargetArguments {
         let Some(address) = self.address(&run.env)? else {
             if writing == Writing::Always {
                 bail!(SetupError::new(
-                    "A local review cannot be posted. Give a merge request's URL, or drop --post."
+                    "A local review cannot be posted. Give a merge request's URL, or remove --post."
                 ));
             }
             return Ok(Target::Local(self.local_change()?));

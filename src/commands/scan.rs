@@ -193,7 +193,7 @@ impl Scanned {
         }
         if !self.damaged.is_empty() {
             warnings.push(format!(
-                "A marker is damaged in {}, so what it held is left out: {}",
+                "A marker is damaged in {}, so its data is left out: {}",
                 requests(self.damaged.len()),
                 some_of(&self.damaged)
             ));

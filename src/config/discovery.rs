@@ -198,7 +198,7 @@ impl Discovery {
             _ => "",
         };
         if protocol.is_empty() {
-            return Err("Tribunal does not speak its protocol".to_owned());
+            return Err("Tribunal does not support its protocol".to_owned());
         }
         let options = &provider["options"];
         let base_url = self.company.check_address(&options["baseURL"])?;

@@ -100,7 +100,7 @@ pub fn warnings(store: &SettingStore) -> Vec<String> {
         let cost = match file.providers[provider_of(&id)].free {
             true => String::new(),
             false => format!(
-                " It has no price, so the ceiling of {} tokens (limits.run_tokens) bounds it.",
+                " It has no price, so the ceiling of {} tokens (limits.run_tokens) applies to it.",
                 file.limits.run_tokens
             ),
         };

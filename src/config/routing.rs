@@ -59,7 +59,7 @@ impl Routes {
             self.effort.of(class)?;
             let model = self.chain("", class).into_iter().next()?;
             model.effort_field().is_none().then(|| format!(
-                "`routing.effort.{name}` does not apply to {}, whose `request` gives no effort. If the model takes one, add it there.",
+                "`routing.effort.{name}` does not apply to {}, whose `request` sets no effort. If the model supports one, add it there.",
                 model.id
             ))
         };

@@ -98,10 +98,10 @@ pub enum ReviewWhen {
 pub enum DismissCritical {
     /// Whoever may resolve the thread, the author included.
     Author,
-    /// A Developer or more who is not the author.
+    /// A Developer or higher who is not the author.
     #[default]
     AnotherMember,
-    /// A Maintainer or more who is not the author.
+    /// A Maintainer or higher who is not the author.
     Maintainer,
     /// The finding must be fixed.
     Nobody,
@@ -125,12 +125,12 @@ impl DismissCritical {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum BreakGlassPolicy {
-    /// A Developer or more, the author included.
+    /// A Developer or higher, the author included.
     #[default]
     Developer,
-    /// A Developer or more who is not the author.
+    /// A Developer or higher who is not the author.
     AnotherMember,
-    /// A Maintainer or more.
+    /// A Maintainer or higher.
     Maintainer,
     /// The comment has no effect.
     Nobody,
@@ -173,11 +173,11 @@ pub struct ReviewSettings {
     /// Where the operator's own reviewers are: directories, `.md` files, URLs or `gitlab:group/project[@ref][:path]`.
     #[schemars(with = "Vec<NonEmpty>", extend("x-repository" = Right::No))]
     pub reviewer_sources: Vec<String>,
-    /// The most new threads per run. A critical finding always gets a thread. The rest go in the summary.
+    /// The maximum number of new threads per run. A critical finding always gets a thread. The rest go in the summary.
     #[default(10)]
     #[schemars(range(max = 1000))]
     pub max_comments: usize,
-    /// The lowest grade that opens a thread. Findings below it are folded in the summary, and still count in the verdict.
+    /// The lowest severity that opens a thread. Findings below it go in a collapsed part of the summary, and still count in the verdict.
     #[default(Severity::Suggestion)]
     pub min_severity: Severity,
     /// Adds to the summary what the change does in each area, and where a person should look first.
@@ -198,19 +198,19 @@ pub struct ReviewSettings {
 #[derive(Debug, Clone, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// The most dollars that one run may spend.
+    /// The maximum cost of one run, in dollars.
     #[default(5.0)]
     #[schemars(range(min = 0, max = 100_000))]
     pub run_usd: f64,
-    /// The most dollars that all runs of one merge request may spend together.
+    /// The maximum total cost of all runs of one merge request, in dollars.
     #[default(25.0)]
     #[schemars(range(min = 0, max = 100_000))]
     pub merge_request_usd: f64,
-    /// The most tokens per run, for models that have no price.
+    /// The maximum number of tokens per run, for models that have no price.
     #[default(5_000_000)]
     #[schemars(range(min = 1, max = 100_000_000_000_u64))]
     pub run_tokens: u64,
-    /// The most tokens per merge request, for models that have no price.
+    /// The maximum number of tokens per merge request, for models that have no price.
     #[default(25_000_000)]
     #[schemars(range(min = 1, max = 100_000_000_000_u64))]
     pub merge_request_tokens: u64,
@@ -230,11 +230,11 @@ pub struct Limits {
     #[default(Duration::from_secs(30))]
     #[serde(with = "TimeSpan")]
     pub heartbeat: Duration,
-    /// The most model answers per agent.
+    /// The maximum number of model answers per agent.
     #[default(30)]
     #[schemars(range(min = 1, max = 1000))]
     pub max_turns: u32,
-    /// The most specialists that run at the same time.
+    /// The maximum number of specialists that run at the same time.
     #[default(8)]
     #[schemars(range(min = 1, max = 256))]
     pub concurrency: usize,

@@ -182,7 +182,7 @@ pub(super) fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
 pub(super) fn suggestion(word: &str, known: &[&str]) -> String {
     match nearest(word, known) {
         Some(near) => format!("Did you mean `{near}`?"),
-        None if known.is_empty() => "There is none to choose from.".to_owned(),
+        None if known.is_empty() => "There is nothing to choose from.".to_owned(),
         None => format!("Choose from: {}.", known.join(", ")),
     }
 }

@@ -86,7 +86,7 @@ pub fn unmatchable_pattern(owner: &str, patterns: &[String]) -> Option<String> {
         } else if pattern.starts_with('^') || pattern.ends_with('$') || pattern.contains(".*\\.") {
             Some("it is a regular expression. Write it as in .gitignore, such as `src/**/*.py`")
         } else if pattern.contains("*;") || (pattern.contains("* ") && !pattern.contains(',')) {
-            Some("it holds several patterns. Give each its own quotes")
+            Some("it holds several patterns. Write each as a separate string")
         } else {
             None
         }
@@ -94,7 +94,7 @@ pub fn unmatchable_pattern(owner: &str, patterns: &[String]) -> Option<String> {
     let (pattern, why) = if patterns.iter().all(|pattern| pattern.starts_with('!')) {
         (
             first,
-            "`!` only takes away from earlier patterns. Put `**` before it",
+            "`!` only excludes files that earlier patterns match. Put `**` before it",
         )
     } else {
         patterns

@@ -111,7 +111,7 @@ impl Allowance {
             return Ok(true);
         };
         bail!(
-            "the diff of the files to review is past the limit of {limit}. {}",
+            "the diff of the files to review is over the limit of {limit}. {}",
             self.advice
         )
     }

@@ -28,7 +28,7 @@ pub(super) async fn limit_to_paths(
         // A file that the change deletes is no longer there.
         if !exists && changes.await.unwrap_or_default().is_empty() {
             bail!(SetupError(format!(
-                "\"{path}\" is no file or folder here. Give a path, a range of commits such as main..HEAD, \
+                "\"{path}\" is not a file or folder here. Give a path, a range of commits such as main..HEAD, \
                  or the URL of a merge request, such as https://gitlab.example.com/group/project/-/merge_requests/1."
             )));
         }
@@ -36,7 +36,7 @@ pub(super) async fn limit_to_paths(
     let listed = differences(&in_directory, [base, head], paths)
         .await
         .context(SetupError::new(
-            "Each path must lie inside this repository. Git said",
+            "Each path must be inside this repository. Git said",
         ))?;
 
     // Each difference is ":OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS" and a path. Mode 0 removes an entry.

@@ -33,7 +33,9 @@ pub fn prepare(out: &Path, in_ci: bool) -> Result<(), SetupError> {
     let plain: PathBuf = out.components().collect();
     let mut parts = plain.ancestors().take(if in_ci { usize::MAX } else { 1 });
     if out.is_relative() && parts.any(Path::is_symlink) {
-        return Err(refuse("is a symbolic link, or lies behind one".to_owned()));
+        return Err(refuse(
+            "is a symbolic link, or is reached through one".to_owned(),
+        ));
     }
     let make = |directory: &Path| {
         fs::create_dir_all(directory).map_err(|error| refuse(format!("cannot be made ({error})")))

@@ -122,7 +122,7 @@ fn log_start(run: &Run, planned: &PlannedReview, to_judge: usize) {
     run.events.emit(RunEvent::Step("Reviewing"));
     run.events.info(match names.is_empty() {
         true => format!(
-            "The code has been read; the coordinator rules on {}",
+            "The code has been read; the coordinator is judging {}",
             counted(to_judge, "finding")
         ),
         false => format!(

@@ -24,7 +24,7 @@ pub async fn fetch(run: &Run, opened: &OpenedTarget) -> Result<ReviewInput> {
             .await?
         }
     };
-    run.events.emit(RunEvent::Step("Sorting the change"));
+    run.events.emit(RunEvent::Step("Classifying the change"));
     Ok(input)
 }
 

@@ -119,7 +119,7 @@ async fn plan_review(run: &Run, opened: &OpenedTarget) -> Result<(PlannedReview,
     match tokio::time::timeout_at(deadline, run.unless_cancelled(stages)).await {
         Ok(planned) => planned,
         Err(_) => bail!(
-            "The run's time (limits.total_timeout) ran out before the change was fetched and sorted. Run the job again, or raise that limit."
+            "The run's time (limits.total_timeout) ran out before the change was fetched and classified. Run the job again, or raise that limit."
         ),
     }
 }

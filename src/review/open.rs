@@ -110,7 +110,7 @@ fn warn_of_lost_history(run: &Run, history: &ReviewHistory) {
     {
         run.events.warn(format!(
             "An earlier review by the user {author} is ignored, so its findings may be posted again. If that user was this bot, add it to gitlab.bot_users. \
-             Never add ghost, which stands for every deleted user: rotate the bot's token instead of revoking it, or use a service account."
+             Never add ghost, which represents every deleted user: rotate the bot's token instead of revoking it, or use a service account."
         ));
     }
 }

@@ -117,7 +117,7 @@ fn staged_changes_ranges_and_paths_choose_the_files() {
 
     let url = format!("{}/-/merge_requests/1", world.project.url);
     for (wrong, cure) in [
-        (&["scr"][..], "no file or folder"),
+        (&["scr"][..], "not a file or folder"),
         (&["mian..HEAD"], "Check the range"),
         (&["main..HEAD", "--staged"], "only one"),
         (&[url.as_str(), "--staged"], "Give it alone"),

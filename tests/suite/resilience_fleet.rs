@@ -85,7 +85,7 @@ fn a_slow_control_plane_and_broken_receivers_cost_a_warning_each() {
         .exits(0);
     assert_eq!(trail(&run, "general"), ["standard-2:0"]);
     for warning in [
-        "The configured routes stand",
+        "The configured routes are used",
         "telemetry.url may have missed",
         "OTLP endpoint may have missed",
     ] {

@@ -158,7 +158,7 @@ impl Dialogue {
             |entry: &TranscriptEntry| matches!(entry, TranscriptEntry::ToolResult { .. });
         if !self.conversation.entries.iter().any(is_result) {
             agent.shared.settings.events.warn(format!(
-                "{}: the model never called a tool. Run `tribunal doctor` to see whether it and its server can.",
+                "{}: the model never called a tool. Run `tribunal doctor` to check that the model and its server support tool calls.",
                 agent.spec.label
             ));
         }

@@ -244,7 +244,10 @@ fn ascii_json(value: &Value) -> String {
 fn stalled(stall: Duration) -> ProviderError {
     ProviderError::new(
         ErrorCause::Stalled,
-        format!("no byte for {}", humantime::format_duration(stall)),
+        format!(
+            "nothing was received for {}",
+            humantime::format_duration(stall)
+        ),
     )
 }
 

@@ -78,7 +78,10 @@ pub async fn version(binary: &Path) -> Result<String> {
             let line = String::from_utf8_lossy(&line);
             Ok(line.trim().trim_start_matches("opencode v").to_owned())
         }
-        _ => bail!("{name} did not tell its version ({})", process.end().await),
+        _ => bail!(
+            "{name} did not report its version ({})",
+            process.end().await
+        ),
     }
 }
 

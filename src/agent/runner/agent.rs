@@ -143,7 +143,7 @@ impl<'a> RunningAgent<'a> {
                 AttemptResult::ServerLost(how) => {
                     if let Some(how) = how {
                         self.shared.events.warn(format!(
-                            "OpenCode's server {}. Each agent goes on in a process of its own.",
+                            "OpenCode's server {}. Each agent continues in its own process.",
                             self.safe_to_show(&how)
                         ));
                     }

@@ -46,7 +46,7 @@ pub async fn services(run: Result<Run>, request: DoctorRequest) -> Diagnosis {
     let mut diagnosis = Diagnosis::default();
     let checks = &mut diagnosis.checks;
     let Some(run) = checks.require("network", run) else {
-        let why = "no request can be made until that is mended.";
+        let why = "no request can be made until that is fixed.";
         checks.unchecked("network", "the configuration, GitLab or the models", why);
         return diagnosis;
     };
@@ -125,7 +125,7 @@ impl ForgeCheck<'_> {
         let Run { env, http, .. } = self.run;
         let has_token = checks.require("GitLab", forge::has_token(env))?;
         if !has_token && !self.scope.central && self.scope.reviewed.is_none() {
-            let why = "GITLAB_TOKEN is not set. Only a review of the work tree can do without it.";
+            let why = "GITLAB_TOKEN is not set. Only a review of the work tree works without it.";
             checks.unchecked("token", "GitLab", why);
             return None;
         }

@@ -90,7 +90,7 @@ async fn probe(http: &reqwest::Client, routes: &Routes, checks: &mut Checks) {
         let id = &model.id;
         match answer {
             Ok(_) if model.price.is_none() => checks.warning(SUBJECT, format!(
-                "{id} calls tools but has no price, so only the limits on tokens bound its cost. Give it one under [models]."
+                "{id} calls tools but has no price, so only the token limits restrict its cost. Set its price under [models]."
             )),
             Ok(_) => checks.fine(SUBJECT, format!("{id} calls tools.")),
             Err(failure) => {

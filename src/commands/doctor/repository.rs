@@ -108,7 +108,7 @@ async fn fetch(
 
 async fn settings(run: &Run, input: ReviewInput, checks: &mut Checks) -> Result<Option<Config>> {
     let Ok(operator) = &run.operator else {
-        checks.unchecked(SUBJECT, SETTINGS, "the operator's do not load.");
+        checks.unchecked(SUBJECT, SETTINGS, "the operator's settings do not load.");
         return Ok(None);
     };
     let (repository, tip) = (&input.repository, &input.target);

@@ -18,7 +18,7 @@ use crate::view::prompt::ChangeDescription;
 const MAX_FILE_BYTES: usize = 64 << 20;
 const CREDIT: &str = "The labels are from AACR-Bench (github.com/alibaba/aacr-bench, Apache-2.0). Its authors and \
                       annotators wrote some, and checked the rest, which models wrote.";
-const CAVEAT: &str = "Many of its labels are about readability, on which Tribunal is silent by design. It has no clean \
+const CAVEAT: &str = "Many of its labels are about readability, which Tribunal does not comment on by design. It has no clean \
                       changes, and no titles or descriptions.";
 
 #[derive(Deserialize)]

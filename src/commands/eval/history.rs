@@ -19,7 +19,7 @@ use crate::view::prompt::ChangeDescription;
 
 const CAVEAT: &str = "The labels are guessed from commit messages and git blame, and nobody has checked them. Many are \
                       wrong: a fix may follow a new requirement, or repair lines that the labelled change only moved. \
-                      Most faults are never fixed by name, so a finding with no label may be right, and a clean \
+                      Most faults never get a commit that is marked as a fix, so a finding with no label may be right, and a clean \
                       change may have faults. Use these scores to compare configurations, not as a measure of quality.";
 
 const MAX_COMMITS: usize = 5000;

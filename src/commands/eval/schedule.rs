@@ -203,14 +203,14 @@ impl Evaluation {
             stop = stop.or(self.journal.check().err()).or(match slot_result {
                 SlotResult::Stop(error) => Some(error),
                 SlotResult::Outage(reason) if outages >= MAX_OUTAGES_IN_A_ROW => Some(anyhow!(
-                    "{MAX_OUTAGES_IN_A_ROW} reviews in a row could not be measured. In the last, {reason}. Run the same command again to go on."
+                    "{MAX_OUTAGES_IN_A_ROW} reviews in a row could not be measured. In the last, {reason}. Run the same command again to continue."
                 )),
                 _ => None,
             });
         }
         bar.finish_and_clear();
         if cancel.is_cancelled() {
-            bail!("The evaluation was interrupted. Run the same command again to go on.");
+            bail!("The evaluation was interrupted. Run the same command again to continue.");
         }
         stop.map_or(Ok(()), Err)
     }
@@ -231,7 +231,7 @@ impl Evaluation {
     fn over_budget(&self) -> SlotResult {
         SlotResult::Stop(anyhow!(
             "The budget of {} (--budget), or of {} tokens with no price (--token-budget), does not cover the next review. \
-             Raise it and run the same command again to go on.",
+             Raise it and run the same command again to continue.",
             render::dollars(Some(self.budget_usd)),
             self.budget_tokens
         ))

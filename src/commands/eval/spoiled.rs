@@ -45,7 +45,7 @@ impl CallObserver {
                 to,
                 reason,
             } if !seen.refused.contains(&(agent.clone(), from.clone())) => {
-                seen.failback = Some(format!("{to} stood in for {from}: {reason}"));
+                seen.failback = Some(format!("{to} was used instead of {from}: {reason}"));
             }
             _ => {}
         }

@@ -89,7 +89,7 @@ fn overview(results: &Results) -> Section {
             (tally.skipped, "skipped"),
             (tally.failed, "failed"),
             (tally.not_run, "not run"),
-            (tally.gone, "whose commits are gone"),
+            (tally.gone, "whose commits no longer exist"),
         ];
         let others: String = others
             .iter()
@@ -125,7 +125,7 @@ fn overview(results: &Results) -> Section {
         None => "location".to_owned(),
     };
     lines.push(format!(
-        "Brackets hold 95% intervals. Findings are matched by {method}. Spent in all: {}.",
+        "Brackets show 95% intervals. Findings are matched by {method}. Total spent: {}.",
         render::dollars(results.spent_usd),
     ));
     lines.extend(results.notes.iter().cloned());
@@ -154,7 +154,7 @@ fn bill(monthly: &Monthly) -> String {
     };
     format!(
         "about {} to {} a month. This assumes {} a month, as in the last 30 days, each like those replayed, with {:.1} pushes. \
-         In the low figure later pushes cost nothing; in the high one each costs as much as the first. Runner time is extra.",
+         In the low figure later pushes cost nothing; in the high one each costs as much as the first. Runner time is not included.",
         render::dollars(Some(low)),
         render::dollars(Some(high)),
         counted(monthly.merge_requests, "merge request"),
@@ -200,11 +200,11 @@ fn comparison(comparison: &ConfigComparison) -> Section {
             )
         }
         Some(_) if 2.0 * 0.5_f64.powf(*differing_cases as f64) >= SIGNIFICANCE => {
-            "The difference in F1 may be noise: too few cases differ to show one of any size."
+            "The difference in F1 may be noise: too few cases differ to show a real difference."
                 .to_owned()
         }
         Some(_) => {
-            "The difference in F1 may be noise. That does not show them to be equal.".to_owned()
+            "The difference in F1 may be noise. This does not prove that they are equal.".to_owned()
         }
     };
     Section {
@@ -264,7 +264,7 @@ fn unfinished(score: &Score, most: usize) -> Section {
     }
     let more = reasons.count();
     Section {
-        title: format!("{}: failed or gone", score.name),
+        title: format!("{}: failed or no longer available", score.name),
         table,
         lines: Vec::from_iter((more > 0).then(|| format!("eval.html lists {more} more."))),
     }

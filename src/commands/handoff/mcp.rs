@@ -63,7 +63,7 @@ pub async fn serve(settings: Vec<String>, bot_users: Vec<String>) -> Result<()> 
     }
     .serve(rmcp::transport::stdio())
     .await;
-    let service = service.context("No MCP client spoke on stdin. Name `tribunal mcp` in your client's configuration, and let the client start it")?;
+    let service = service.context("No MCP client connected on stdin. Put `tribunal mcp` in your client's configuration, and let the client start it")?;
     service.waiting().await?;
     Ok(())
 }

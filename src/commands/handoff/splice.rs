@@ -42,7 +42,7 @@ pub fn splice(
     let text = git::decode(content);
     let lines = lines_of(&text);
     if lines.len() != raw.len() {
-        return Err("the file's lines cannot be told apart in its encoding".to_owned());
+        return Err("the file cannot be split into lines in its encoding".to_owned());
     }
 
     // All are located first, because one replacement changes the surroundings of the next.
@@ -59,7 +59,7 @@ pub fn splice(
         outcomes.push(match locate(&lines, suggestion, code) {
             Err(outcome) => outcome,
             Ok(_) if !is_unicode && !code.is_ascii() => {
-                refused("the file is not UTF-8, and the suggestion has letters beyond ASCII")
+                refused("the file is not UTF-8, and the suggestion has non-ASCII characters")
             }
             Ok(place) if overlaps(&place) => refused("another suggestion changes the same lines"),
             Ok(place) => {

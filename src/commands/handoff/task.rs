@@ -34,7 +34,7 @@ pub fn markdown(handoff: &Handoff) -> String {
         .any(|open| open.finding.suggestion.is_some())
     {
         paragraphs.push(format!(
-            "To apply suggestions as they stand, run `tribunal fix {url} ID...` in the checkout."
+            "To apply suggestions unchanged, run `tribunal fix {url} ID...` in the checkout."
         ));
     }
     paragraphs.join("\n\n") + "\n"

@@ -9,7 +9,7 @@ use crate::config::{MEMORY_FILE, MEMORY_VERSION, SettingsFile, parse_memory};
 use crate::domain::{DecodedText, Globs, MemoryEntry, MemoryOutcome, SetupError};
 
 const NO_REASON: &str = "No reason was given.";
-const HEADING: &str = "# Findings that did not stand. `tribunal learn` adds to this file; edit or delete any entry.\n";
+const HEADING: &str = "# Findings that were dismissed or withdrawn. `tribunal learn` adds to this file; edit or delete any entry.\n";
 const ABOUT_LEARNED: &str =
     "# What has been learned already, so that a deleted entry stays deleted.\n";
 const KEYS_A_LINE: usize = 8;

@@ -13,8 +13,8 @@ use crate::git::{Remote, Repository};
 const BRANCH: &str = "tribunal/memory";
 const TITLE: &str = "Update the reviewer's memory";
 const DESCRIPTION: &str = "`tribunal learn` gathered the findings that members dismissed, or that Tribunal withdrew, in merged \
-merge requests. Once this is merged, a review drops a similar finding when the recorded reason holds for its code too.\n\n\
-Check each reason. You can edit or delete entries on this branch: a later run keeps your edits and brings no entry back.";
+merge requests. Once this is merged, a review drops a similar finding when the recorded reason also applies to its code.\n\n\
+Check each reason. You can edit or delete entries on this branch: a later run keeps your edits and does not restore deleted entries.";
 
 /// With the merge request's URL.
 pub enum MemoryProposal {

@@ -84,7 +84,7 @@ impl GitLab {
         let error = match answer.status {
             status if status.is_redirection() => {
                 return Err(SetupError(format!(
-                    "{instance} redirects to another address ({status}), and the token does not follow. Set GITLAB_HOST (in a job, TRIBUNAL_GITLAB_URL) to GitLab's final address."
+                    "{instance} redirects to another address ({status}), and the token is not sent there. Set GITLAB_HOST (in a job, TRIBUNAL_GITLAB_URL) to GitLab's final address."
                 ))
                 .into());
             }

@@ -175,7 +175,7 @@ impl MergeRequestApi {
         {
             self.delete(&format!("/notes/{id}")).await?;
             return Err(WriteError::Refused(
-                "this GitLab is too old to take a request for changes".to_owned(),
+                "this GitLab is too old to support a request for changes".to_owned(),
             ));
         }
         Ok(())
@@ -188,7 +188,7 @@ impl MergeRequestApi {
             Mutation::Failed(why) => why,
             Mutation::Missing if self.requests_may_block().await => {
                 return Err(WriteError::Refused(
-                    "Tribunal's earlier request for changes may still stop the merge, because this GitLab gives it no way to withdraw one (that takes version 17.8 and access to GraphQL). Anyone who may merge can choose \"Bypass\" in the merge widget".to_owned(),
+                    "Tribunal's earlier request for changes may still stop the merge, because this GitLab gives it no way to withdraw one (that needs version 17.8 and access to GraphQL). Anyone who may merge can choose \"Bypass\" in the merge widget".to_owned(),
                 ));
             }
             Mutation::Done | Mutation::Missing => return Ok(()),

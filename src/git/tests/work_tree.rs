@@ -265,8 +265,8 @@ async fn paths_limit_the_change_and_leave_the_head_whole() {
     assert_ne!(tree.state_folder, whole.state_folder);
     assert_eq!(limited(&["."]).await.unwrap().0.outside_paths, ["a"]);
     for (wrong, cure) in [
-        ("a", "no file or folder"),
-        ("", "no file or folder"),
+        ("a", "not a file or folder"),
+        ("", "not a file or folder"),
         ("../..", "inside this repository"),
     ] {
         let error = limited(&[wrong]).await.unwrap_err();

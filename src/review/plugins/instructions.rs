@@ -67,7 +67,7 @@ impl InstructionBudget {
         };
         (!named.is_empty()).then(|| {
             format!(
-                "Some instructions were cut or left out: {}{others}. Reviewers read {BYTES_OF_ONE} bytes of each and {BYTES_OF_ALL} in all, so shorten them.",
+                "Some instructions were cut or left out: {}{others}. Reviewers read {BYTES_OF_ONE} bytes of each and {BYTES_OF_ALL} in total, so shorten them.",
                 named.join(", ")
             )
         })

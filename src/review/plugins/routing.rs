@@ -130,7 +130,7 @@ impl RoutingPoller {
     fn unusable(&self, problem: &str) -> anyhow::Error {
         let instead = match self.in_force {
             Some(_) => "The last valid document is still used",
-            None => "The configured routes stand",
+            None => "The configured routes are used",
         };
         anyhow!(
             "The control plane's routing document (routing.url) cannot be used: {problem}. {instead}."

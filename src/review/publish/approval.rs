@@ -131,7 +131,7 @@ pub(super) async fn unapprove(run: &Run, host: &dyn MergeRequestHost) -> Result<
     withdrawn.map_err(|error| {
         error
             .fatal()
-            .context("An earlier approval by Tribunal may still stand")
+            .context("An earlier approval by Tribunal may still be in place")
     })?;
     run.log.record(StageResult::Posting);
     run.log.record(StageResult::Wrote(

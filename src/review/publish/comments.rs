@@ -194,7 +194,7 @@ impl Publisher<'_> {
         }
         if !pending.is_empty() {
             bail!(
-                "GitLab did not take {} of the comments. Run the job again.",
+                "GitLab did not accept {} of the comments. Run the job again.",
                 pending.len()
             );
         }

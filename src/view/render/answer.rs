@@ -55,15 +55,15 @@ pub fn answer_note(answer: &CommentAnswer, report: &Report, bot: &str, text: &Sa
             [
                 format!("- {} reviews what has changed since the last review.", command("review")),
                 format!("- {} reviews the whole change again.", command("review all")),
-                format!("- {} stops reviews of new pushes, and {} starts them again. A block stays.", command("pause"), command("resume")),
+                format!("- {} stops reviews of new pushes, and {} starts them again. Pausing does not remove a block.", command("pause"), command("resume")),
                 format!("- {} gets an answer. Any other text counts as a question.", command("who calls this function?")),
-                "- A reply in a finding's thread has that finding judged again. Resolving the thread dismisses it.".to_owned(),
+                "- A reply in a finding's thread makes Tribunal check that finding again. Resolving the thread dismisses it.".to_owned(),
                 "- `break glass: the reason` overrides the review in an emergency.".to_owned(),
             ]
             .join("\n"),
         ],
         AnswerContent::Paused => vec![format!(
-            "New pushes are not reviewed, and so not approved, until a Developer comments {}. A block stays in place.",
+            "New pushes are not reviewed, and so not approved, until a Developer comments {}. Pausing does not remove a block.",
             command("resume")
         )],
         AnswerContent::Resumed => vec!["Reviews of this merge request have resumed.".to_owned()],
@@ -74,7 +74,7 @@ pub fn answer_note(answer: &CommentAnswer, report: &Report, bot: &str, text: &Sa
         }
         AnswerContent::Text(words) => vec![text.prose(words).to_string(), "<sub>Tribunal · answer</sub>".to_owned()],
         AnswerContent::Unanswered(reason) => vec![
-            "Tribunal could not answer this question. Ask it again in a new comment when the cause is gone:".to_owned(),
+            "Tribunal could not answer this question. Ask it again in a new comment when this problem is fixed:".to_owned(),
             text.code_block(reason, "text").to_string(),
         ],
     };

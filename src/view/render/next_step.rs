@@ -13,7 +13,7 @@ pub(super) fn next_step(report: &Report, links: &Links, text: &Sanitizer) -> Str
         None => "run the review again".to_owned(),
     };
     let step = match report.verdict() {
-        _ if report.advisory => "You may merge. This review is advisory, so Tribunal casts no vote and blocks nothing.".to_owned(),
+        _ if report.advisory => "You may merge. This review is advisory, so Tribunal does not vote and blocks nothing.".to_owned(),
         Some(Verdict::Approved) => "As far as Tribunal is concerned, you may merge.".to_owned(),
         Some(Verdict::ApprovedWithComments) => "As far as Tribunal is concerned, you may merge. Please read the findings first.".to_owned(),
         Some(Verdict::BreakGlass) => "You may merge. A push that changes the code is reviewed as usual.".to_owned(),
@@ -46,7 +46,7 @@ fn ways_past_a_block(report: &Report, links: &Links, again: &str) -> String {
     let mut ways = Vec::new();
     if report.skipped.is_some() && !links.findings_checked {
         ways.push(
-            "Have the change reviewed. A skipped run looks at no fix and no reply.".to_owned(),
+            "Have the change reviewed. A skipped run does not check fixes or replies.".to_owned(),
         );
     } else {
         ways.push("Push a fix.".to_owned());
@@ -72,7 +72,7 @@ fn ways_past_a_block(report: &Report, links: &Links, again: &str) -> String {
         ),
     };
     format!(
-        "**You may not merge yet.** Each of these can lift the block:\n\n- {}{after}",
+        "**You may not merge yet.** Any one of these can remove the block:\n\n- {}{after}",
         ways.join("\n- ")
     )
 }

@@ -143,7 +143,7 @@ impl Summary<'_> {
             paragraphs.push(text.code_block(&error.message, "text").to_string());
         }
         paragraphs.push(self.titled_list(
-            "**Could not be checked.** A reviewer reported these, but they could not be tied to the code. They block nothing, and \
+            "**Could not be checked.** A reviewer reported these, but they could not be matched to the code. They block nothing, and \
              Tribunal does not approve while they are open. Check each one, then push a fix or reply here:",
             self.short_rows(report.unusable_findings()).into_iter(),
         ));

@@ -82,7 +82,7 @@ fn say(published: &PublishedFinding, message: &ReplyMessage, text: &Sanitizer) -
         )],
         ReplyMessage::NotDismissed(Some(policy)) => vec![match who_may_dismiss(*policy) {
             Some(who) => format!("This finding stays open, because only {who} can dismiss it."),
-            None => format!("This project lets nobody dismiss a critical finding. {other_ways}"),
+            None => format!("In this project, nobody may dismiss a critical finding. {other_ways}"),
         }],
         ReplyMessage::Settled(explanation) => {
             let status = match &published.status {

@@ -64,7 +64,9 @@ fn repositories_are_fetched_without_the_token_and_gone_commits_are_counted() {
     );
     assert_eq!(score["trials"][0]["case"], "studio/album#1");
     assert!(!run.seen_by("general").contains("unrelated.txt"));
-    assert!(run.stdout.contains("2 whose commits are gone") && run.stdout.contains("Apache-2.0"));
+    assert!(
+        run.stdout.contains("2 whose commits no longer exist") && run.stdout.contains("Apache-2.0")
+    );
     assert!(run.artifact("eval.html").contains("Apache-2.0"));
     let requests = removed.requests();
     assert!(

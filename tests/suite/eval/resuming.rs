@@ -144,7 +144,7 @@ fn a_review_by_a_failback_or_in_a_hurry_is_done_again() {
     assert!(
         stood_in
             .stdout
-            .contains("rig/standard-1 stood in for rig/standard-2")
+            .contains("rig/standard-1 was used instead of rig/standard-2")
     );
     assert_eq!(reviews(stood_in)["failed"], 2);
 

@@ -221,7 +221,7 @@ fn a_wrong_call_is_refused_before_any_model_is_asked() {
     let empty = world.new_folder("empty");
     for (arguments, complaint) in [
         (["--min-f1", "60"], "percentage"),
-        (["--budget", "NaN"], "give dollars"),
+        (["--budget", "NaN"], "give an amount in dollars"),
         (["--last", "5"], "--replay"),
         (["--only", "money-fromat"], "money-format"),
         (["--judge", "nobody/model"], "--judge"),

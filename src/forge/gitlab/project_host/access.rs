@@ -103,14 +103,14 @@ pub async fn trusted_project(
             "{path} forbids pipeline variables, and before about {major}.{minor} GitLab counts a webhook's payload as one and refuses the webhook. If its \"Recent events\" show that, upgrade GitLab, or allow variables and guard the trigger token like the secrets themselves."
         )),
         _ if is_old => checks.warning(SUBJECT, format!(
-            "Before about GitLab {major}.{minor}, a webhook starts a pipeline in {path} only if pipeline variables are allowed there. Whoever holds the trigger token can then redirect its secrets, so guard it like them."
+            "Before about GitLab {major}.{minor}, a webhook starts a pipeline in {path} only if pipeline variables are allowed there. Whoever holds the trigger token can then redirect its secrets, so protect the token as you protect them."
         )),
         Some(true) => checks.fine(SUBJECT, format!("{path} forbids pipeline variables.")),
         Some(false) => checks.problem(SUBJECT, format!(
             "{path} allows pipeline variables, so whoever holds the trigger token can redirect its secrets. {CURE}"
         )),
         None => checks.unchecked(SUBJECT, WHAT, format!(
-            "GitLab shows that only to a Maintainer. Run this with a Maintainer's token, or look yourself. {CURE}"
+            "GitLab shows that only to a Maintainer. Run this with a Maintainer's token, or check the setting in GitLab. {CURE}"
         )),
     }
 }

@@ -23,7 +23,7 @@ pub fn blocks(
     if advisory {
         checks.warning(SUBJECT, "The mode is advisory, so no verdict blocks. When the team is ready, set review.mode to \"blocking\".");
     } else if !review.drafts {
-        checks.warning(SUBJECT, "Drafts are skipped, and leaving draft starts no pipeline, so one can merge unreviewed outside central mode. Set review.drafts to true.");
+        checks.warning(SUBJECT, "Drafts are skipped, and marking one as ready starts no pipeline, so one can merge unreviewed outside central mode. Set review.drafts to true.");
     }
     let threads = project.threads_must_be_resolved == Some(true);
     if job.is_some_and(|job| job.dry_run) {
@@ -124,13 +124,13 @@ pub async fn approvals(
             "The bot's approval alone satisfies none of the project's rules.",
         ),
         Ok(rules) => checks.warning(SUBJECT, format!(
-            "The bot's approval alone satisfies \"{}\", so a change could merge that no person has read. Require two approvals, name the approvers, or set review.approve to false.",
+            "The bot's approval alone satisfies \"{}\", so a change could be merged without any person reading it. Require two approvals, name the approvers, or set review.approve to false.",
             rules.join("\", \"")
         )),
         Err(error) => checks.unchecked(SUBJECT, "the approval rules, which need Premium", error),
     }
     match sign_in {
-        Ok(true) => checks.warning(SUBJECT, "Approvers must sign in again here, which a token cannot. Set review.approve to false, or lift that requirement."),
+        Ok(true) => checks.warning(SUBJECT, "Approvers must sign in again here, which a token cannot do. Set review.approve to false, or remove that requirement."),
         Ok(false) => {}
         Err(error) => checks.unchecked(SUBJECT, "that a token may approve", error),
     }

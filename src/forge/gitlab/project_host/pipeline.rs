@@ -117,7 +117,7 @@ fn examine(path: &str, whole: WholePipeline, checks: &mut Checks) -> JobSearch {
         .find_map(|kind| Some((reviews.iter().find(|job| job.runs_in(kind))?, kind)));
     let Some((job, kind)) = running else {
         checks.problem(SUBJECT, format!(
-            "The job {} never runs for a merge request, because its rules or the workflow rules leave it out. `tribunal init` prints rules that let it in.",
+            "The job {} never runs for a merge request, because its rules or the workflow rules leave it out. `tribunal init` prints rules that make it run.",
             first.name
         ));
         return JobSearch::Broken;

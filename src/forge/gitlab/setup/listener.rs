@@ -101,7 +101,7 @@ async fn fill_branch(
 
 fn add_hook(target: SetupTarget, plan: &mut SetupPlan) {
     if target.project.forbids_pipeline_variables == Some(true) {
-        plan.notes.push("The project lets no one use pipeline variables. Before version 18.4, GitLab then refuses the webhook's calls: set that role to Maintainer under Settings > CI/CD > Variables.".to_owned());
+        plan.notes.push("The project does not let anyone use pipeline variables. Before version 18.4, GitLab then refuses the webhook's calls: set that role to Maintainer under Settings > CI/CD > Variables.".to_owned());
     }
     plan.add(
         format!("Create a pipeline trigger token in your name, and a webhook that runs the pipeline of {BRANCH} for each comment."),

@@ -64,7 +64,7 @@ pub(super) async fn plan(
         .await?;
     if let Some(open) = last.filter(|each| each.state == MergeRequestState::Open) {
         plan.notes.push(format!(
-            "The review job waits to be merged in {}.",
+            "The review job is waiting to be merged in {}.",
             open.web_url
         ));
         return Ok(());

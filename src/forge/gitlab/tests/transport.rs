@@ -37,7 +37,7 @@ async fn paging_stops_at_the_limit_and_in_a_loop() {
             .await
             .unwrap_err()
             .to_string()
-            .contains("do not end")
+            .contains("too many pages")
     );
 }
 

@@ -52,11 +52,11 @@ impl Omission {
     fn reason(self) -> &'static str {
         match self {
             Self::AmbiguousPath => {
-                "the path fits several files. Have the tool write paths from the repository's root"
+                "the path matches several files. Have the tool write paths from the repository's root"
             }
             Self::FileNotReviewed => "the file is not reviewed",
             Self::Unchanged => "the change did not write those lines",
-            Self::UnknownPath => "the path fits no file of the repository",
+            Self::UnknownPath => "the path matches no file of the repository",
             Self::NoFile => "the tool names no file",
             Self::Unreadable => "the format is not valid",
             Self::Suppressed => "the tool marks them as passed or suppressed",
@@ -360,7 +360,7 @@ mod tests {
             selected.warnings,
             [
                 "Left out 1 result of r.sarif, because the file is not reviewed. For example: yarn.lock",
-                "Left out 2 results (1 critical) of r.sarif, because the path fits no file of the repository. For example: lost.py",
+                "Left out 2 results (1 critical) of r.sarif, because the path matches no file of the repository. For example: lost.py",
                 "Left out 1 result of r.sarif, because the tool names no file.",
                 "Left out 1 result of r.sarif, because the format is not valid.",
             ]

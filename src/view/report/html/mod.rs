@@ -121,7 +121,7 @@ fn verdict(report: &Report, text: &Text) -> Value {
     });
     let advisory = report
         .advisory
-        .then(|| "Advisory mode: no vote is cast.".to_owned());
+        .then(|| "Advisory mode: Tribunal does not vote.".to_owned());
     let remarks = skipped
         .chain(glass)
         .chain(advisory)
@@ -182,7 +182,7 @@ fn finding(published: &PublishedFinding, report: &Report, text: &Text) -> Value 
         FindingStatus::Open if finding.is_unusable() => (
             "unusable",
             Tone::Warn,
-            "It could not be tied to the code, so the approval is withheld.".to_owned(),
+            "It could not be matched to the code, so Tribunal does not approve.".to_owned(),
         ),
         FindingStatus::Open if finding.handling == Handling::Small => (
             "small",
@@ -257,7 +257,7 @@ fn candidate(candidate: &Candidate, text: &Text) -> Value {
         CandidateOutcome::Unverified => (
             "unverified",
             Tone::Warn,
-            "The coordinator did not rule on it.".to_owned(),
+            "The coordinator did not judge it.".to_owned(),
         ),
     };
     let severity = candidate.severity.map_or("ungraded", Severity::name);
