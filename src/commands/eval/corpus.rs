@@ -322,7 +322,7 @@ mod tests {
             (
                 "base = { \"a.py\"",
                 "base = { \"../a.py\"",
-                "no path in a repository",
+                "not a valid path in a repository",
             ),
             ("  y = 2\\n", "", "changes nothing"),
         ] {

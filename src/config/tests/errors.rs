@@ -47,7 +47,7 @@ fn each_fault_names_its_line_and_its_cure() {
         ("[[instructions.paths]]\npaths = ['a']", 1, "`text` is missing"),
         ("\n[providers.mine]\nbase_url = 'http://127.0.0.1:9'", 2, "needs a `protocol`"),
         ("[providers.mine]\nprotocol = 'anthropic'", 1, "needs a `base_url`"),
-        ("[providers.openai]\nmodels_from = 'azure'", 2, "circle"),
+        ("[providers.openai]\nmodels_from = 'azure'", 2, "cycle"),
         ("[providers.openai]\nheader_env = { 'a b' = 'X' }", 2, "HTTP header"),
         ("[models.'olama/x']", 1, "Did you mean `ollama`?"),
         ("[models.'ollama/x']\nprice = { input = 1 }", 2, "both `input` and `output`"),
