@@ -89,7 +89,7 @@ pub fn fill_in(store: &mut SettingStore, declared: &[String]) {
 
 /// One for each model that a review could call and that no preset or file describes.
 pub fn warnings(store: &SettingStore) -> Vec<String> {
-    let (known, file) = (store.names(&["models"]), store.settings());
+    let known = store.names(&["models"]);
     let unknown = in_use(store, &[]).into_iter();
     let unknown = unknown.filter(|id| !known.contains(&id.as_str()));
     let warning = |id: String| {
@@ -97,6 +97,7 @@ pub fn warnings(store: &SettingStore) -> Vec<String> {
             Some(earlier) => format!("the limits and request settings of {earlier}"),
             None => "cautious limits".to_owned(),
         };
+        let file = store.settings();
         let cost = match file.providers[provider_of(&id)].free {
             true => String::new(),
             false => format!(

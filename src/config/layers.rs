@@ -1,6 +1,7 @@
 //! Lays the operator's file over the presets, a repository's over that within its rights, and flags over all.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -30,8 +31,8 @@ pub struct Overrides {
 
 #[derive(Clone)]
 pub struct Layers {
-    /// Defaults, presets and the operator's file.
-    operator: SettingStore,
+    /// Defaults, presets and the operator's file. The presets are large, so copies share it.
+    operator: Arc<SettingStore>,
     /// The operator's `[[projects]]`, until `for_project` has applied them.
     sections: Vec<ProjectSection>,
     /// What the repository set and was allowed to, with lists already joined.
@@ -75,7 +76,7 @@ impl Layers {
             catalogue::check_routes(&store, &section.settings)?;
         }
         let layers = Self {
-            operator: store,
+            operator: Arc::new(store),
             sections,
             repository: SettingStore::default(),
             declared,
@@ -88,6 +89,15 @@ impl Layers {
             Some(id) => layers.with_model(&id, MODEL_FLAG),
             None => Ok(layers),
         }
+    }
+
+    /// For tests that read the settings thousands of times and call no model.
+    #[cfg(test)]
+    pub fn without_presets(mut self) -> Self {
+        Arc::make_mut(&mut self.operator)
+            .0
+            .retain(|_, setting| !setting.is_preset());
+        self
     }
 
     /// The same with one model for every agent, which `flag` named.
@@ -109,7 +119,7 @@ impl Layers {
         };
         for section in &self.sections {
             if matches_project(&section.paths, project) {
-                layers.operator.extend(section.settings.clone());
+                Arc::make_mut(&mut layers.operator).extend(section.settings.clone());
             }
         }
         layers
@@ -194,7 +204,7 @@ impl Layers {
     }
 
     fn merged(&self) -> SettingStore {
-        let mut store = self.operator.clone();
+        let mut store = SettingStore::clone(&self.operator);
         store.extend(self.repository.clone());
         catalogue::route_remaining_classes(&mut store);
         if let Some(id) = &self.overrides.model {

@@ -19,7 +19,7 @@ use crate::sanitize::Redactor;
 static RUN: LazyLock<Run> = LazyLock::new(|| {
     let env = Environment::default();
     Run {
-        operator: Layers::new(None, Overrides::default(), &env),
+        operator: Layers::new(None, Overrides::default(), &env).map(Layers::without_presets),
         env,
         http: reqwest::Client::new(),
         redactor: Redactor::default(),
