@@ -18,8 +18,7 @@ const CHANGES_THAT_MATTER: [&str; 6] = [
 /// `None` when the event is not about a merge request.
 pub fn parse_event(payload: &[u8]) -> Result<Option<WebhookEvent>, SetupError> {
     let text = clean_text(payload);
-    from_json(&text)
-        .or_else(|error| from_damaged(&text).map(Some).ok_or(error))
+    from_json(&text).or_else(|error| from_damaged(&text).map(Some).ok_or(error))
 }
 
 /// The runner expands variables in the payload, so a lone `${` in someone's text eats all up to the next `}`.

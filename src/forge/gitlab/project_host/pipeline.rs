@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::includes::{IncludeReader, WholePipeline};
 use crate::config::Mode;
-use crate::domain::{Checks, Sha, clean_text};
+use crate::domain::{Checks, Sha, clean_text, pattern};
 use crate::forge::gitlab::ci_file::{self, KEYWORDS, MAX_DEPTH, Pipeline, PipelineFile, names};
 use crate::forge::gitlab::{GitLab, Project, ProjectRef};
 use crate::forge::project::{JobSearch, ReviewJob};
@@ -20,10 +20,6 @@ const DEFAULT_STAGES: [&str; 3] = ["build", "test", "deploy"];
 static REVIEW_COMMAND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)tribunal\S*( +-\S+( +\S+)?)* +review\b"));
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{?(\w+)\}?"));
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
-}
 
 pub async fn check(
     gitlab: &GitLab,
