@@ -198,3 +198,27 @@ pub fn main() -> ExitCode {
         if SetupError::caused(&error) { 2 } else { 3 }
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::FromArgMatches;
+
+    use super::*;
+
+    #[test]
+    fn a_child_process_gets_every_setting() {
+        let given = [
+            "--config=a.toml",
+            "--model=a/b",
+            "--mode=advisory",
+            "--depth=quick",
+        ];
+        let command = Global::augment_args(clap::Command::new("tribunal").no_binary_name(true));
+        let with_values = command
+            .get_arguments()
+            .filter(|each| each.get_action().takes_values());
+        assert_eq!(with_values.count(), given.len(), "list the new option here");
+        let global = Global::from_arg_matches(&command.get_matches_from(given)).unwrap();
+        assert_eq!(global.as_arguments(), given);
+    }
+}

@@ -145,3 +145,12 @@ pub fn describe_vote(vote: &Vote) -> &'static str {
         Vote::WithdrawChangeRequest(_) => "withdraw the request for changes",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_count_that_rounds_to_a_million_takes_that_unit() {
+        let shown = [999, 1000, 999_949, 999_950].map(super::tokens);
+        assert_eq!(shown, ["999", "1.0k", "999.9k", "1.0M"]);
+    }
+}
