@@ -4,8 +4,8 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 /// What a commit writes and deletes. `[("path", "text")]` converts into it.
 #[derive(Clone, Debug, Default)]
@@ -268,7 +268,15 @@ pub fn git(folder: &Path, args: &[&str]) -> String {
 }
 
 pub fn command(folder: &Path) -> Command {
-    let mut git = Command::new("git");
+    // With a bare name and a new environment, `Command` would copy this large process for each call.
+    static GIT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let path = std::env::var_os("PATH").unwrap();
+        let mut candidates = std::env::split_paths(&path).map(|folder| folder.join("git"));
+        candidates
+            .find(|git| git.is_file())
+            .expect("git is on PATH")
+    });
+    let mut git = Command::new(&*GIT);
     git.current_dir(folder)
         .env_clear()
         .env("PATH", std::env::var_os("PATH").unwrap());

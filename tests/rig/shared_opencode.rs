@@ -29,7 +29,7 @@ use super::server::RUNTIME;
 use super::{lock, opencode};
 
 /// A server keeps a few megabytes of each closed project, so it is replaced after this many.
-const PROJECTS_PER_SERVER: u32 = 100;
+const PROJECTS_PER_SERVER: u32 = 200;
 
 /// Keeps other users of this machine away from the relay and the server.
 static SECRET: LazyLock<String> = LazyLock::new(|| format!("{:x}", getrandom::u64().unwrap()));

@@ -244,7 +244,10 @@ impl World {
             self.new_folder("checkout"),
             format!("file://{}", project.repo.path.display()),
         );
-        git(&folder, &["init", "--quiet", "--initial-branch=main"]);
+        git(
+            &folder,
+            &["init", "--quiet", "--template=", "--initial-branch=main"],
+        );
         git(&folder, &[&["fetch", "--quiet", &source], what].concat());
         folder
     }

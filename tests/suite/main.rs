@@ -41,7 +41,12 @@ const BINARY: &str = env!("CARGO_BIN_EXE_tribunal");
 
 /// Its jobs share one OpenCode server, unless `TRIBUNAL_TEST_OWN_OPENCODE` is set.
 fn world() -> World {
-    let mut world = world_with_own_opencode();
+    world_under("")
+}
+
+/// The same with GitLab under a sub-path, such as `/gitlab`.
+fn world_under(sub_path: &str) -> World {
+    let mut world = World::under(BINARY, sub_path);
     world.shares_opencode = std::env::var_os("TRIBUNAL_TEST_OWN_OPENCODE").is_none();
     world
 }

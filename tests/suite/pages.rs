@@ -101,7 +101,7 @@ fn the_report_explains_every_candidate_and_every_file() {
 
 #[test]
 fn stats_add_up_a_group_and_say_what_they_could_not_count() {
-    let world = crate::rig::world::World::under(crate::BINARY, "/gitlab");
+    let world = crate::world_under("/gitlab");
     let mr = sample::open(&world.project, Size::Trivial);
     world.model.script(
         "general",

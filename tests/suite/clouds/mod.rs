@@ -76,8 +76,7 @@ fn assert_shows_no_secret(run: &Run) {
 
 /// A job with these variables posts a review. A token, if there is one, expires after the first answer.
 fn reviews(variables: &str, has_token: bool) {
-    // So that OpenCode's environment can be searched for the secrets.
-    let world = crate::world_with_own_opencode();
+    let world = crate::world();
     let cloud = Cloud::start(&world);
     cloud.record.lock().unwrap().expires_halfway = true;
     let mr = sample::open(&world.project, Size::Trivial);
@@ -93,6 +92,7 @@ fn reviews(variables: &str, has_token: bool) {
     let record = cloud.record.lock().unwrap();
     let expected = if has_token { (2, 1, 3) } else { (0, 0, 3) };
     assert_eq!((record.issued, record.refused, record.answered), expected);
+    assert!(!run.opencode_environments.is_empty());
     assert_shows_no_secret(&run);
 }
 

@@ -11,7 +11,6 @@ use crate::rig::gitlab::Fault;
 use crate::rig::model::submit;
 use crate::rig::sample::{self, Size};
 use crate::rig::server::{Reply, Stub};
-use crate::rig::world::World;
 
 /// Node.js is there to install OpenCode, and saves the tests a TLS server of their own.
 const FORWARDER: &str = "
@@ -76,7 +75,7 @@ fn issue_certificates(folder: &Path) {
 
 #[test]
 fn a_private_authority_serves_the_api_git_and_the_provider_under_a_sub_path() {
-    let world = World::under(crate::BINARY, "/tools/gitlab");
+    let world = crate::world_under("/tools/gitlab");
     let mr = sample::open(&world.project, Size::Trivial);
     let folder = world.new_folder("certificates");
     issue_certificates(&folder);
