@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::catalogue::provider_of;
 use super::file::ConfigFile;
 use super::formats::{is_base_url, is_slug, is_variable};
+use super::known_models::provider_of;
 use super::providers::{ModelSettings, ProviderSettings};
 use super::sign_in::{self, SignInReader, TokenService};
 use super::store::SettingStore;
@@ -91,7 +91,7 @@ fn provider(
     settings: &ProviderSettings,
     env: &Environment,
 ) -> Result<Provider, SetupError> {
-    let protocol = settings.protocol.expect("the catalogue was checked");
+    let protocol = settings.protocol.expect("the providers were checked");
     let mut missing = Vec::new();
     let is_preset = |key| {
         let setting = store.setting(&["providers", name, key]);

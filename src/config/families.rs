@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::catalogue::{in_use, provider_of};
+use super::known_models::{in_use, provider_of};
 use super::source::quoted;
 use super::store::SettingStore;
 

@@ -32,7 +32,7 @@ pub const CLASSES: [&str; 3] = ["top", "standard", "light"];
 /// What a repository's file may do with a key. A key that does not say has the right of its table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Right {
+pub enum RepositoryRight {
     /// Its value replaces the operator's.
     Sets,
     /// Its list or text is joined to the operator's.
@@ -44,13 +44,13 @@ pub enum Right {
 }
 
 /// The schema of the key or table at this path, and the repository's right to it.
-pub fn declaration(path: &[impl AsRef<str>]) -> Option<(&'static Value, Right)> {
+pub fn declaration(path: &[impl AsRef<str>]) -> Option<(&'static Value, RepositoryRight)> {
     path.iter()
-        .try_fold((&*SCHEMA, Right::No), |(table, right), key| {
+        .try_fold((&*SCHEMA, RepositoryRight::No), |(table, right), key| {
             let key = child(table, key.as_ref())?;
             Some((
                 key,
-                Right::deserialize(&key["x-repository"]).unwrap_or(right),
+                RepositoryRight::deserialize(&key["x-repository"]).unwrap_or(right),
             ))
         })
 }
@@ -67,25 +67,25 @@ pub fn schema() -> Value {
 #[schemars(title = "Tribunal configuration")]
 pub struct ConfigFile {
     /// How a merge request is reviewed.
-    #[schemars(extend("x-repository" = Right::Sets))]
+    #[schemars(extend("x-repository" = RepositoryRight::Sets))]
     pub review: ReviewSettings,
     /// Ceilings on money and time.
-    #[schemars(extend("x-repository" = Right::Lowers))]
+    #[schemars(extend("x-repository" = RepositoryRight::Lowers))]
     pub limits: Limits,
     /// Merge requests that are not reviewed. In each entry, `*` stands for any text.
-    #[schemars(extend("x-repository" = Right::Adds))]
+    #[schemars(extend("x-repository" = RepositoryRight::Adds))]
     pub skip: SkipSettings,
     /// Changes to single reviewers, by name.
-    #[schemars(extend("x-repository" = Right::Sets, "propertyNames" = Name::schema()))]
+    #[schemars(extend("x-repository" = RepositoryRight::Sets, "propertyNames" = Name::schema()))]
     pub reviewers: BTreeMap<String, ReviewerSettings>,
     /// Which agent uses which model.
-    #[schemars(extend("x-repository" = Right::Chooses))]
+    #[schemars(extend("x-repository" = RepositoryRight::Chooses))]
     pub routing: RoutingSettings,
     /// What reviewers are told, in addition to the repository's AGENTS.md.
-    #[schemars(extend("x-repository" = Right::Adds))]
+    #[schemars(extend("x-repository" = RepositoryRight::Adds))]
     pub instructions: InstructionSettings,
     /// Settings for GitLab.
-    #[schemars(extend("x-repository" = Right::Adds))]
+    #[schemars(extend("x-repository" = RepositoryRight::Adds))]
     pub gitlab: GitlabSettings,
     /// The organisation's engineering standards.
     pub standards: StandardsSettings,
@@ -124,10 +124,10 @@ pub struct RoutingSettings {
     #[schemars(with = "BTreeMap<String, NonEmpty>", extend("propertyNames" = Name::schema()))]
     pub reviewers: BTreeMap<String, String>,
     /// How much the models of each class reason before they answer.
-    #[schemars(extend("x-repository" = Right::Sets))]
+    #[schemars(extend("x-repository" = RepositoryRight::Sets))]
     pub effort: ClassEfforts,
     /// The URL of the control plane's routing document.
-    #[schemars(with = "WebUrl", extend("x-repository" = Right::No))]
+    #[schemars(with = "WebUrl", extend("x-repository" = RepositoryRight::No))]
     pub url: Option<String>,
 }
 

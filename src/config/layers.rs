@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::file::{CLASSES, Right, SCHEMA, declaration};
+use super::file::{CLASSES, RepositoryRight, SCHEMA, declaration};
 use super::formats::{FORMAT, is_slug};
 use super::projects::{ProjectSection, matches_project};
 use super::source::{FileError, SettingsFile, nearest, quoted, suggestion};
 use super::store::{BUILT_IN, Path, Setting, SettingStore, dotted};
 use super::validate::fields;
 use super::{
-    Config, Environment, Mode, ReviewSettings, SettingSource, catalogue, effective, families,
+    Config, Environment, Mode, ReviewSettings, SettingSource, effective, families, known_models,
     origins,
 };
 use crate::domain::{BASELINE, COORDINATOR, Depth, SetupError};
@@ -60,20 +60,20 @@ impl Layers {
         let declared = file.names(&["models"]);
         let declared = declared.into_iter().map(str::to_owned).collect();
         let mut store = BUILT_IN.clone();
-        catalogue::drop_replaced_clouds(&mut store, &file);
+        known_models::drop_replaced_clouds(&mut store, &file);
         store.extend(file);
-        catalogue::inherit_models(&mut store)?;
-        catalogue::drop_replaced_tiers(&mut store);
-        catalogue::check(&store)?;
-        catalogue::route_by_default(&mut store, env);
+        known_models::inherit_models(&mut store)?;
+        known_models::drop_replaced_tiers(&mut store);
+        known_models::check(&store)?;
+        known_models::route_by_default(&mut store, env);
         let mut model = overrides.model.take().filter(|id| !id.trim().is_empty());
         // A provider's name alone stands for its default models.
-        model.take_if(|name| catalogue::route_to_defaults(&mut store, name.trim(), MODEL_FLAG));
-        catalogue::route_remaining_classes(&mut store);
+        model.take_if(|name| known_models::route_to_defaults(&mut store, name.trim(), MODEL_FLAG));
+        known_models::route_remaining_classes(&mut store);
         // A fault in any section stops every project, so that it cannot wait unseen for its first review.
         for section in &sections {
             check_coordinator(&section.settings)?;
-            catalogue::check_routes(&store, &section.settings)?;
+            known_models::check_routes(&store, &section.settings)?;
         }
         let layers = Self {
             operator: Arc::new(store),
@@ -102,7 +102,7 @@ impl Layers {
 
     /// The same with one model for every agent, which `flag` named.
     pub fn with_model(&self, id: &str, flag: &str) -> Result<Self, SetupError> {
-        catalogue::check_id(&self.operator, id.trim())
+        known_models::check_id(&self.operator, id.trim())
             .map_err(|message| SetupError(format!("{flag}: {message}")))?;
         let mut layers = self.clone();
         layers.overrides.model = Some(id.trim().to_owned());
@@ -139,7 +139,7 @@ impl Layers {
         let file = SettingStore::of_repository(file)?;
         check_coordinator(&file)?;
         let locks = locks(&self.operator);
-        let offered = catalogue::on_offer(&self.operator, &self.declared);
+        let offered = known_models::on_offer(&self.operator, &self.declared);
         let (mut repository, mut ignored) = (SettingStore::default(), Vec::new());
         for (path, setting) in file.0 {
             let Some((key, right)) = declaration(&path).filter(|_| !setting.value.is_object())
@@ -154,16 +154,22 @@ impl Layers {
                 locks_a_reviewer.then(|| {
                     "it would leave out a reviewer that the operator has locked".to_owned()
                 })
-            } else if right == Right::Chooses {
+            } else if right == RepositoryRight::Chooses {
                 self.objection_to_route(&setting, &offered)?
             } else {
                 below
-                    .filter(|ceiling| right == Right::Lowers && size(&setting) > size(ceiling))
+                    .filter(|ceiling| {
+                        right == RepositoryRight::Lowers && size(&setting) > size(ceiling)
+                    })
                     .map(|ceiling| format!("a repository may only lower it from {}", ceiling.value))
             };
             match objection {
                 None => {
-                    let joined = join(key, below.filter(|_| right == Right::Adds), setting);
+                    let joined = join(
+                        key,
+                        below.filter(|_| right == RepositoryRight::Adds),
+                        setting,
+                    );
                     repository.0.insert(path, joined);
                 }
                 Some(_) if below.is_some_and(|below| below.value == setting.value) => {}
@@ -192,7 +198,8 @@ impl Layers {
             return Ok(None);
         }
         let is_known = self.operator.setting(&["models", id]).is_some();
-        if self.overrides.model.is_some() || (is_known && !catalogue::is_routed(&self.operator)) {
+        if self.overrides.model.is_some() || (is_known && !known_models::is_routed(&self.operator))
+        {
             return Ok(Some(format!("{} is not available in this run", quoted(id))));
         }
         let offered: Vec<&str> = offered.iter().map(String::as_str).collect();
@@ -206,9 +213,9 @@ impl Layers {
     fn merged(&self) -> SettingStore {
         let mut store = SettingStore::clone(&self.operator);
         store.extend(self.repository.clone());
-        catalogue::route_remaining_classes(&mut store);
+        known_models::route_remaining_classes(&mut store);
         if let Some(id) = &self.overrides.model {
-            store.0.retain(|path, _| !catalogue::is_route(path));
+            store.0.retain(|path, _| !known_models::is_route(path));
             for class in CLASSES {
                 store.set(&["routing", class], Setting::new(id.as_str(), MODEL_FLAG));
             }
@@ -225,9 +232,9 @@ impl Layers {
 
     /// The operator's offer stands whatever the repository routes, so that the control plane can rely on it.
     fn offered(&self, merged: &SettingStore) -> BTreeSet<String> {
-        let mut offered = catalogue::on_offer(&self.operator, &self.declared);
+        let mut offered = known_models::on_offer(&self.operator, &self.declared);
         if self.overrides.model.is_some() {
-            offered.extend(catalogue::on_offer(merged, &[]));
+            offered.extend(known_models::on_offer(merged, &[]));
         }
         offered
     }

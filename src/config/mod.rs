@@ -1,6 +1,5 @@
 //! The settings of a run, where they come from, and the other files under `.tribunal/`. Callers do the I/O.
 
-mod catalogue;
 mod check;
 mod discovery;
 mod effective;
@@ -9,6 +8,7 @@ mod environment;
 mod families;
 mod file;
 mod formats;
+mod known_models;
 mod layers;
 mod memory;
 mod misplaced;

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::source::public_url;
 use super::store::{Setting, SettingStore, dotted};
-use super::{Environment, catalogue, endpoints};
+use super::{Environment, endpoints, known_models};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct SettingSource {
@@ -21,11 +21,14 @@ pub(super) fn list(
     declared: &[String],
     env: &Environment,
 ) -> Vec<SettingSource> {
-    let models = catalogue::in_use(&store, declared);
+    let models = known_models::in_use(&store, declared);
     let providers: Vec<String> = store
         .children(&["providers"])
         .filter(|(name, provider)| {
-            !provider.is_preset() || models.iter().any(|id| catalogue::provider_of(id) == *name)
+            !provider.is_preset()
+                || models
+                    .iter()
+                    .any(|id| known_models::provider_of(id) == *name)
         })
         .map(|(name, _)| name.to_owned())
         .collect();

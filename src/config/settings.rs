@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::file::Right;
+use super::file::RepositoryRight;
 use super::formats::{Glob, NonEmpty, TimeSpan};
 use super::{Routes, ServiceSettings};
 use crate::domain::{Depth, Role, Severity};
@@ -165,13 +165,13 @@ pub struct ReviewSettings {
     #[default(true)]
     pub drafts: bool,
     /// Paths that are not reviewed.
-    #[schemars(with = "Vec<Glob>", extend("x-repository" = Right::Adds))]
+    #[schemars(with = "Vec<Glob>", extend("x-repository" = RepositoryRight::Adds))]
     pub ignore: Vec<String>,
     /// Paths that always get the full panel of reviewers, in addition to the built-in ones.
-    #[schemars(with = "Vec<Glob>", extend("x-repository" = Right::Adds))]
+    #[schemars(with = "Vec<Glob>", extend("x-repository" = RepositoryRight::Adds))]
     pub sensitive: Vec<String>,
     /// Where the operator's own reviewers are: directories, `.md` files, URLs or `gitlab:group/project[@ref][:path]`.
-    #[schemars(with = "Vec<NonEmpty>", extend("x-repository" = Right::No))]
+    #[schemars(with = "Vec<NonEmpty>", extend("x-repository" = RepositoryRight::No))]
     pub reviewer_sources: Vec<String>,
     /// The maximum number of new threads per run. A critical finding always gets a thread. The rest go in the summary.
     #[default(10)]
@@ -267,7 +267,7 @@ pub struct ReviewerSettings {
     #[default(true)]
     pub enabled: bool,
     /// Text that is appended to the reviewer's prompt.
-    #[schemars(extend("x-repository" = Right::Adds))]
+    #[schemars(extend("x-repository" = RepositoryRight::Adds))]
     pub instructions: Option<String>,
 }
 
@@ -275,7 +275,7 @@ pub struct ReviewerSettings {
 #[serde(default, deny_unknown_fields)]
 pub struct InstructionSettings {
     /// Instructions for every repository: a path, a URL or `gitlab:group/project[@ref]:path`.
-    #[schemars(with = "NonEmpty", extend("x-repository" = Right::No))]
+    #[schemars(with = "NonEmpty", extend("x-repository" = RepositoryRight::No))]
     pub url: Option<String>,
     /// Entries with `paths` and `text`. Reviewers are told the text when one of the paths changes.
     pub paths: Vec<PathInstructions>,

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 
-use super::file::{ConfigFile, Right, SCHEMA, declaration};
+use super::file::{ConfigFile, RepositoryRight, SCHEMA, declaration};
 use super::formats::is_slug;
 use super::node::{Node, NodeContent};
 use super::place::beside;
@@ -227,7 +227,7 @@ fn refuse_operator_keys(node: &Node, above: &[&str]) -> Result<(), ConfigError> 
     for (key, value) in node.entries() {
         let path = [above, &[key.text()]].concat();
         match declaration(&path) {
-            Some((_, Right::No)) => {
+            Some((_, RepositoryRight::No)) => {
                 return Err(key.fault(format!(
                     "Only the operator may set `{}`. Move it to the file that --config or TRIBUNAL_CONFIG names.",
                     dotted(&path)

@@ -119,7 +119,7 @@ pub struct Report {
     pub files: Vec<FileOutcome>,
     pub agents: Vec<AgentOutcome>,
     /// By the agent's label.
-    pub briefs: BTreeMap<String, AssignedFiles>,
+    pub assigned_files: BTreeMap<String, AssignedFiles>,
     pub spend: Spend,
     pub candidates: Vec<Candidate>,
     /// Open and closed, this run's and earlier ones.

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::allowance::{Allowance, MAX_FILES_WITH_LEFT_OUT};
 use super::compare::Comparison;
 use super::content::{MAX_FILE_BYTES, SNIFF_BYTES, decode, reads_as_text};
 use super::process::Output;
+use super::size_limits::{MAX_FILES_WITH_LEFT_OUT, SizeCounter};
 use super::tree::{MAX_PATH_BYTES, blob_kind, path_text};
 use super::{Repository, lock};
 use crate::domain::diff::HunkParser;
@@ -42,15 +42,15 @@ impl Repository {
             .spawn(&[&LISTING[..], &DIFF_OPTIONS, &commits].concat())?;
         let mut files = read_listing(&mut process.stdout).await?;
         self.measure(&mut files).await?;
-        let mut allowance = self.allowance(&files).await?;
-        let patches = read_patches(&mut process.stdout, &mut files, &mut allowance).await?;
+        let mut size_counter = self.size_counter(&files).await?;
+        let patches = read_patches(&mut process.stdout, &mut files, &mut size_counter).await?;
         process.finish().await?;
         let expected: usize = files.iter().map(patch_count).sum();
         ensure!(
             patches == expected,
             "git printed {patches} patches where {expected} were expected"
         );
-        self.recover_text(&mut files, &mut allowance).await?;
+        self.recover_text(&mut files, &mut size_counter).await?;
         files.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Change {
             base: base.clone(),
@@ -88,7 +88,7 @@ impl Repository {
     async fn recover_text(
         &self,
         files: &mut [ChangedFile],
-        allowance: &mut Allowance,
+        size_counter: &mut SizeCounter,
     ) -> Result<()> {
         let mut comparison = Comparison::new(self)?;
         let mut recovered = Vec::new();
@@ -106,9 +106,9 @@ impl Repository {
             }
             let old = self.blob_text(file.old.as_ref()).await?;
             let new = self.blob_text(file.new.as_ref()).await?;
-            let (is_left_out, mut fits) = (allowance.leaves_out(file), true);
+            let (is_left_out, mut fits) = (size_counter.leaves_out(file), true);
             for line in old.lines().chain(new.lines()) {
-                fits &= allowance.admit(line.len(), is_left_out)?;
+                fits &= size_counter.admit(line.len(), is_left_out)?;
             }
             if !fits {
                 file.content = DiffContent::TooLarge;
@@ -202,12 +202,12 @@ fn patch_count(file: &ChangedFile) -> usize {
 async fn read_patches(
     output: &mut Output,
     files: &mut [ChangedFile],
-    allowance: &mut Allowance,
+    size_counter: &mut SizeCounter,
 ) -> Result<usize> {
     let (mut patches, mut line) = (0, Vec::new());
     let mut at_header = output.field(b'\n', MAX_LINE_BYTES, &mut line).await?;
     for file in files {
-        let is_left_out = allowance.leaves_out(file);
+        let is_left_out = size_counter.leaves_out(file);
         for _ in 0..patch_count(file) {
             patches += usize::from(at_header);
             at_header = false;
@@ -218,7 +218,7 @@ async fn read_patches(
                     break;
                 } else if line.starts_with(b"Binary files ") {
                     file.content = DiffContent::Binary;
-                } else if allowance.admit(line.len(), is_left_out)? {
+                } else if size_counter.admit(line.len(), is_left_out)? {
                     parser.feed(&line);
                 } else {
                     file.content = DiffContent::TooLarge;

@@ -3,7 +3,6 @@
 //! The store has no work tree, hooks or attributes, and git reads no configuration but ours there, so
 //! neither the change nor the user's settings can alter a diff. The user's repository is only read.
 
-mod allowance;
 mod change;
 mod checkout;
 mod compare;
@@ -17,6 +16,7 @@ mod path_limit;
 mod process;
 mod search;
 mod since;
+mod size_limits;
 mod snapshots;
 mod store;
 #[cfg(test)]
@@ -44,7 +44,7 @@ use crate::io::lock;
 
 /// Cheap to clone. Its processes end, and its scratch files go, with the last clone.
 #[derive(Clone)]
-pub struct Repository(Arc<Inner>, Option<Arc<allowance::LeftOutFiles>>);
+pub struct Repository(Arc<Inner>, Option<Arc<size_limits::LeftOutFiles>>);
 
 struct Inner {
     objects: objects::Objects,

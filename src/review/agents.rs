@@ -183,7 +183,7 @@ fn save_context(run: &Run, planned: &PlannedReview, tasks: &[SpecialistTask]) {
 fn record(run: &Run, planned: &PlannedReview, result: &PanelResult, spend: Spend) {
     run.log.record(StageResult::AgentsRan {
         agents: result.agents.clone(),
-        briefs: result.briefs.clone(),
+        assigned_files: result.assigned_files.clone(),
         spend,
         unread: result.unread.clone(),
     });

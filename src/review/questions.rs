@@ -143,7 +143,7 @@ async fn ask(
     runner.stop().await;
     run.log.record(StageResult::AgentsRan {
         agents,
-        briefs: BTreeMap::new(),
+        assigned_files: BTreeMap::new(),
         spend: runner.spend(),
         unread: BTreeMap::new(),
     });

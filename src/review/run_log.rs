@@ -26,7 +26,7 @@ pub enum StageResult {
     Triaged(Tier, String),
     AgentsRan {
         agents: Vec<AgentOutcome>,
-        briefs: BTreeMap<String, AssignedFiles>,
+        assigned_files: BTreeMap<String, AssignedFiles>,
         spend: Spend,
         /// By path, the reviewers that did not get to the file.
         unread: BTreeMap<String, BTreeSet<String>>,
@@ -110,12 +110,12 @@ fn add(mut report: Report, result: StageResult) -> Report {
         StageResult::Triaged(tier, reason) => report.tier = Some((tier, reason)),
         StageResult::AgentsRan {
             agents,
-            briefs,
+            assigned_files,
             spend,
             unread,
         } => {
             report.agents.extend(agents);
-            report.briefs.extend(briefs);
+            report.assigned_files.extend(assigned_files);
             report.spend += spend;
             for file in &mut report.files {
                 if let Some(reviewers) = unread.get(&file.path) {

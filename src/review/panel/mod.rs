@@ -70,7 +70,7 @@ pub struct PanelResult {
     pub candidates: Vec<Candidate>,
     pub agents: Vec<AgentOutcome>,
     /// By the agent's label.
-    pub briefs: BTreeMap<String, AssignedFiles>,
+    pub assigned_files: BTreeMap<String, AssignedFiles>,
     pub readings: BTreeMap<String, FilesRead>,
     /// By path, the reviewers for whose lack the file must be named as not reviewed.
     pub unread: BTreeMap<String, BTreeSet<String>>,

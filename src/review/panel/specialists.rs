@@ -108,11 +108,11 @@ impl Panel {
             .iter()
             .any(|file| file.since_review && paths.contains(&file.path));
         self.record(|result| {
-            let brief = AssignedFiles {
+            let assigned = AssignedFiles {
                 paths,
                 since_review,
             };
-            result.briefs.insert(report.label.clone(), brief);
+            result.assigned_files.insert(report.label.clone(), assigned);
             result.agents.push(report);
             result.candidates.extend(submitted.rejected);
             result

@@ -22,7 +22,7 @@ fn agent(report: &Report, agent: &AgentOutcome) -> Value {
         "status": if agent.failure.is_some() { "failed" } else { "done" },
         "failure": agent.failure.as_ref().map(|failure| json!({"kind": failure.kind, "reason": failure.reason})),
         "cost_usd": agent.spend.cost_usd(), "tokens": agent.spend.usage,
-        "assigned": report.briefs.get(&agent.label).map(|brief| &brief.paths),
+        "assigned": report.assigned_files.get(&agent.label).map(|assigned| &assigned.paths),
         "turns": agent.turns, "seconds": agent.duration.as_secs_f64(),
     })
 }

@@ -162,7 +162,7 @@ pub fn work(report: &Report, history: &[RecordedEvent], text: &Text) -> Value {
     };
     let mut traces = traces(history, report);
     let more = keep_at_most(&mut traces, MAX_AGENTS, |trace| {
-        trace.failure().is_some() || !report.briefs.contains_key(trace.label)
+        trace.failure().is_some() || !report.assigned_files.contains_key(trace.label)
     });
     let agent_count = traces.len().max(1);
     let mut lanes = vec![view.steps(history)];
@@ -261,11 +261,11 @@ impl View<'_> {
                 render::seconds(agent.duration)
             )
         });
-        let brief = self.report.briefs.get(trace.label).map(|brief| {
+        let assigned = self.report.assigned_files.get(trace.label).map(|assigned| {
             json!({
-                "count": counted(brief.paths.len(), "file"),
-                "since_review": brief.since_review,
-                "paths": first(&brief.paths, max_paths, |path| text.line(path).into()),
+                "count": counted(assigned.paths.len(), "file"),
+                "since_review": assigned.since_review,
+                "paths": first(&assigned.paths, max_paths, |path| text.line(path).into()),
             })
         });
         let action = |action: &Action| {
@@ -279,7 +279,7 @@ impl View<'_> {
             "label": text.line(trace.label),
             "totals": text.line(trace.model) + &totals.unwrap_or_default(),
             "failure": trace.failure().map(|reason| text.prose(reason)),
-            "brief": brief,
+            "assigned": assigned,
             "actions": {"shown": trace.actions.iter().map(action).collect::<Value>(), "more": more_actions},
         })
     }

@@ -273,10 +273,10 @@ fn files(report: &Report, text: &Text) -> Value {
     let mut readers: HashMap<&str, BTreeSet<&str>> = HashMap::new();
     for agent in report.agents.iter().filter(|each| each.failure.is_none()) {
         for path in report
-            .briefs
+            .assigned_files
             .get(&agent.label)
             .iter()
-            .flat_map(|brief| &brief.paths)
+            .flat_map(|assigned| &assigned.paths)
         {
             readers.entry(path).or_default().insert(&agent.name);
         }

@@ -71,7 +71,7 @@ fn page_of(agents: usize, each: usize, said: &str) -> String {
         };
         events.push(RunEvent::AgentFinished(agent.clone()));
         report.agents.push(agent);
-        report.briefs.insert(
+        report.assigned_files.insert(
             label,
             AssignedFiles {
                 paths,

@@ -28,7 +28,7 @@ pub(super) struct LeftOutFiles {
 
 /// How much of the diff has been read so far.
 #[derive(Default)]
-pub(super) struct Allowance {
+pub(super) struct SizeCounter {
     left_out: HashSet<String>,
     left_out_bytes: usize,
     bytes: usize,
@@ -53,7 +53,7 @@ impl Repository {
     }
 
     /// For files whose sizes are known.
-    pub(super) async fn allowance(&self, files: &[ChangedFile]) -> Result<Allowance> {
+    pub(super) async fn size_counter(&self, files: &[ChangedFile]) -> Result<SizeCounter> {
         let (mut left_out, mut reviewed): (Vec<_>, Vec<_>) =
             files.iter().partition(|file| is_noise_by_name(file));
         let bytes: u64 = reviewed.iter().map(|file| size(file)).sum();
@@ -82,15 +82,15 @@ impl Repository {
                 size_text(size(file))
             )
         });
-        Ok(Allowance {
+        Ok(SizeCounter {
             left_out: left_out.into_iter().map(|file| file.path.clone()).collect(),
             advice: format!("{} {cure}", largest.unwrap_or_default()),
-            ..Allowance::default()
+            ..SizeCounter::default()
         })
     }
 }
 
-impl Allowance {
+impl SizeCounter {
     pub fn leaves_out(&self, file: &ChangedFile) -> bool {
         self.left_out.contains(&file.path)
     }
@@ -126,8 +126,8 @@ mod tests {
     #[test]
     fn the_message_names_the_limit_that_was_passed() {
         for (line_bytes, limit) in [(8, "2100000 lines"), (1 << 20, "128 MiB")] {
-            let mut allowance = Allowance::default();
-            let mut answers = std::iter::repeat_with(|| allowance.admit(line_bytes, false));
+            let mut size_counter = SizeCounter::default();
+            let mut answers = std::iter::repeat_with(|| size_counter.admit(line_bytes, false));
             let error = answers.find_map(Result::err).unwrap();
             assert!(error.to_string().contains(limit), "{error}");
         }
