@@ -134,7 +134,7 @@ impl ForgeCheck<'_> {
             None => None,
         };
         if signed_in.is_none() {
-            checks.unchecked("project", "the project", "signing in to GitLab failed.");
+            checks.unchecked("project", "the project", "the first call to GitLab failed.");
         }
         signed_in
     }

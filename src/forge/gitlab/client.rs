@@ -133,7 +133,10 @@ impl GitLab {
             match next_page(&answer.headers).filter(|_| items.len() < limit) {
                 Some(next) if next > page && next <= MAX_PAGES => page = next,
                 Some(_) => {
-                    let endless = format!("GitLab returns too many pages for {}", whole.name());
+                    let endless = format!(
+                        "GitLab returns too many pages, or repeats a page, for {}",
+                        whole.name()
+                    );
                     return Err(WriteError::Refused(endless).into());
                 }
                 None => break,

@@ -128,7 +128,7 @@ fn explain(run: &Run, result: &ReviewResult, latest: &Latest) {
         ));
     } else if latest.overtaken {
         run.warn(
-            "New commits were pushed during this review, so it approves nothing. The next run reads what is new.",
+            "The commits or the target branch changed during this review, so it approves nothing. The next run reads what is new.",
         );
     }
 }
