@@ -30,9 +30,11 @@ pub fn prepare(out: &Path, in_ci: bool) -> Result<(), SetupError> {
         ))
     };
     // In CI it lies in the checkout, where the change could have put a link to somewhere else.
-    let plain: PathBuf = out.components().collect();
+    let checkout = std::env::current_dir().ok().filter(|_| in_ci);
+    let inside = checkout.and_then(|checkout| out.strip_prefix(checkout).ok());
+    let plain: PathBuf = inside.unwrap_or(out).components().collect();
     let mut parts = plain.ancestors().take(if in_ci { usize::MAX } else { 1 });
-    if out.is_relative() && parts.any(Path::is_symlink) {
+    if plain.is_relative() && parts.any(Path::is_symlink) {
         return Err(refuse(
             "is a symbolic link, or is reached through one".to_owned(),
         ));

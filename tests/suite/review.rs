@@ -466,7 +466,8 @@ fn a_link_in_the_change_does_not_lead_the_artifacts_out_of_the_checkout() {
     world.project.commit(sample::base());
     let link = Files::default().symlink("build", elsewhere.to_str().unwrap());
     let job = world.ci(&world.project.open(link));
-    for out in ["build", "build/", "build/report"] {
+    let absolute = format!("{}/build/report", job.variables()["CI_PROJECT_DIR"]);
+    for out in ["build", "build/", "build/report", &absolute] {
         let run = job.clone().args(&["--out", out]).run().exits(2);
         assert!(run.stderr.contains("symbolic link"), "{out}");
         assert_eq!(std::fs::read_dir(&elsewhere).unwrap().count(), 0, "{out}");
