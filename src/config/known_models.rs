@@ -152,11 +152,10 @@ fn check_reference(store: &SettingStore, id: &str, at: &Setting) -> Result<(), F
 
 /// That it has the form `provider/name`, with a known provider.
 pub fn check_id(store: &SettingStore, id: &str) -> Result<(), String> {
-    let providers = store.names(&["providers"]);
     let is_spaced = id.contains(|letter: char| letter.is_whitespace() || letter.is_control());
     match id.split_once('/') {
-        Some((provider, _)) if !providers.contains(&provider) => {
-            Err(unknown_provider(provider, &providers))
+        Some((provider, _)) if store.setting(&["providers", provider]).is_none() => {
+            Err(unknown_provider(provider, &store.names(&["providers"])))
         }
         Some((_, name)) if !name.is_empty() && !is_spaced => Ok(()),
         _ => {

@@ -241,8 +241,13 @@ impl Layers {
 
     /// A key that is not set is no error here, since some runs need none: see `Routes::check`.
     pub fn config(&self) -> Result<Config, SetupError> {
-        let store = self.merged();
-        let mut config = effective::config(&store, &self.offered(&store), &self.env)?;
+        let mut store = self.merged();
+        let offered = self.offered(&store);
+        // The presets list many more models than a run can call.
+        store
+            .0
+            .retain(|path, _| path[0] != "models" || offered.contains(&path[1]));
+        let mut config = effective::config(&store, &offered, &self.env)?;
         config.routes.pinned = self.overrides.model.is_some();
         let in_sections = self.sections.iter().flat_map(|it| it.settings.0.values());
         config.section_texts = in_sections
