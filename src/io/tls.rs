@@ -1,6 +1,6 @@
 //! Which servers to trust: those that the system or a named authority vouches for, and those that are named themselves.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_name;
@@ -27,7 +27,9 @@ pub(super) fn config(named: Vec<CertificateDer<'static>>) -> Result<ClientConfig
 #[derive(Debug)]
 struct NamedOrSigned {
     named: Vec<CertificateDer<'static>>,
-    usual: Verifier,
+    provider: Arc<CryptoProvider>,
+    /// Reading the system's authorities takes time, and a run without HTTPS needs none.
+    usual: OnceLock<Result<Verifier, Error>>,
 }
 
 impl NamedOrSigned {
@@ -35,8 +37,21 @@ impl NamedOrSigned {
         named: Vec<CertificateDer<'static>>,
         provider: Arc<CryptoProvider>,
     ) -> Result<Self, Error> {
-        let usual = Verifier::new_with_extra_roots(named.clone(), provider)?;
-        Ok(Self { named, usual })
+        let verifier = Self {
+            named,
+            provider,
+            usual: OnceLock::new(),
+        };
+        // A fault in a named authority is reported at once.
+        if !verifier.named.is_empty() {
+            verifier.usual()?;
+        }
+        Ok(verifier)
+    }
+
+    fn usual(&self) -> Result<&Verifier, Error> {
+        let load = || Verifier::new_with_extra_roots(self.named.clone(), self.provider.clone());
+        self.usual.get_or_init(load).as_ref().map_err(Error::clone)
     }
 }
 
@@ -64,7 +79,7 @@ impl ServerCertVerifier for NamedOrSigned {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match self
-            .usual
+            .usual()?
             .verify_server_cert(server, chain, name, ocsp, now)
         {
             Err(Error::InvalidCertificate(error))
@@ -83,7 +98,8 @@ impl ServerCertVerifier for NamedOrSigned {
         server: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls12_signature(message, server, signed)
+        self.usual()?
+            .verify_tls12_signature(message, server, signed)
     }
 
     fn verify_tls13_signature(
@@ -92,11 +108,14 @@ impl ServerCertVerifier for NamedOrSigned {
         server: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls13_signature(message, server, signed)
+        self.usual()?
+            .verify_tls13_signature(message, server, signed)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        self.provider
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }
 
