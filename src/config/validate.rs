@@ -79,7 +79,7 @@ fn words(list: &Value) -> Vec<&str> {
 }
 
 pub fn check(schema: &Value, node: &mut Node, name: &str) -> Result<(), ConfigError> {
-    let (expected, accepted) = match (schema["type"].as_str(), &mut node.content) {
+    let read = match (schema["type"].as_str(), &mut node.content) {
         (None, _) => return Ok(()),
         (Some("array"), NodeContent::List(items)) => {
             let name = format!("Each entry of {name}");
@@ -90,7 +90,7 @@ pub fn check(schema: &Value, node: &mut Node, name: &str) -> Result<(), ConfigEr
         (Some(kind), NodeContent::Scalar(value)) => scalar(schema, kind, value),
         (Some(kind), _) => scalar(schema, kind, &Value::Null),
     };
-    let Some(value) = accepted else {
+    let value = read.map_err(|expected| {
         // No message repeats the value, which may be a key or a URL with a password.
         let text = node.text().trim();
         let cure = match (nearest(text, &words(&schema["enum"])), Globs::new(&[text])) {
@@ -98,14 +98,14 @@ pub fn check(schema: &Value, node: &mut Node, name: &str) -> Result<(), ConfigEr
             (_, Err(cause)) if schema[FORMAT] == "Glob" => format!(" This one is broken: {cause}."),
             _ => String::new(),
         };
-        return Err(node.fault(format!("{name} must be {expected}.{cure}")));
-    };
+        node.fault(format!("{name} must be {expected}.{cure}"))
+    })?;
     node.content = NodeContent::Scalar(value);
     Ok(())
 }
 
-/// What the value must be, and its one spelling if it is that.
-fn scalar(schema: &Value, kind: &str, value: &Value) -> (String, Option<Value>) {
+/// The value in its one spelling, or else what it must be.
+fn scalar(schema: &Value, kind: &str, value: &Value) -> Result<Value, String> {
     let least = schema["minimum"].as_f64().unwrap_or(0.0);
     let most = schema["maximum"].as_f64().unwrap_or(u32::MAX.into());
     let number = value.as_f64().filter(|it| (least..=most).contains(it));
@@ -116,31 +116,29 @@ fn scalar(schema: &Value, kind: &str, value: &Value) -> (String, Option<Value>) 
     };
     let choices = words(&schema["enum"]);
     match kind {
-        "array" => ("a list in square brackets".into(), None),
-        "object" => ("a table of keys and values".into(), None),
-        "boolean" => (
-            "true or false, without quotes".into(),
-            value.as_bool().map(Value::from),
-        ),
-        "integer" => (
-            format!("a whole number from {least} to {most}"),
-            whole.map(Value::from),
-        ),
-        "number" => (
-            format!("a number from {least} to {most}"),
-            number.map(Value::from),
-        ),
+        "array" => Err("a list in square brackets".into()),
+        "object" => Err("a table of keys and values".into()),
+        "boolean" if value.is_boolean() => Ok(value.clone()),
+        "boolean" => Err("true or false, without quotes".into()),
+        "integer" => {
+            (whole.map(Value::from)).ok_or_else(|| format!("a whole number from {least} to {most}"))
+        }
+        "number" => {
+            (number.map(Value::from)).ok_or_else(|| format!("a number from {least} to {most}"))
+        }
         _ if choices.is_empty() => {
             let format = schema[FORMAT].as_str().unwrap_or_default();
             let (expected, read) = formats::read(format, text.as_deref().unwrap_or_default());
-            (expected.into(), text.and(read).map(Value::from))
+            text.and(read)
+                .map(Value::from)
+                .ok_or_else(|| expected.into())
         }
         _ => {
             let bare = |word: &str| word.to_lowercase().replace([' ', '_', '-'], "");
             let written = text.as_deref().map(bare);
             let choice = choices.iter().find(|it| Some(bare(it)) == written);
-            let expected = format!("one of \"{}\"", choices.join("\", \""));
-            (expected, choice.copied().map(Value::from))
+            let expected = || format!("one of \"{}\"", choices.join("\", \""));
+            choice.copied().map(Value::from).ok_or_else(expected)
         }
     }
 }
@@ -153,7 +151,9 @@ fn check_table(schema: &Value, node: &mut Node, name: &str) -> Result<(), Config
     let is_open = schema["additionalProperties"] != false;
     let mut seen = BTreeSet::new();
     for (key, value) in node.entries_mut() {
-        check(&schema["propertyNames"], key, &format!("A name in {name}"))?;
+        if let Some(names) = schema.get("propertyNames") {
+            check(names, key, &format!("A name in {name}"))?;
+        }
         let (written, shown) = (key.text(), quoted(key.text()));
         // JSON allows a repeat, and names that differ in letter case have become one.
         if !seen.insert(written.to_owned()) {
