@@ -105,7 +105,8 @@ fn numbers_in(folder: &str) -> Vec<u32> {
 
 fn read(pid: u32, file: &str) -> String {
     let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).replace('\0', " ")
+    // `replace` goes byte by byte, which is slow without optimisation, and this runs very often.
+    Vec::from_iter(String::from_utf8_lossy(&bytes).split('\0')).join(" ")
 }
 
 /// `None` for a process that has ended, even if nobody has collected it yet.
